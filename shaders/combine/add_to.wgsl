@@ -1,0 +1,17 @@
+// The residual stream plus one product.
+
+var<storage, read> residual: array<f32>;
+
+fn tile_count() -> u32 {
+    return params.tiles.x;
+}
+
+fn combine(thread: Thread, tile: u32) {
+    let block = params.first_block.x + tile;
+    sum_part_0(thread, tile);
+    var value = join_parts(thread);
+    if is_live(thread) {
+        value = settle(add(residual[output_block(thread, block) * 32u + thread.row], value));
+    }
+    finish(thread, block, value);
+}

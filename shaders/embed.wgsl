@@ -1,0 +1,45 @@
+// Looks up each token's row, one block a thread. A table that spans several bindings gets a dispatch for each.
+
+struct Params {
+    blocks: u32,
+    first_row: u32,
+    rows: u32,
+}
+
+var<uniform> params: Params;
+var<storage, read> ids: array<u32>;
+var<storage, read> weights_0: array<vec4<u32>>;
+var<storage, read_write> output: array<vec4<f32>>;
+
+fn quad_of_IntegerBlock(block: IntegerBlock, index: u32) -> vec4<f32> {
+    let word = bitcast<i32>(select(block.low, block.high, index >= 4u)[index % 4u]);
+    let values = (vec4(word) << vec4(24u, 16u, 8u, 0u)) >> vec4(24u);
+    var quad: vec4<f32>;
+    for (var lane = 0u; lane < 4u; lane++) {
+        quad[lane] = mul(exact_float(values[lane]), block.scale);
+    }
+    return quad;
+}
+
+fn quad_of_FloatBlock(block: FloatBlock, index: u32) -> vec4<f32> {
+    return block[index];
+}
+
+@compute @workgroup_size(64)
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
+    let index = group_index(id) * 64u + lane;
+    let token = index / params.blocks;
+    if token >= batch.tokens {
+        return;
+    }
+    // Wraps around for an id before this binding.
+    let row = ids[token] - params.first_row;
+    if row >= params.rows {
+        return;
+    }
+    let block = decode_0(row / 32u * params.blocks + index % params.blocks, row % 32u);
+    for (var at = 0u; at < 8u; at++) {
+        let quad = quad_of_DECODED(block, at);
+        output[index * 8u + at] = vec4(settle(quad.x), settle(quad.y), settle(quad.z), settle(quad.w));
+    }
+}

@@ -1,0 +1,140 @@
+// A workgroup multiplies one tile of 32 rows with TOKENS tokens: 1 in decode, 8 in prefill.
+//
+// Its 256 threads first stand for 32 rows times the 8 parts of a row, and sum their part's blocks. Then they stand
+// for 32 rows times the tokens, and join the parts. The result is a whole block of the output, so it can be packed
+// here too. The shader is completed by matmul_slot.wgsl for each matrix, and by one of combine/.
+
+struct Params {
+    blocks: u32,
+    part_blocks: u32,
+    output_blocks: u32,
+    // The head reads only the batch's last token.
+    last_only: u32,
+    // 0 for no norm.
+    inverse_width: f32,
+    epsilon: f32,
+    // For each matrix: how many of its tiles this dispatch covers, where they start in its binding, and in the output.
+    tiles: vec3<u32>,
+    first_tile: vec3<u32>,
+    first_block: vec3<u32>,
+}
+
+var<uniform> params: Params;
+var<storage, read> operands: array<vec4<u32>>;
+var<storage, read_write> output: array<f32>;
+
+// By token, part and row.
+var<workgroup> part_sums: array<f32, TOKENS * 256u>;
+// By token and part.
+var<workgroup> part_squares: array<f32, TOKENS * 8u>;
+
+struct Thread {
+    lane: u32,
+    row: u32,
+    // Also the index of this thread's token once the parts are joined.
+    part: u32,
+    first_token: u32,
+    tokens: u32,
+}
+
+// Where a token's blocks start. Tokens past the batch's end repeat its last, and their results are dropped.
+fn operands_of(thread: Thread, token: u32) -> u32 {
+    let last = batch.tokens - 1u;
+    return select(min(thread.first_token + token, last), last, params.last_only != 0u) * params.blocks;
+}
+
+fn is_live(thread: Thread) -> bool {
+    return thread.part < TOKENS && thread.first_token + thread.part < thread.tokens;
+}
+
+fn part_end(thread: Thread) -> u32 {
+    return min((thread.part + 1u) * params.part_blocks, params.blocks);
+}
+
+fn dot_words(a: vec4<u32>, b: vec4<u32>) -> i32 {
+    return dot_bytes(a.x, b.x) + dot_bytes(a.y, b.y) + dot_bytes(a.z, b.z) + dot_bytes(a.w, b.w);
+}
+
+fn integer_term(weights: IntegerBlock, at: u32) -> f32 {
+    let sum = dot_words(weights.low, operands[at]) + dot_words(weights.high, operands[at + 1u]);
+    return mul(exact_float(sum), mul(weights.scale, bitcast<f32>(operands[at + 2u].x)));
+}
+
+// For F16 and BF16, whose products with 13-bit activations are exact.
+fn narrow_term(weights: FloatBlock, at: u32) -> f32 {
+    var sum = 0.0;
+    for (var quad = 0u; quad < 8u; quad++) {
+        let w = weights[quad];
+        let a = bitcast<vec4<f32>>(operands[at + 3u + quad]);
+        sum = add_exact_product(add_exact_product(sum, w.x, a.x), w.y, a.y);
+        sum = add_exact_product(add_exact_product(sum, w.z, a.z), w.w, a.w);
+    }
+    return sum;
+}
+
+fn wide_term(weights: FloatBlock, at: u32) -> f32 {
+    var sum = 0.0;
+    for (var quad = 0u; quad < 8u; quad++) {
+        let w = weights[quad];
+        let a = bitcast<vec4<f32>>(operands[at + 3u + quad]);
+        sum = add(add(add(add(sum, mul(w.x, a.x)), mul(w.y, a.y)), mul(w.z, a.z)), mul(w.w, a.w));
+    }
+    return sum;
+}
+
+// The first threads of each part take one token each.
+fn sum_squares(thread: Thread) {
+    if thread.row < TOKENS && params.inverse_width != 0.0 {
+        let start = operands_of(thread, thread.row);
+        var sum = 0.0;
+        for (var block = thread.part * params.part_blocks; block < part_end(thread); block++) {
+            sum = add(sum, bitcast<f32>(operands[(start + block) * OPERAND_SIZE + 2u].y));
+        }
+        part_squares[thread.row * 8u + thread.part] = sum;
+    }
+}
+
+// Waits for the parts, and returns the product for this thread's row and token.
+fn join_parts(thread: Thread) -> f32 {
+    workgroupBarrier();
+    if !is_live(thread) {
+        return 0.0;
+    }
+    var total = 0.0;
+    for (var part = 0u; part < 8u; part++) {
+        total = add(total, part_sums[(thread.part * 8u + part) * 32u + thread.row]);
+    }
+    if params.inverse_width != 0.0 {
+        var squares = 0.0;
+        for (var part = 0u; part < 8u; part++) {
+            squares = add(squares, part_squares[thread.part * 8u + part]);
+        }
+        total = mul(total, reciprocal_sqrt(add(mul(squares, params.inverse_width), params.epsilon)));
+    }
+    return settle(total);
+}
+
+// Counts blocks of the whole output.
+fn output_block(thread: Thread, block: u32) -> u32 {
+    return (thread.first_token + thread.part) * params.output_blocks + block;
+}
+
+fn finish(thread: Thread, block: u32, value: f32) {
+    if is_live(thread) {
+        output[output_block(thread, block) * 32u + thread.row] = value;
+    }
+    pack_blocks(thread.lane, value, block * 32u + thread.row, output_block(thread, block), is_live(thread));
+}
+
+@compute @workgroup_size(256)
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
+    let tokens = select(batch.tokens, 1u, params.last_only != 0u);
+    // Neighbouring workgroups share a tile, so its weights come from the cache for all but the first.
+    let token_groups = (tokens + TOKENS - 1u) / TOKENS;
+    let tile = group_index(id) / token_groups;
+    if tile < tile_count() {
+        let thread = Thread(lane, lane % 32u, lane / 32u, group_index(id) % token_groups * TOKENS, tokens);
+        sum_squares(thread);
+        combine(thread, tile);
+    }
+}

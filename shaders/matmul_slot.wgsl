@@ -1,0 +1,17 @@
+// One matrix of a matmul. SLOT becomes its index, and TERM the term function for its format.
+
+var<storage, read> weights_SLOT: array<vec4<u32>>;
+
+fn sum_part_SLOT(thread: Thread, tile: u32) {
+    let tile_start = (params.first_tile[SLOT] + tile) * params.blocks;
+    var sums: array<f32, TOKENS>;
+    for (var block = thread.part * params.part_blocks; block < part_end(thread); block++) {
+        let weights = decode_SLOT(tile_start + block, thread.row);
+        for (var token = 0u; token < TOKENS; token++) {
+            sums[token] = add(sums[token], TERM(weights, (operands_of(thread, token) + block) * OPERAND_SIZE));
+        }
+    }
+    for (var token = 0u; token < TOKENS; token++) {
+        part_sums[token * 256u + thread.lane] = sums[token];
+    }
+}

@@ -1,0 +1,266 @@
+//! An open GPU. Every object, submit and readback goes through here, to be counted and checked for errors.
+
+use super::fields::Fields;
+use super::shader::{Binding, Shader};
+use crate::error::{Error, Result, bail, error};
+use futures_channel::oneshot;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
+
+/// Shaders index with 32 bits, and drivers dislike larger allocations.
+const MAX_BINDING_BYTES: u64 = 1 << 30;
+
+#[derive(Clone, Debug, Default)]
+pub struct DeviceOptions {
+    /// Stay within what every WebGPU device has: the default limits, and no extension of WGSL.
+    pub default_limits: bool,
+    /// Makes tests' small matrices split across bindings.
+    pub weight_binding_bytes: Option<u64>,
+    /// Replaces text in every shader, so that tests can see a wrong kernel caught.
+    pub shader_edit: Option<(String, String)>,
+}
+
+/// Running totals of the work given to a device.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Counters {
+    pub dispatches: u64,
+    pub submits: u64,
+    /// Buffers, bind groups and pipelines.
+    pub objects_made: u64,
+    pub bytes_read_back: u64,
+}
+
+/// A GPU that has been found but not opened.
+pub struct Adapter {
+    adapter: wgpu::Adapter,
+    packed_dot: bool,
+}
+
+impl Adapter {
+    /// Natively, `WGPU_BACKEND` narrows the search.
+    pub async fn find() -> Result<Self> {
+        let flags = wgpu::InstanceFlags::empty();
+        let descriptor = wgpu::InstanceDescriptor { flags, ..wgpu::InstanceDescriptor::new_without_display_handle() };
+        let instance = wgpu::Instance::new(descriptor.with_env());
+        let power_preference = wgpu::PowerPreference::HighPerformance;
+        let adapter = instance.request_adapter(&wgpu::RequestAdapterOptions { power_preference, ..Default::default() });
+        let adapter = adapter.await.map_err(|_| error!(GpuUnavailable, "no GPU adapter is available"))?;
+        let packed_dot =
+            instance.wgsl_language_features().contains(wgpu::WgslLanguageFeatures::Packed4x8IntegerDotProduct);
+        Ok(Self { adapter, packed_dot })
+    }
+
+    pub fn is_software(&self) -> bool {
+        self.adapter.get_info().device_type == wgpu::DeviceType::Cpu
+    }
+
+    /// Browsers may keep the name to themselves.
+    pub fn name(&self) -> String {
+        match self.adapter.get_info() {
+            info if !info.name.is_empty() => format!("{} ({})", info.name, info.backend),
+            _ if self.is_software() => "a software WebGPU adapter".to_owned(),
+            _ => "a WebGPU adapter".to_owned(),
+        }
+    }
+
+    pub async fn open(self, options: DeviceOptions) -> Result<Rc<Device>> {
+        let offered = self.adapter.limits();
+        let mut limits = wgpu::Limits::default();
+        if !options.default_limits {
+            limits.max_buffer_size = offered.max_buffer_size;
+            limits.max_storage_buffer_binding_size = offered.max_storage_buffer_binding_size;
+        }
+        let binding_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(MAX_BINDING_BYTES);
+        // An adapter that falls short only in what rendering needs is good enough.
+        let required_limits = limits.or_worse_values_from(&offered);
+        let opened =
+            self.adapter.request_device(&wgpu::DeviceDescriptor { required_limits, ..Default::default() }).await;
+        let (device, queue) = opened.map_err(|cause| error!(GpuUnavailable, "the GPU could not be opened: {cause}"))?;
+
+        let failure = Arc::new(OnceLock::new());
+        let (on_error, on_loss) = (failure.clone(), failure.clone());
+        device.on_uncaptured_error(Arc::new(move |cause| _ = on_error.set(gpu_error(cause))));
+        device.set_device_lost_callback(move |_, cause| {
+            _ = on_loss.set(error!(GpuFailed, "the GPU was lost ({cause}); load the model again"));
+        });
+        Ok(Rc::new(Device {
+            name: self.name(),
+            is_software: self.is_software(),
+            packed_dot: self.packed_dot && !options.default_limits,
+            binding_bytes,
+            device,
+            queue,
+            options,
+            failure,
+            pipelines: RefCell::default(),
+            counters: Cell::default(),
+        }))
+    }
+}
+
+pub struct Device {
+    pub name: String,
+    pub is_software: bool,
+    pub(super) packed_dot: bool,
+    pub(super) binding_bytes: u64,
+    pub(super) options: DeviceOptions,
+    device: wgpu::Device,
+    queue: wgpu::Queue,
+    /// The first error that no scope caught, or the device's loss.
+    failure: Arc<OnceLock<Error>>,
+    pipelines: RefCell<Vec<(Shader, Rc<Pipeline>)>>,
+    counters: Cell<Counters>,
+}
+
+pub(super) struct Pipeline {
+    pub pipeline: wgpu::ComputePipeline,
+    pub params: Fields,
+    layout: wgpu::BindGroupLayout,
+    bindings: Vec<Binding>,
+}
+
+impl Device {
+    pub fn counters(&self) -> Counters {
+        self.counters.get()
+    }
+
+    pub(super) fn count(&self, change: impl FnOnce(&mut Counters)) {
+        let mut counters = self.counters.get();
+        change(&mut counters);
+        self.counters.set(counters);
+    }
+
+    /// WebGPU reports errors later and elsewhere; this gathers those that `work` causes.
+    pub(super) fn checked<T, F: FnOnce() -> T>(&self, work: F) -> (T, impl Future<Output = Result<()>> + use<T, F>) {
+        let filters = [wgpu::ErrorFilter::Validation, wgpu::ErrorFilter::Internal, wgpu::ErrorFilter::OutOfMemory];
+        let mut scopes = filters.map(|filter| self.device.push_error_scope(filter));
+        let result = work();
+        scopes.reverse();
+        let (causes, failure) = (scopes.map(wgpu::ErrorScopeGuard::pop), self.failure.clone());
+        let verdict = async move {
+            let mut first = None;
+            for cause in causes {
+                first = first.or(cause.await.map(gpu_error));
+            }
+            failure.get().cloned().or(first).map_or(Ok(()), Err)
+        };
+        (result, verdict)
+    }
+
+    pub(super) fn buffer(&self, bytes: u64, usage: wgpu::BufferUsages) -> wgpu::Buffer {
+        self.count(|counters| counters.objects_made += 1);
+        let size = bytes.max(16).next_multiple_of(16);
+        self.device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false })
+    }
+
+    pub(super) fn write(&self, buffer: &wgpu::Buffer, offset: u64, bytes: &[u8]) {
+        self.queue.write_buffer(buffer, offset, bytes);
+    }
+
+    /// Shapes come from uniforms, so layers, models and the device check all share their pipelines.
+    pub(super) fn pipeline(&self, shader: &Shader) -> Rc<Pipeline> {
+        if let Some((_, pipeline)) = self.pipelines.borrow().iter().find(|(known, _)| known == shader) {
+            return pipeline.clone();
+        }
+        let pipeline = Rc::new(self.compile(shader));
+        self.pipelines.borrow_mut().push((shader.clone(), pipeline.clone()));
+        pipeline
+    }
+
+    fn compile(&self, shader: &Shader) -> Pipeline {
+        self.count(|counters| counters.objects_made += 1);
+        let (mut source, bindings) = shader.source_and_bindings();
+        if let Some((from, to)) = &self.options.shader_edit {
+            source = source.replace(from, to);
+        }
+        let entries = bindings.iter().zip(0..).map(|(declared, binding)| wgpu::BindGroupLayoutEntry {
+            binding,
+            visibility: wgpu::ShaderStages::COMPUTE,
+            ty: wgpu::BindingType::Buffer { ty: declared.kind, has_dynamic_offset: false, min_binding_size: None },
+            count: None,
+        });
+        let entries = &entries.collect::<Vec<_>>();
+        let layout = self.device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries });
+        let layouts =
+            wgpu::PipelineLayoutDescriptor { label: None, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };
+        let module =
+            wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl(source.as_str().into()) };
+        let pipeline = self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label: None,
+            layout: Some(&self.device.create_pipeline_layout(&layouts)),
+            module: &self.device.create_shader_module(module),
+            entry_point: Some("main"),
+            // Every kernel writes its workgroup memory before it reads it.
+            compilation_options: wgpu::PipelineCompilationOptions {
+                constants: &[],
+                zero_initialize_workgroup_memory: false,
+            },
+            cache: None,
+        });
+        Pipeline { pipeline, params: Fields::of(&source, "Params"), layout, bindings }
+    }
+
+    /// `buffers` may offer more than the shader declares.
+    pub(super) fn bind(&self, pipeline: &Pipeline, buffers: &[(&str, &wgpu::Buffer)]) -> wgpu::BindGroup {
+        self.count(|counters| counters.objects_made += 1);
+        let entries = pipeline.bindings.iter().zip(0..).map(|(declared, binding)| {
+            let offered = buffers.iter().find(|(name, _)| *name == declared.name);
+            let (_, buffer) = offered.unwrap_or_else(|| panic!("nothing is bound to {}", declared.name));
+            wgpu::BindGroupEntry { binding, resource: buffer.as_entire_binding() }
+        });
+        let entries = &entries.collect::<Vec<_>>();
+        self.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout: &pipeline.layout, entries })
+    }
+
+    /// Submits what `record` encodes, waits for it, and returns the first `bytes` of `readback`.
+    pub(super) async fn submit(
+        &self,
+        readback: &wgpu::Buffer,
+        bytes: u64,
+        record: impl FnOnce(&mut wgpu::CommandEncoder),
+    ) -> Result<Vec<u32>> {
+        let (sender, mapped) = oneshot::channel();
+        let ((), verdict) = self.checked(|| {
+            let mut encoder = self.device.create_command_encoder(&Default::default());
+            record(&mut encoder);
+            self.queue.submit([encoder.finish()]);
+            readback.map_async(wgpu::MapMode::Read, ..bytes, |result| _ = sender.send(result));
+        });
+        self.count(|counters| {
+            counters.submits += 1;
+            counters.bytes_read_back += bytes;
+        });
+        // Blocks natively; in a browser it returns at once, and the event loop does the waiting.
+        let polled = self.device.poll(wgpu::PollType::wait_indefinitely());
+        let is_mapped = polled.is_ok() && matches!(mapped.await, Ok(Ok(())));
+        let words = is_mapped.then(|| {
+            let words = readback
+                .get_mapped_range(..bytes)
+                .map(|view| view.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect());
+            readback.unmap();
+            words
+        });
+        verdict.await?;
+        match words {
+            Some(Ok(words)) => Ok(words),
+            _ => bail!(GpuFailed, "the GPU stopped answering; load the model again"),
+        }
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        self.device.destroy();
+    }
+}
+
+fn gpu_error(cause: wgpu::Error) -> Error {
+    match cause {
+        wgpu::Error::OutOfMemory { .. } => {
+            error!(OutOfMemory, "the GPU is out of memory; use a smaller model or context length, or the CPU route")
+        }
+        cause => error!(GpuFailed, "the GPU reported an error: {cause}"),
+    }
+}

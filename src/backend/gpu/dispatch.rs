@@ -1,0 +1,120 @@
+//! The buffers that a back end owns, and dispatches that are built once and recorded every step.
+
+use super::device::{Device, Pipeline};
+use super::fields::Fields;
+use super::shader::{GRID_WIDTH, Shader};
+use crate::error::{Result, bail};
+use std::cell::RefCell;
+use std::rc::Rc;
+use wgpu::{Buffer, BufferUsages};
+
+pub struct Resources {
+    pub device: Rc<Device>,
+    /// In a browser, dropping a buffer frees nothing until the garbage collector runs, so these are destroyed.
+    owned: RefCell<Vec<Buffer>>,
+    batch_fields: Fields,
+    batch: Buffer,
+    pub fault: Buffer,
+}
+
+/// How many workgroups a dispatch needs.
+#[derive(Clone, Copy)]
+pub enum Groups {
+    Fixed(usize),
+    /// This many for each tile of so many tokens.
+    PerTokens {
+        groups: usize,
+        tokens: usize,
+    },
+    /// Enough workgroups of `size` for this many threads a token.
+    Threads {
+        per_token: usize,
+        size: usize,
+    },
+}
+
+pub struct Dispatch {
+    pipeline: Rc<Pipeline>,
+    bindings: wgpu::BindGroup,
+    groups: Groups,
+}
+
+const STORAGE: BufferUsages = BufferUsages::STORAGE.union(BufferUsages::COPY_DST).union(BufferUsages::COPY_SRC);
+const UNIFORM: BufferUsages = BufferUsages::UNIFORM.union(BufferUsages::COPY_DST);
+pub const READBACK: BufferUsages = BufferUsages::MAP_READ.union(BufferUsages::COPY_DST);
+
+impl Resources {
+    pub fn new(device: Rc<Device>) -> Self {
+        let batch_fields = Fields::of(&Shader::Pack.source(), "Batch");
+        let (batch, fault) = (device.buffer(batch_fields.bytes(), UNIFORM), device.buffer(4, STORAGE));
+        Self { owned: RefCell::new(vec![batch.clone(), fault.clone()]), device, batch_fields, batch, fault }
+    }
+
+    pub fn storage(&self, bytes: u64, purpose: &str) -> Result<Buffer> {
+        let limit = self.device.binding_bytes;
+        if bytes > limit {
+            let (needed, allowed) = (bytes >> 20, limit >> 20);
+            bail!(
+                OutOfMemory,
+                "{purpose} needs a {needed} MiB buffer and the GPU allows {allowed}; lower the context length"
+            );
+        }
+        Ok(self.buffer(bytes, STORAGE))
+    }
+
+    pub fn uniform(&self, fields: &Fields) -> Buffer {
+        self.buffer(fields.bytes(), UNIFORM)
+    }
+
+    pub fn buffer(&self, bytes: u64, usage: BufferUsages) -> Buffer {
+        let buffer = self.device.buffer(bytes, usage);
+        self.owned.borrow_mut().push(buffer.clone());
+        buffer
+    }
+
+    pub fn set_batch(&self, tokens: usize, position: usize) {
+        let fields = [("zero", &[0][..]), ("tokens", &[tokens as u32]), ("position", &[position as u32])];
+        self.device.write(&self.batch, 0, &self.batch_fields.encode(&fields));
+    }
+
+    pub fn dispatch(
+        &self,
+        shader: &Shader,
+        params: &[(&str, &[u32])],
+        buffers: &[(&str, &Buffer)],
+        groups: Groups,
+    ) -> Dispatch {
+        let pipeline = self.device.pipeline(shader);
+        let uniform = self.uniform(&pipeline.params);
+        self.device.write(&uniform, 0, &pipeline.params.encode(params));
+        let common = [("batch", &self.batch), ("fault", &self.fault), ("params", &uniform)];
+        Dispatch { bindings: self.device.bind(&pipeline, &[&common, buffers].concat()), pipeline, groups }
+    }
+
+    /// Records one compute pass.
+    pub fn record<'a>(
+        &self,
+        encoder: &mut wgpu::CommandEncoder,
+        dispatches: impl IntoIterator<Item = &'a Dispatch>,
+        tokens: usize,
+    ) {
+        let mut pass = encoder.begin_compute_pass(&Default::default());
+        for dispatch in dispatches {
+            let groups = match dispatch.groups {
+                Groups::Fixed(groups) => groups,
+                Groups::PerTokens { groups, tokens: tile } => groups * tokens.div_ceil(tile),
+                Groups::Threads { per_token, size } => (per_token * tokens).div_ceil(size),
+            } as u32;
+            pass.set_pipeline(&dispatch.pipeline.pipeline);
+            pass.set_bind_group(0, &dispatch.bindings, &[]);
+            pass.dispatch_workgroups(groups.min(GRID_WIDTH), groups.div_ceil(GRID_WIDTH), 1);
+            self.device.count(|counters| counters.dispatches += 1);
+        }
+    }
+}
+
+impl Drop for Resources {
+    fn drop(&mut self) {
+        self.owned.get_mut().iter().for_each(Buffer::destroy);
+    }
+}

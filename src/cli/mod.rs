@@ -1,0 +1,62 @@
+//! The native side: commands, the server, and loading from disk and the network.
+
+mod agree;
+mod files;
+mod http;
+mod load_flags;
+mod loader;
+mod run;
+mod serve;
+
+use crate::error::{Error, error};
+use clap::Parser;
+pub use loader::{PLATFORM, load};
+use std::process::ExitCode;
+
+/// Language models with the same bits on every GPU and CPU
+#[derive(Parser)]
+#[command(name = "samebit", version)]
+enum Command {
+    /// Give one answer, or chat
+    Run(run::Run),
+    /// Serve a model, or another server, behind OpenAI's API
+    Serve(serve::Serve),
+    /// Measure how far routes agree; exits 0 if they do, 1 if not, 2 if one cannot be measured
+    Agree(agree::Agree),
+}
+
+pub fn main() -> ExitCode {
+    let command = Command::parse();
+    let failure = if matches!(command, Command::Agree(_)) { agree::NOT_MEASURED } else { 1 };
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).max_blocking_threads(4).enable_all().build();
+    let outcome = runtime.map_err(internal).and_then(|runtime| {
+        let outcome = runtime.block_on(async {
+            match command {
+                Command::Run(run) => run.execute().await.map(|()| 0),
+                Command::Serve(serve) => serve.execute().await.map(|()| 0),
+                Command::Agree(agree) => agree.execute().await,
+            }
+        });
+        // A read of standard input may never return.
+        runtime.shutdown_background();
+        outcome
+    });
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error}");
+        failure
+    }))
+}
+
+fn internal(cause: impl std::fmt::Display) -> Error {
+    error!(Internal, "{cause}")
+}
+
+/// Writes to standard output at once. Unlike `print!`, it does not panic when the reader of a pipe has gone.
+fn show(text: impl std::fmt::Display) -> crate::Result<()> {
+    use std::io::Write;
+    let mut out = std::io::stdout();
+    write!(out, "{text}")
+        .and_then(|()| out.flush())
+        .map_err(|cause| error!(Aborted, "cannot write the output: {cause}"))
+}

@@ -1,0 +1,84 @@
+//! The check at every load on a GPU: a miniature of the model, which runs the very pipelines that the model will.
+
+use super::compare::{compare_loaded, compare_loaded_picks, load_pair};
+use super::{Logits, PickCase, Shape, Synthetic, Values, Verdict};
+use crate::backend::Target;
+use crate::engine::host::Platform;
+use crate::error::{Result, bail};
+use crate::format::Settings;
+use crate::plan::Plan;
+use crate::quant::Format;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+/// Rows of 9 blocks have parts of several terms. Random weights use every bit of every sum, so that a fused,
+/// reordered or differently rounded step changes some of the thousands of values that are compared.
+const SHAPE: Shape = Shape { layers: 1, width: 32, feed_forward: 288, heads: [2, 1, 16], vocabulary: 300 };
+/// Prefill, then a decode step that reaches into attention's second tile.
+const BATCHES: [usize; 2] = [64, 1];
+
+pub struct DeviceReport {
+    pub model: Verdict,
+    /// `None` if it was not wanted.
+    pub sampler: Option<Result<()>>,
+    /// Shader compilation aside.
+    pub milliseconds: f64,
+}
+
+pub async fn device(
+    plan: &Plan,
+    settings: &Settings,
+    target: &Target,
+    with_sampler: bool,
+    platform: Platform,
+) -> Result<DeviceReport> {
+    let model = Synthetic { plan: Rc::new(miniature(plan, settings)?), values: Values::Ordinary, seed: 1 };
+    let mut pair = load_pair(&model, &BATCHES, target).await?;
+    let compiled = if with_sampler { Some(pair[1].compile_sampler().await) } else { None };
+
+    let start = (platform.milliseconds)();
+    let mut verdict = compare_loaded(&model, &BATCHES, &mut pair).await?;
+    let argmax = PickCase { logits: vec![Logits::Ties, Logits::NegativeNanLast], ..PickCase::argmax(SHAPE.vocabulary) };
+    if let wrong @ Verdict::Wrong { .. } = compare_loaded_picks(&argmax, &mut pair).await? {
+        verdict = wrong;
+    }
+    let sampler = match compiled {
+        Some(Ok(())) => Some(check_sampler(&mut pair).await),
+        unusable => unusable,
+    };
+    Ok(DeviceReport { model: verdict, sampler, milliseconds: (platform.milliseconds)() - start })
+}
+
+async fn check_sampler(pair: &mut [crate::backend::Backend; 2]) -> Result<()> {
+    let case = PickCase::sampling(SHAPE.vocabulary, &[Logits::Random], 1);
+    match compare_loaded_picks(&case, pair).await? {
+        Verdict::Exact => Ok(()),
+        _ => bail!(GpuFailed, "the GPU's sampler failed the device check"),
+    }
+}
+
+/// One small layer for each mix of formats that the model's layers have.
+fn miniature(plan: &Plan, settings: &Settings) -> Result<Plan> {
+    let mut layers: BTreeMap<Option<usize>, BTreeMap<&str, Format>> = BTreeMap::new();
+    for weight in &plan.weights {
+        let (layer, part) = layer_and_part(&weight.name);
+        layers.entry(layer).or_default().insert(part, weight.format);
+    }
+    let outside = layers.remove(&None).unwrap_or_default();
+    let mut mixes = Vec::new();
+    for formats in layers.into_values() {
+        if !mixes.contains(&formats) {
+            mixes.push(formats);
+        }
+    }
+    let format = |name: &str| {
+        let (layer, part) = layer_and_part(name);
+        layer.map_or(Some(&outside), |layer| mixes.get(layer))?.get(part).copied()
+    };
+    Shape { layers: mixes.len(), ..SHAPE }.plan(&settings.architecture, &format)
+}
+
+fn layer_and_part(name: &str) -> (Option<usize>, &str) {
+    let in_layer = name.strip_prefix("blk.").and_then(|rest| rest.split_once('.'));
+    in_layer.map_or((None, name), |(layer, part)| (layer.parse().ok(), part))
+}

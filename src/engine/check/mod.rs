@@ -1,0 +1,13 @@
+//! Holds a back end to the reference, on generated models: a little at every load, and in full on request.
+
+mod compare;
+mod device;
+mod pick_cases;
+mod suite;
+mod synthetic;
+
+pub use compare::{Verdict, compare_model, compare_picks};
+pub use device::{DeviceReport, device};
+pub use pick_cases::{Logits, PickCase};
+pub use suite::{Case, suite};
+pub use synthetic::{Shape, Synthetic, Values};

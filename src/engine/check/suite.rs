@@ -1,0 +1,78 @@
+//! The full comparison: every kernel in every format, over awkward shapes and values.
+
+use super::{Logits, PickCase, Shape, Synthetic, Values, Verdict, compare_model, compare_picks};
+use crate::backend::Target;
+use crate::error::Result;
+use crate::quant::Format;
+use std::rc::Rc;
+
+pub struct Case {
+    pub name: String,
+    kind: Kind,
+}
+
+enum Kind {
+    Model { model: Synthetic, batches: Vec<usize> },
+    Picks(PickCase),
+}
+
+impl Case {
+    pub async fn run(&self, target: &Target) -> Result<Verdict> {
+        match &self.kind {
+            Kind::Model { model, batches } => compare_model(model, batches, target).await,
+            Kind::Picks(case) => compare_picks(case, target).await,
+        }
+    }
+}
+
+/// Nothing fills a block or a tile.
+const RAGGED: Shape = Shape { layers: 1, width: 45, feed_forward: 77, heads: [3, 1, 10], vocabulary: 67 };
+/// Rows of 9 and 17 blocks leave the last parts short or empty.
+const UNEVEN: Shape = Shape { layers: 1, width: 288, feed_forward: 544, heads: [6, 2, 48], vocabulary: 130 };
+
+pub fn suite() -> Result<Vec<Case>> {
+    let mut cases = Vec::new();
+    let mut add_model = |name: String, shape: Shape, format: &dyn Fn(&str) -> Format, values, batches: &[usize]| {
+        let plan = Rc::new(shape.plan("llama", &|name| Some(format(name)))?);
+        let model = Synthetic { plan, values, seed: cases.len() as u64 };
+        cases.push(Case { name, kind: Kind::Model { model, batches: batches.to_vec() } });
+        Ok::<_, crate::Error>(())
+    };
+    for format in Format::ALL {
+        let name = format.row().name;
+        add_model(format!("{name}, ragged shapes"), RAGGED, &|_| format, Values::Ordinary, &[3, 1, 9, 1])?;
+        for values in [Values::Ordinary, Values::Large, Values::Tiny, Values::Extreme, Values::Overflowing] {
+            add_model(format!("{name}, {values:?} values"), UNEVEN, &|_| format, values, &[5, 1])?;
+        }
+    }
+    let q8 = |_: &str| Format::Q8_0;
+    let mixed = |name: &str| Format::ALL[name.bytes().map(usize::from).sum::<usize>() % Format::ALL.len()];
+    add_model(
+        "mixed formats, three layers".into(),
+        Shape { layers: 3, ..RAGGED },
+        &mixed,
+        Values::Ordinary,
+        &[8, 1, 1],
+    )?;
+    add_model("very long rows".into(), Shape { feed_forward: 14_336, ..RAGGED }, &q8, Values::Ordinary, &[2, 1])?;
+    for heads in [[2, 2, 2], [4, 2, 64], [2, 1, 130], [1, 1, 512]] {
+        for values in [Values::Ordinary, Values::Large] {
+            let name = format!("attention over three tiles, heads {heads:?}, {values:?} values");
+            add_model(name, Shape { heads, ..Shape::SMALLEST }, &q8, values, &[63, 1, 1, 62, 1, 1, 3])?;
+        }
+    }
+    let tall = Shape { vocabulary: 32 * 4097 - 5, ..Shape::SMALLEST };
+    add_model("a head that folds its dispatch".into(), tall, &q8, Values::Ordinary, &[2])?;
+
+    for vocabulary in [1, 255, 49_152, 151_936, 262_144, 262_147] {
+        cases.push(Case { name: format!("argmax of {vocabulary}"), kind: Kind::Picks(PickCase::argmax(vocabulary)) });
+    }
+    let usual = [Logits::Random, Logits::Ties, Logits::Flat];
+    for (vocabulary, logits, count) in
+        [(1, &usual[..], 6), (19, &usual, 12), (2500, &Logits::ALL, 6), (2501, &usual, 30), (262_147, &usual, 3)]
+    {
+        let kind = Kind::Picks(PickCase::sampling(vocabulary, logits, count));
+        cases.push(Case { name: format!("sampling from {vocabulary}"), kind });
+    }
+    Ok(cases)
+}

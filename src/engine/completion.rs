@@ -1,0 +1,78 @@
+//! A request's reply, as its caller holds it.
+
+use super::generate::Generation;
+use super::queue::{Events, Queue, disposed};
+use crate::error::Result;
+use crate::request::{Event, Reply};
+use futures_util::{FutureExt, StreamExt};
+use serde_json::Value;
+
+/// A checked request. Nothing runs until it is started or read, and dropping it ends it.
+pub struct Completion {
+    queue: Queue,
+    waiting: Option<Generation>,
+    /// `None` before the start and after the end.
+    events: Option<Events>,
+    reply: Reply,
+    is_stream: bool,
+    /// The characters of the current choice so far; `None` between choices.
+    offset: Option<usize>,
+    /// An error that is due after the chunks before it.
+    failure: Option<crate::Error>,
+}
+
+impl Completion {
+    pub(super) fn new(queue: Queue, generation: Generation, reply: Reply, is_stream: bool) -> Self {
+        Self { queue, waiting: Some(generation), events: None, reply, is_stream, offset: None, failure: None }
+    }
+
+    /// Whether the request asked for chunks.
+    pub fn is_stream(&self) -> bool {
+        self.is_stream
+    }
+
+    /// Takes a place in the queue now, instead of at the first read.
+    pub fn start(&mut self) -> Result<()> {
+        if let Some(generation) = self.waiting.take() {
+            self.events = Some(self.queue.submit(generation)?);
+        }
+        Ok(())
+    }
+
+    /// Waits for at least one chunk, and returns all that are ready; none once the stream has ended.
+    pub async fn next_chunks(&mut self) -> Result<Vec<Value>> {
+        let mut chunks = Vec::new();
+        loop {
+            let event = match chunks.is_empty() {
+                true => self.next_event().await?,
+                false => self.next_event().now_or_never().unwrap_or(Ok(None)).unwrap_or_else(|error| {
+                    self.failure = Some(error);
+                    None
+                }),
+            };
+            let Some(event) = event else { return Ok(chunks) };
+            chunks.extend(self.reply.chunks(&event, self.offset));
+            self.offset =
+                event.finish.is_none().then(|| self.offset.unwrap_or(0) + event.delta.content.chars().count());
+        }
+    }
+
+    /// The whole reply.
+    pub async fn whole(&mut self) -> Result<Value> {
+        let mut events = Vec::new();
+        while let Some(event) = self.next_event().await? {
+            events.push(event);
+        }
+        Ok(self.reply.whole(&events))
+    }
+
+    async fn next_event(&mut self) -> Result<Option<Event>> {
+        self.failure.take().map_or_else(|| self.start(), Err)?;
+        let Some(events) = &mut self.events else { return Ok(None) };
+        let event = events.next().await.unwrap_or_else(|| Err(disposed()));
+        if !event.as_ref().is_ok_and(|event| event.totals.is_none()) {
+            self.events = None;
+        }
+        event.map(Some)
+    }
+}

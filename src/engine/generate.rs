@@ -1,0 +1,154 @@
+//! One request's answers, made one short step at a time.
+
+use super::Model;
+use super::session::Session;
+use crate::error::{Result, error};
+use crate::plan::Picked;
+use crate::request::{Event, FinishReason, Input, Logprob, Prompt, Request, TokenLogprobs, Totals};
+use crate::sample::{Sampler, logprob};
+use crate::text::{AnswerDecoder, Date, Delta, Thinking, Tokenizer};
+use std::sync::Arc;
+
+pub struct Generation {
+    model: Arc<Model>,
+    request: Request,
+    prompts: Vec<Vec<u32>>,
+    thinking: Thinking,
+    seed: u64,
+    /// Counts through the choices of every prompt.
+    choice: usize,
+    answer: Option<Answer>,
+    totals: Totals,
+}
+
+struct Answer {
+    /// The prompt, and the answer so far.
+    tokens: Vec<u32>,
+    generated: usize,
+    limit: usize,
+    sampler: Sampler,
+    decoder: AnswerDecoder,
+}
+
+impl Generation {
+    /// Makes the prompts, and refuses any that cannot be answered.
+    pub fn new(model: Arc<Model>, request: Request) -> Result<Self> {
+        let (prompts, thinking, field) = match &request.input {
+            Input::Chat { messages, template_kwargs, today } => {
+                let today = today.unwrap_or_else(|| Date::from_unix_seconds((model.platform.unix_seconds)()));
+                let prompt = model.chat.prompt(&model.tokenizer, messages, template_kwargs, today)?;
+                (vec![prompt.tokens], prompt.thinking, "messages")
+            }
+            Input::Prompts(prompts) => {
+                let encode = |prompt: &Prompt| match prompt {
+                    Prompt::Text(text) => model.tokenizer.encode_prompt(text),
+                    Prompt::Tokens(tokens) => tokens.clone(),
+                };
+                (prompts.iter().map(encode).collect(), Thinking::Never, "prompt")
+            }
+        };
+        let context = model.info.context_length;
+        if let Some(length) = prompts.iter().map(Vec::len).find(|length| !(1..context).contains(length)) {
+            let error = match length {
+                0 => error!(InvalidRequest, "the {field} came to no tokens; the model needs at least one to continue"),
+                _ => error!(
+                    ContextLengthExceeded,
+                    "the prompt has {length} tokens, and the context of {context} tokens must hold it and the answer; \
+                     shorten it, or load the model with a longer context"
+                ),
+            };
+            return Err(error.with_param(field));
+        }
+        let seed = request.sampling.seed.unwrap_or_else(model.platform.entropy);
+        Ok(Self { model, request, prompts, thinking, seed, choice: 0, answer: None, totals: Totals::default() })
+    }
+
+    fn begin_answer(&mut self, session: &mut Session) -> Answer {
+        let (request, info) = (&self.request, &self.model.info);
+        let (tokens, repeat) = (self.prompts[self.choice / request.choices].clone(), self.choice % request.choices);
+        if repeat == 0 {
+            if !request.cache_prompt {
+                session.forget();
+            }
+            self.totals.prompt_tokens += tokens.len();
+            self.totals.cached_tokens += session.reusable(&tokens);
+        }
+        Answer {
+            generated: 0,
+            limit: request.max_tokens.min(info.context_length - tokens.len()),
+            sampler: Sampler::new(&request.sampling, self.seed, repeat, info.vocabulary_size),
+            decoder: AnswerDecoder::new(&request.stops, self.thinking),
+            tokens,
+        }
+    }
+
+    /// One batch of prefill, which yields nothing, or one token. The event with totals is the last.
+    pub async fn step(&mut self, session: &mut Session) -> Result<Option<Event>> {
+        let mut answer = self.answer.take().unwrap_or_else(|| self.begin_answer(session));
+        let mut event =
+            Event { choice: self.choice, delta: Delta::default(), logprobs: None, finish: None, totals: None };
+        if answer.generated < answer.limit {
+            let Some(picked) = self.compute(&mut answer, session).await? else {
+                self.answer = Some(answer);
+                return Ok(None);
+            };
+            self.accept(&mut answer, &picked, &mut event);
+        }
+        event.finish = event.finish.or((answer.generated == answer.limit).then_some(FinishReason::Length));
+        if event.finish.is_none() {
+            self.answer = Some(answer);
+            return Ok(Some(event));
+        }
+
+        let rest = answer.decoder.finish();
+        event.delta.reasoning += &rest.reasoning;
+        event.delta.content += &rest.content;
+        self.totals.completion_tokens += answer.generated;
+        self.totals.reasoning_tokens += answer.decoder.reasoning_tokens();
+        self.choice += 1;
+        event.totals = (self.choice == self.prompts.len() * self.request.choices).then_some(self.totals);
+        Ok(Some(event))
+    }
+
+    async fn compute(&mut self, answer: &mut Answer, session: &mut Session) -> Result<Option<Picked>> {
+        let clock = self.model.platform.milliseconds;
+        let start = clock();
+        let picked = session.advance(&answer.tokens, answer.sampler.pick(&answer.tokens)).await?;
+        if answer.generated == 0 {
+            self.totals.prompt_ms += clock() - start;
+        } else {
+            self.totals.decode_ms += clock() - start;
+            self.totals.decode_steps += usize::from(picked.is_some());
+        }
+        Ok(picked)
+    }
+
+    /// The token that ends an answer is not part of it.
+    fn accept(&self, answer: &mut Answer, picked: &Picked, event: &mut Event) {
+        let tokenizer = &self.model.tokenizer;
+        if tokenizer.ends_answer(picked.token) && !self.request.ignore_eos {
+            event.finish = Some(FinishReason::Stop);
+            return;
+        }
+        answer.tokens.push(picked.token);
+        answer.generated += 1;
+        answer.sampler.accept(picked.token);
+        let (delta, stopped) = answer.decoder.push_token(tokenizer, picked.token);
+        event.delta = delta;
+        event.finish = stopped.then_some(FinishReason::Stop);
+        event.logprobs = self.request.sampling.logprobs.map(|_| logprobs(tokenizer, picked));
+    }
+}
+
+fn logprobs(tokenizer: &Tokenizer, picked: &Picked) -> TokenLogprobs {
+    let entry = |&(id, logit): &(u32, u32)| Logprob {
+        id,
+        spelling: tokenizer.spelling(id).to_vec(),
+        bytes: tokenizer.visible_bytes(id).to_vec(),
+        value: logprob(picked, logit),
+    };
+    TokenLogprobs {
+        chosen: entry(&(picked.token, picked.logit)),
+        top: picked.top[..picked.top_count].iter().map(entry).collect(),
+    }
+}

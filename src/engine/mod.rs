@@ -1,0 +1,124 @@
+//! A loaded model that answers requests, the same in a browser and natively.
+
+pub mod check;
+mod completion;
+mod generate;
+pub mod host;
+mod load;
+mod options;
+mod queue;
+mod session;
+
+use crate::backend::gpu::Counters;
+use crate::error::{Result, bail};
+use crate::request::{Endpoint, Reply, Request, normalize};
+use crate::text::{ChatFormat, Tokenizer};
+pub use completion::Completion;
+use host::Platform;
+pub use load::{Source, load};
+pub use options::{DEFAULT_HUB, Info, Limits, LoadOptions, Memory, Phase, Progress, Quantize, Route, SamplerPlace};
+pub use queue::Runner;
+use serde_json::{Value, json};
+use std::sync::{Arc, Mutex, PoisonError};
+
+/// What callers on any thread and the runner share.
+struct Model {
+    info: Info,
+    tokenizer: Tokenizer,
+    chat: ChatFormat,
+    platform: Platform,
+    loaded_at: u64,
+    counters: Mutex<Counters>,
+}
+
+impl Model {
+    fn set_counters(&self, counters: Counters) {
+        *self.counters.lock().unwrap_or_else(PoisonError::into_inner) = counters;
+    }
+}
+
+/// A handle to a loaded model. Clones share the model and its queue.
+#[derive(Clone)]
+pub struct Engine {
+    model: Arc<Model>,
+    queue: queue::Queue,
+}
+
+impl Engine {
+    fn start(
+        info: Info,
+        tokenizer: Tokenizer,
+        chat: ChatFormat,
+        session: session::Session,
+        max_queue: Option<usize>,
+        platform: Platform,
+    ) -> (Self, Runner) {
+        let (loaded_at, counters) = ((platform.unix_seconds)(), Mutex::new(session.counters()));
+        let model = Arc::new(Model { info, tokenizer, chat, platform, loaded_at, counters });
+        let (queue, runner) = queue::Queue::new(model.clone(), session, max_queue);
+        (Self { model, queue }, runner)
+    }
+
+    pub fn info(&self) -> &Info {
+        &self.model.info
+    }
+
+    /// Checks an OpenAI request and makes its prompt. Every entry to the engine comes through here.
+    pub fn create(&self, endpoint: Endpoint, body: Value) -> Result<Completion> {
+        let Model { info, platform, .. } = &*self.model;
+        let request = Request::parse(endpoint, &normalize(body), info.vocabulary_size)?;
+        let prefix = if endpoint == Endpoint::Chat { "chatcmpl" } else { "cmpl" };
+        let reply = Reply {
+            endpoint,
+            id: format!("{prefix}-{:016x}", (platform.entropy)()),
+            created: (platform.unix_seconds)(),
+            model: info.model.clone(),
+            fingerprint: info.system_fingerprint.clone(),
+            with_logprobs: request.sampling.logprobs.is_some(),
+            include_usage: request.include_usage,
+        };
+        let is_stream = request.stream;
+        Ok(Completion::new(
+            self.queue.clone(),
+            generate::Generation::new(self.model.clone(), request)?,
+            reply,
+            is_stream,
+        ))
+    }
+
+    /// Control tokens that `text` spells are recognised, and no BOS token is added.
+    pub fn tokenize(&self, text: &str) -> Vec<u32> {
+        self.model.tokenizer.encode(text)
+    }
+
+    /// The inverse of [`Self::tokenize`]. Bytes that are not UTF-8 become U+FFFD.
+    pub fn detokenize(&self, tokens: &[u32]) -> Result<String> {
+        let size = self.info().vocabulary_size;
+        if let Some(token) = tokens.iter().find(|&&token| token as usize >= size) {
+            bail!(InvalidRequest, "there is no token {token}; ids are below {size}");
+        }
+        let bytes: Vec<u8> = tokens.iter().flat_map(|&token| self.model.tokenizer.spelling(token)).copied().collect();
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// The body of `GET /v1/models`.
+    pub fn model_list(&self) -> Value {
+        let model = json!({ "id": self.info().model, "object": "model", "created": self.model.loaded_at, "owned_by": "samebit" });
+        json!({ "object": "list", "data": [model] })
+    }
+
+    /// The GPU's work so far; all zero on the CPU route.
+    pub fn counters(&self) -> Counters {
+        *self.model.counters.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// How many requests are running or waiting.
+    pub fn pending(&self) -> usize {
+        self.queue.len()
+    }
+
+    /// Ends every request with `disposed`, and frees the model after the step that is running.
+    pub fn dispose(&self) {
+        self.queue.close();
+    }
+}

@@ -1,0 +1,186 @@
+//! What a caller chooses at load, and what the engine tells about itself.
+
+use crate::backend::gpu::DeviceOptions;
+use crate::error::{Result, error};
+use crate::quant::Format;
+use serde::{Deserialize, Serialize};
+
+pub const DEFAULT_HUB: &str = "https://huggingface.co";
+const MAX_THREADS: usize = 256;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(not(target_arch = "wasm32"), derive(clap::ValueEnum))]
+#[serde(rename_all = "lowercase")]
+pub enum Route {
+    /// A hardware GPU if there is a sound one, else the CPU.
+    #[default]
+    Auto,
+    Gpu,
+    Cpu,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(not(target_arch = "wasm32"), derive(clap::ValueEnum), value(rename_all = "snake_case"))]
+#[serde(rename_all = "lowercase")]
+pub enum Quantize {
+    #[default]
+    Q8_0,
+    Q4_0,
+    None,
+}
+
+impl Quantize {
+    pub(super) fn format(self) -> Option<Format> {
+        match self {
+            Self::Q8_0 => Some(Format::Q8_0),
+            Self::Q4_0 => Some(Format::Q4_0),
+            Self::None => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(not(target_arch = "wasm32"), derive(clap::ValueEnum))]
+#[serde(rename_all = "lowercase")]
+pub enum Limits {
+    /// Whatever the GPU offers.
+    #[default]
+    Adapter,
+    /// Only what every WebGPU device has.
+    Default,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(not(target_arch = "wasm32"), derive(clap::ValueEnum))]
+#[serde(rename_all = "lowercase")]
+pub enum SamplerPlace {
+    /// Where the model runs, if the sampler works there.
+    #[default]
+    Auto,
+    Cpu,
+}
+
+/// docs/api.md describes each option.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LoadOptions {
+    pub route: Route,
+    pub quantize: Quantize,
+    pub context_length: Option<usize>,
+    pub threads: Option<usize>,
+    pub limits: Limits,
+    pub require_exact: bool,
+    pub sampler: SamplerPlace,
+    pub max_queue: Option<usize>,
+    pub hub: Option<String>,
+    pub token: Option<String>,
+    #[doc(hidden)]
+    pub testing: Testing,
+}
+
+/// Switches that let tests reach paths which the devices at hand would not take.
+#[derive(Clone, Debug, Default)]
+pub struct Testing {
+    pub software_counts_as_gpu: bool,
+    pub batch: Option<usize>,
+    pub device: DeviceOptions,
+}
+
+impl LoadOptions {
+    /// Reads the options of the JS API, where null means the default.
+    pub fn from_json(json: &serde_json::Value) -> Result<Self> {
+        fn option<T: serde::de::DeserializeOwned + Default>(json: &serde_json::Value, name: &str) -> Result<T> {
+            let value = Option::deserialize(&json[name]);
+            Ok(value.map_err(|cause| error!(InvalidOption, "{name}: {cause}").with_param(name))?.unwrap_or_default())
+        }
+        Ok(Self {
+            route: option(json, "route")?,
+            quantize: option(json, "quantize")?,
+            context_length: option(json, "contextLength")?,
+            threads: option(json, "threads")?,
+            limits: option(json, "limits")?,
+            require_exact: option(json, "requireExact")?,
+            sampler: option(json, "sampler")?,
+            max_queue: option(json, "maxQueue")?,
+            hub: option(json, "hub")?,
+            token: option(json, "token")?,
+            testing: Testing::default(),
+        })
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        for (name, value, range) in [
+            ("contextLength", self.context_length, 2..=crate::format::MAX_DIMENSION),
+            ("threads", self.threads, 1..=MAX_THREADS),
+            ("maxQueue", self.max_queue, 1..=1 << 16),
+        ] {
+            if let Some(value) = value.filter(|value| !range.contains(value)) {
+                let (least, most) = range.into_inner();
+                return Err(
+                    error!(InvalidOption, "{name} must be from {least} to {most}, but it is {value}").with_param(name)
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Without a closing slash.
+    pub(crate) fn hub(&self) -> &str {
+        self.hub.as_deref().unwrap_or(DEFAULT_HUB).trim_end_matches('/')
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Info {
+    pub model: String,
+    pub architecture: String,
+    /// Never `Auto`.
+    pub route: Route,
+    /// Why this route was chosen.
+    pub reason: String,
+    /// The adapter's name, or the CPU's instruction set.
+    pub device: String,
+    /// Whether results have the bits of every other route.
+    pub exact: bool,
+    pub system_fingerprint: String,
+    /// Where tokens are drawn. A plain argmax always runs on `route`.
+    pub sampler: Route,
+    pub threads: usize,
+    pub context_length: usize,
+    pub vocabulary_size: usize,
+    pub memory: Memory,
+    /// How long the device check ran, shader compilation aside; 0 on the CPU.
+    pub check_ms: f64,
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Memory {
+    pub weights: u64,
+    /// With a full context.
+    pub kv_cache: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Phase {
+    /// Settings, tokenizer and tensor table; the total is not known yet.
+    Header,
+    /// Compiling kernels and checking the device.
+    Prepare,
+    Weights,
+}
+
+/// Counts the bytes of the weight file's tensors.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Progress {
+    pub phase: Phase,
+    pub loaded: u64,
+    pub total: u64,
+}

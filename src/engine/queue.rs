@@ -1,0 +1,121 @@
+//! Runs requests one at a time, in the order that they came.
+//!
+//! A request whose reader has gone is dropped. One whose reader has stopped reading steps aside, and goes on later
+//! from its tokens alone, with the bits that it would have had. So no caller can hold up the others.
+
+use super::Model;
+use super::generate::Generation;
+use super::session::Session;
+use crate::error::{Result, bail, error};
+use crate::request::Event;
+use futures_channel::mpsc;
+use futures_util::StreamExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::task::{Context, Poll};
+
+/// How many tokens a request may run ahead of its reader.
+const READ_AHEAD: usize = 32;
+/// Requests that may be running or waiting at once, unless the caller chooses.
+const DEFAULT_LIMIT: usize = 64;
+
+pub type Events = mpsc::Receiver<Result<Event>>;
+
+/// Counts against the limit for as long as it lives.
+struct Place(Arc<AtomicUsize>);
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, SeqCst);
+    }
+}
+
+struct Job {
+    generation: Generation,
+    events: mpsc::Sender<Result<Event>>,
+    /// Given up on stepping aside, so that forgotten streams cannot fill the queue.
+    place: Option<Place>,
+}
+
+#[derive(Clone)]
+pub struct Queue {
+    inbox: mpsc::UnboundedSender<Job>,
+    taken: Arc<AtomicUsize>,
+    limit: usize,
+}
+
+impl Queue {
+    pub fn new(model: Arc<Model>, session: Session, limit: Option<usize>) -> (Self, Runner) {
+        let (sender, inbox) = mpsc::unbounded();
+        let queue = Self { inbox: sender, taken: Arc::default(), limit: limit.unwrap_or(DEFAULT_LIMIT) };
+        (queue, Runner { model, session, inbox, jobs: Vec::new() })
+    }
+
+    pub fn submit(&self, generation: Generation) -> Result<Events> {
+        let (before, place) = (self.taken.fetch_add(1, SeqCst), Place(self.taken.clone()));
+        if before >= self.limit {
+            bail!(QueueFull, "{} requests are running or waiting, which is the limit; try again shortly", self.limit);
+        }
+        let (events, receiver) = mpsc::channel(READ_AHEAD);
+        self.inbox.unbounded_send(Job { generation, events, place: Some(place) }).map_err(|_| disposed())?;
+        Ok(receiver)
+    }
+
+    pub fn len(&self) -> usize {
+        self.taken.load(SeqCst)
+    }
+
+    pub fn close(&self) {
+        self.inbox.close_channel();
+    }
+}
+
+pub fn disposed() -> crate::Error {
+    error!(Disposed, "the engine has been shut down; load the model again")
+}
+
+/// Owns the back end, which may be tied to one thread.
+pub struct Runner {
+    model: Arc<Model>,
+    session: Session,
+    inbox: mpsc::UnboundedReceiver<Job>,
+    /// The one that ran last comes first, so that it keeps its KV cache for as long as it can run.
+    jobs: Vec<Job>,
+}
+
+impl Runner {
+    /// Answers requests until the engine is disposed of, or it and its replies are all dropped.
+    pub async fn run(mut self) {
+        while std::future::poll_fn(|context| self.choose(context)).await {
+            let job = &mut self.jobs[0];
+            let outcome = job.generation.step(&mut self.session).await.transpose();
+            self.model.set_counters(self.session.counters());
+            if let Some(outcome) = outcome {
+                let is_last = outcome.as_ref().map_or(true, |event| event.totals.is_some());
+                // The place is freed first, so that a caller who has the last event finds room for a next request.
+                job.place.take_if(|_| is_last);
+                if job.events.start_send(outcome).is_err() || is_last {
+                    self.jobs.remove(0);
+                }
+            }
+            (self.model.platform.pause)().await;
+        }
+    }
+
+    /// Brings a job that can run to the front; false once the engine has ended.
+    fn choose(&mut self, context: &mut Context<'_>) -> Poll<bool> {
+        while let Poll::Ready(job) = self.inbox.poll_next_unpin(context) {
+            let Some(job) = job else { return Poll::Ready(false) };
+            self.jobs.push(job);
+        }
+        self.jobs.retain(|job| !job.events.is_closed());
+        for (index, job) in self.jobs.iter_mut().enumerate() {
+            if job.events.poll_ready(context).is_ready() {
+                self.jobs[..=index].rotate_right(1);
+                return Poll::Ready(true);
+            }
+            job.place = None;
+        }
+        Poll::Pending
+    }
+}

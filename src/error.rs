@@ -1,0 +1,123 @@
+//! The one error type. docs/errors.md lists the codes.
+
+use std::fmt;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+macro_rules! error_codes {
+    ($($variant:ident = $name:literal, $status:literal;)*) => {
+        /// What went wrong, in a spelling that programs can rely on.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum ErrorCode { $($variant),* }
+
+        impl ErrorCode {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name),* }
+            }
+
+            /// OpenAI clients choose their exception class, and whether to retry, by this.
+            pub fn http_status(self) -> u16 {
+                match self { $(Self::$variant => $status),* }
+            }
+        }
+    };
+}
+
+error_codes! {
+    InvalidRequest = "invalid_request", 400;
+    UnsupportedParameter = "unsupported_parameter", 400;
+    ContextLengthExceeded = "context_length_exceeded", 400;
+    NoChatTemplate = "no_chat_template", 400;
+    TemplateFailed = "template_failed", 400;
+    InvalidApiKey = "invalid_api_key", 401;
+    OriginNotAllowed = "origin_not_allowed", 403;
+    UnknownRoute = "unknown_route", 404;
+    MethodNotAllowed = "method_not_allowed", 405;
+    BodyTooLarge = "body_too_large", 413;
+    QueueFull = "queue_full", 429;
+    Aborted = "aborted", 499;
+    Numerical = "numerical_error", 500;
+    GpuFailed = "gpu_failed", 500;
+    OutOfMemory = "out_of_memory", 500;
+    Internal = "internal_error", 500;
+    UpstreamFailed = "upstream_failed", 502;
+    Disposed = "disposed", 503;
+    InvalidOption = "invalid_option", 400;
+    ModelNotFound = "model_not_found", 404;
+    AccessDenied = "access_denied", 403;
+    ReadFailed = "read_failed", 502;
+    NotAModel = "not_a_model", 400;
+    TruncatedFile = "truncated_file", 400;
+    InvalidModel = "invalid_model", 400;
+    UnsupportedArchitecture = "unsupported_architecture", 400;
+    UnsupportedFormat = "unsupported_format", 400;
+    UnsupportedTokenizer = "unsupported_tokenizer", 400;
+    GpuUnavailable = "gpu_unavailable", 500;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Error {
+    pub code: ErrorCode,
+    /// The cause, and what to do about it.
+    pub message: String,
+    /// The request field or load option at fault.
+    pub param: Option<String>,
+}
+
+impl Error {
+    pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), param: None }
+    }
+
+    pub fn with_param(self, param: impl Into<String>) -> Self {
+        Self { param: Some(param.into()), ..self }
+    }
+
+    /// Puts the name of the file or tensor at fault before the message.
+    pub fn about(self, subject: &str) -> Self {
+        Self { message: format!("{subject}: {}", self.message), ..self }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} [{}]", self.message, self.code.name())
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// `error!(Code, "format", args)` makes an [`Error`].
+macro_rules! error {
+    ($code:ident, $($message:tt)+) => {
+        $crate::error::Error::new($crate::error::ErrorCode::$code, format!($($message)+))
+    };
+}
+
+/// Returns `error!(..)` from the enclosing function.
+macro_rules! bail {
+    ($($arguments:tt)+) => { return Err($crate::error::error!($($arguments)+)) };
+}
+
+pub(crate) use {bail, error};
+
+/// An empty vector with room for `count` items, or an error where a plain allocation would abort.
+pub(crate) fn reserved<T>(count: u64, purpose: &str) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    if usize::try_from(count).is_ok_and(|count| items.try_reserve_exact(count).is_ok()) {
+        return Ok(items);
+    }
+    let mebibytes = count.saturating_mul(size_of::<T>() as u64) >> 20;
+    bail!(OutOfMemory, "cannot allocate {mebibytes} MiB for {purpose}; use a smaller model or context length")
+}
+
+/// `count` copies of `value`, allocated as by [`reserved`].
+pub(crate) fn filled<T: Clone>(value: T, count: u64, purpose: &str) -> Result<Vec<T>> {
+    let mut items = reserved(count, purpose)?;
+    items.resize(count as usize, value);
+    Ok(items)
+}

@@ -1,0 +1,59 @@
+//! Language models in the browser and natively, with the same bits on every GPU and CPU.
+//!
+//! ```no_run
+//! # async fn example() -> samebit::Result<()> {
+//! use samebit::{Endpoint, LoadOptions};
+//!
+//! let engine = samebit::load("HuggingFaceTB/SmolLM2-135M-Instruct", LoadOptions::default(), |_| {}).await?;
+//! let request = serde_json::json!({ "messages": [{ "role": "user", "content": "Hi" }], "temperature": 0 });
+//! let reply = engine.create(Endpoint::Chat, request)?.whole().await?;
+//! println!("{}", reply["choices"][0]["message"]["content"]);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The names exported here are the crate's interface. Its modules are public only for its own tests and tools.
+
+mod error;
+
+#[doc(hidden)]
+pub mod agree;
+#[doc(hidden)]
+pub mod backend;
+#[cfg(not(target_arch = "wasm32"))]
+#[doc(hidden)]
+pub mod cli;
+#[doc(hidden)]
+pub mod engine;
+#[doc(hidden)]
+pub mod exact;
+#[doc(hidden)]
+pub mod format;
+#[doc(hidden)]
+pub mod models;
+#[doc(hidden)]
+pub mod plan;
+#[doc(hidden)]
+pub mod quant;
+#[doc(hidden)]
+pub mod request;
+#[doc(hidden)]
+pub mod sample;
+#[doc(hidden)]
+pub mod text;
+#[cfg(target_arch = "wasm32")]
+#[doc(hidden)]
+pub mod web;
+
+#[doc(inline)]
+pub use backend::gpu::Counters;
+#[cfg(not(target_arch = "wasm32"))]
+#[doc(inline)]
+pub use cli::load;
+#[doc(inline)]
+pub use engine::{
+    Completion, Engine, Info, Limits, LoadOptions, Memory, Phase, Progress, Quantize, Route, SamplerPlace,
+};
+pub use error::{Error, ErrorCode, Result};
+#[doc(inline)]
+pub use request::{Endpoint, Normalized, normalize};

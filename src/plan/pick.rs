@@ -1,0 +1,63 @@
+//! How one token is chosen from logits, as plain data. `backend::reference` defines what it means.
+
+/// The most alternatives that a step reports.
+pub const MAX_TOP_LOGITS: usize = 20;
+
+#[derive(Clone, Debug, Default)]
+pub struct Pick {
+    /// Only ids below this can be chosen or reported: a head may have more rows than there are tokens.
+    pub candidates: usize,
+    /// At most one for each candidate.
+    pub adjustments: Vec<Adjustment>,
+    /// `None` takes the argmax.
+    pub draw: Option<Draw>,
+    /// Asks for what logprobs are made from, with this many alternatives.
+    pub report: Option<usize>,
+}
+
+impl Pick {
+    /// Whether the argmax of the raw logits is all that is wanted.
+    pub fn is_plain_argmax(&self) -> bool {
+        self.adjustments.is_empty() && self.draw.is_none() && self.report.is_none()
+    }
+}
+
+/// Turns a logit into a score: (logit + bias) * factor - penalty.
+#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Adjustment {
+    pub token: u32,
+    pub bias: f32,
+    /// For a biased logit above zero.
+    pub positive_factor: f32,
+    pub negative_factor: f32,
+    pub penalty: f32,
+}
+
+/// Filters in llama-server's order, then a draw in proportion to the probabilities at a temperature.
+#[derive(Clone, Copy, Debug)]
+pub struct Draw {
+    /// At least 1.
+    pub top_k: Option<u32>,
+    /// As a multiple of 2^-32.
+    pub top_p: Option<u32>,
+    /// ln(min_p): how far below the best score a candidate may be.
+    pub lowest_gap: f32,
+    pub inverse_temperature: f32,
+    /// Where the draw falls, as a multiple of 2^-32.
+    pub random: u32,
+}
+
+/// The chosen token. The other fields are set when a report was asked for, all from the raw logits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Picked {
+    pub token: u32,
+    /// Floats are kept as their bits, so that equal means bit-equal.
+    pub logit: u32,
+    pub largest_logit: u32,
+    /// The sum of exp(logit - largest) in fixed point.
+    pub total_mass: u64,
+    pub top_count: usize,
+    /// Ids and logits, best first.
+    pub top: [(u32, u32); MAX_TOP_LOGITS],
+}

@@ -1,0 +1,20 @@
+//! F32: plain binary32 weights.
+
+use super::{FormatRow, read_floats, write_floats};
+use crate::exact::settle_weight;
+
+pub const ROW: FormatRow = FormatRow {
+    name: "F32",
+    gguf_type: 0,
+    block_bytes: 128,
+    scale_bytes: 0,
+    decode: |block| read_floats(block, f32::from_le_bytes),
+    encode: |values, block| write_floats(values, block, f32::to_le_bytes),
+    settle,
+};
+
+fn settle(block: &mut [u8], fault: &mut bool) {
+    for bytes in block.as_chunks_mut().0 {
+        *bytes = settle_weight(f32::from_le_bytes(*bytes), fault).to_le_bytes();
+    }
+}

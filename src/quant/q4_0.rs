@@ -1,0 +1,24 @@
+//! Q4_0: an f16 scale, then 16 bytes. Byte i holds weight i in its low nibble and weight i + 16 in its high one,
+//! each with 8 added.
+
+use super::{Block, FormatRow, check_scale, read_scale, write_scale};
+use crate::exact::BLOCK;
+
+pub const ROW: FormatRow =
+    FormatRow { name: "Q4_0", gguf_type: 2, block_bytes: 18, scale_bytes: 2, decode, encode, settle: check_scale };
+
+fn decode(block: &[u8]) -> Block {
+    let value = |index: usize| (block[2 + index % 16] >> (index / 16 * 4) & 15) as i8 - 8;
+    Block::Integers { scale: read_scale(block), values: std::array::from_fn(value) }
+}
+
+/// Gives the bytes that GGUF tools give: the weight of the largest magnitude becomes -8.
+fn encode(values: &[f32; BLOCK], block: &mut [u8]) {
+    let extreme =
+        values.iter().fold(0.0f32, |extreme, &value| if value.abs() > extreme.abs() { value } else { extreme });
+    let inverse = write_scale(extreme / -8.0, block);
+    let nibble = |value: f32| ((value * inverse + 8.5) as u8).min(15);
+    for (index, byte) in block[2..].iter_mut().enumerate() {
+        *byte = nibble(values[index]) | nibble(values[index + 16]) << 4;
+    }
+}

@@ -1,0 +1,221 @@
+//! Writes what a generation does as OpenAI's chunks, or as one whole reply.
+
+use super::Endpoint;
+use crate::error::Error;
+use crate::text::{Delta, escape_invalid};
+use serde_json::{Map, Value, json};
+
+/// One step of one choice. Choices come one after another.
+pub struct Event {
+    pub choice: usize,
+    pub delta: Delta,
+    pub logprobs: Option<TokenLogprobs>,
+    pub finish: Option<FinishReason>,
+    /// Set on a request's last event.
+    pub totals: Option<Totals>,
+}
+
+pub struct TokenLogprobs {
+    pub chosen: Logprob,
+    pub top: Vec<Logprob>,
+}
+
+pub struct Logprob {
+    pub id: u32,
+    /// How the token is written; a control token has a spelling but no bytes.
+    pub spelling: Vec<u8>,
+    pub bytes: Vec<u8>,
+    pub value: f32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FinishReason {
+    Stop,
+    Length,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Totals {
+    pub prompt_tokens: usize,
+    pub cached_tokens: usize,
+    pub completion_tokens: usize,
+    pub reasoning_tokens: usize,
+    pub prompt_ms: f64,
+    /// An answer's first token comes with its prompt, and its end takes a step too, so steps are counted apart.
+    pub decode_steps: usize,
+    pub decode_ms: f64,
+}
+
+pub struct Reply {
+    pub endpoint: Endpoint,
+    pub id: String,
+    pub created: u64,
+    pub model: String,
+    pub fingerprint: String,
+    pub with_logprobs: bool,
+    pub include_usage: bool,
+}
+
+impl Reply {
+    /// The chunks for one event. `offset` counts the characters of the choice so far, and is `None` at its start.
+    pub fn chunks(&self, event: &Event, offset: Option<usize>) -> Vec<Value> {
+        let mut choices = Vec::new();
+        let mut add = |delta: Value, logprobs: Value, finish: Option<FinishReason>| {
+            let (key, body) = match self.endpoint {
+                Endpoint::Chat => ("delta", delta),
+                Endpoint::Text => ("text", delta["content"].as_str().unwrap_or_default().into()),
+            };
+            choices.push(json!([{ "index": event.choice, key: body, "logprobs": logprobs, "finish_reason": finish }]));
+        };
+        if offset.is_none() && self.endpoint == Endpoint::Chat {
+            add(json!({ "role": "assistant", "content": "" }), Value::Null, None);
+        }
+        let Delta { reasoning, content } = &event.delta;
+        if event.logprobs.is_some() || !reasoning.is_empty() || !content.is_empty() {
+            let mut delta = json!({ "content": content });
+            if !reasoning.is_empty() {
+                delta["reasoning_content"] = reasoning.as_str().into();
+            }
+            add(delta, self.logprobs(std::slice::from_ref(event), offset.unwrap_or(0)), None);
+        }
+        if event.finish.is_some() {
+            add(json!({}), Value::Null, event.finish);
+        }
+        if self.include_usage && event.totals.is_some() {
+            choices.push(json!([]));
+        }
+
+        let object = if self.endpoint == Endpoint::Chat { "chat.completion.chunk" } else { "text_completion" };
+        let mut chunks: Vec<_> = choices.into_iter().map(|choices| self.envelope(object, choices)).collect();
+        if self.include_usage {
+            chunks.iter_mut().for_each(|chunk| chunk["usage"] = Value::Null);
+        }
+        if let (Some(totals), Some(last)) = (&event.totals, chunks.last_mut()) {
+            if self.include_usage {
+                last["usage"] = totals.usage();
+            }
+            last["timings"] = totals.timings();
+        }
+        chunks
+    }
+
+    /// The reply for all of a request's events.
+    pub fn whole(&self, events: &[Event]) -> Value {
+        let choices = events.chunk_by(|a, b| a.choice == b.choice).map(|events| {
+            let content: String = events.iter().map(|event| &*event.delta.content).collect();
+            let reasoning: String = events.iter().map(|event| &*event.delta.reasoning).collect();
+            let (key, mut body) = match self.endpoint {
+                Endpoint::Chat => ("message", json!({ "role": "assistant", "content": content, "refusal": null })),
+                Endpoint::Text => ("text", content.into()),
+            };
+            if !reasoning.is_empty() {
+                body["reasoning_content"] = reasoning.into();
+            }
+            let finish = events.iter().find_map(|event| event.finish);
+            json!({ "index": events[0].choice, key: body, "logprobs": self.logprobs(events, 0), "finish_reason": finish })
+        });
+        let object = if self.endpoint == Endpoint::Chat { "chat.completion" } else { "text_completion" };
+        let mut reply = self.envelope(object, choices.collect());
+        let totals = events.iter().find_map(|event| event.totals).unwrap_or_default();
+        reply["usage"] = totals.usage();
+        reply["timings"] = totals.timings();
+        reply
+    }
+
+    fn envelope(&self, object: &str, choices: Value) -> Value {
+        let mut envelope = json!({
+            "id": self.id,
+            "object": object,
+            "created": self.created,
+            "model": self.model,
+            "system_fingerprint": self.fingerprint,
+        });
+        envelope["choices"] = choices;
+        envelope
+    }
+
+    /// Raw completions get the legacy lists beside `content`, which alone carries ids and bytes.
+    fn logprobs(&self, events: &[Event], mut offset: usize) -> Value {
+        if !self.with_logprobs {
+            return Value::Null;
+        }
+        let tokens = || events.iter().filter_map(|event| event.logprobs.as_ref());
+        let content = tokens().map(|token| {
+            let mut entry = token.chosen.entry();
+            entry["top_logprobs"] = token.top.iter().map(Logprob::entry).collect();
+            entry
+        });
+        let mut logprobs = json!({});
+        logprobs["content"] = content.collect();
+        if self.endpoint == Endpoint::Chat {
+            logprobs["refusal"] = Value::Null;
+            return logprobs;
+        }
+        let top = |token: &TokenLogprobs| -> Map<_, _> {
+            token.top.iter().chain([&token.chosen]).map(|entry| (entry.text(), entry.number())).collect()
+        };
+        let offsets = events.iter().filter_map(|event| {
+            let start = offset;
+            offset += event.delta.content.chars().count();
+            event.logprobs.as_ref().map(|_| start)
+        });
+        logprobs["text_offset"] = offsets.collect();
+        logprobs["tokens"] = tokens().map(|token| token.chosen.text()).collect();
+        logprobs["token_logprobs"] = tokens().map(|token| token.chosen.number()).collect();
+        logprobs["top_logprobs"] = tokens().map(top).collect();
+        logprobs
+    }
+}
+
+impl Logprob {
+    fn entry(&self) -> Value {
+        json!({ "id": self.id, "token": self.text(), "logprob": self.number(), "bytes": self.bytes })
+    }
+
+    fn text(&self) -> String {
+        escape_invalid(&self.spelling)
+    }
+
+    /// Written as the equal f64, so that any JSON reader gets the f32's exact value.
+    fn number(&self) -> Value {
+        f64::from(self.value).into()
+    }
+}
+
+impl Totals {
+    fn usage(&self) -> Value {
+        json!({
+            "prompt_tokens": self.prompt_tokens,
+            "completion_tokens": self.completion_tokens,
+            "total_tokens": self.prompt_tokens + self.completion_tokens,
+            "prompt_tokens_details": { "cached_tokens": self.cached_tokens },
+            "completion_tokens_details": { "reasoning_tokens": self.reasoning_tokens },
+        })
+    }
+
+    fn timings(&self) -> Value {
+        let per_second = |count: usize, ms: f64| if ms > 0.0 { 1000.0 * count as f64 / ms } else { 0.0 };
+        let computed = self.prompt_tokens - self.cached_tokens;
+        json!({
+            "cache_n": self.cached_tokens,
+            "prompt_n": computed,
+            "prompt_ms": self.prompt_ms,
+            "prompt_per_second": per_second(computed, self.prompt_ms),
+            "predicted_n": self.completion_tokens,
+            "predicted_ms": self.decode_ms,
+            "predicted_per_second": per_second(self.decode_steps, self.decode_ms),
+        })
+    }
+}
+
+/// An error as OpenAI's clients read it.
+pub fn error_body(error: &Error) -> Value {
+    let kind = match error.code.http_status() {
+        401 => "authentication_error",
+        429 => "rate_limit_error",
+        ..500 => "invalid_request_error",
+        _ => "server_error",
+    };
+    json!({ "error": { "message": error.message, "type": kind, "param": error.param, "code": error.code.name() } })
+}

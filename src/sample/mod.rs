@@ -1,0 +1,96 @@
+//! The host's side of sampling: what each step asks of a back end, and the logprobs in what comes back.
+
+use crate::exact::{MASS_ONE, flush, random};
+use crate::plan::{Adjustment, Draw, Pick, Picked};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// `None` is the argmax: no filter runs and nothing is divided.
+    pub temperature: Option<f64>,
+    /// 0 is off.
+    pub top_k: usize,
+    pub top_p: f64,
+    pub min_p: f64,
+    pub seed: Option<u64>,
+    /// These two count the tokens of the answer.
+    pub presence_penalty: f64,
+    pub frequency_penalty: f64,
+    /// This one looks at the last `repeat_last_n` tokens, the prompt's too.
+    pub repeat_penalty: f64,
+    pub repeat_last_n: usize,
+    pub logit_bias: BTreeMap<u32, f64>,
+    /// Asks for logprobs, with this many alternatives.
+    pub logprobs: Option<usize>,
+}
+
+/// Makes the picks of one answer.
+pub struct Sampler {
+    settings: Settings,
+    key: u64,
+    counts: BTreeMap<u32, u32>,
+    pick: Pick,
+}
+
+impl Sampler {
+    /// Each of a request's `n` choices draws from a stream of its own.
+    pub fn new(settings: &Settings, seed: u64, choice: usize, candidates: usize) -> Self {
+        let draw = settings.temperature.map(|temperature| Draw {
+            top_k: (1..candidates).contains(&settings.top_k).then_some(settings.top_k as u32),
+            top_p: (settings.top_p < 1.0).then_some((settings.top_p * (1u64 << 32) as f64) as u32),
+            lowest_gap: flush(libm::log(settings.min_p).max(-1000.0) as f32),
+            inverse_temperature: (1.0 / temperature) as f32,
+            random: 0,
+        });
+        let pick = Pick { candidates, adjustments: Vec::new(), draw, report: settings.logprobs };
+        Self { settings: settings.clone(), key: random(seed, choice as u64), counts: BTreeMap::new(), pick }
+    }
+
+    /// The pick of the token that follows `tokens`, which are the prompt and the answer so far.
+    pub fn pick(&mut self, tokens: &[u32]) -> &Pick {
+        if let Some(draw) = &mut self.pick.draw {
+            draw.random = (random(self.key, tokens.len() as u64) >> 32) as u32;
+        }
+        let settings = &self.settings;
+        let mut changes = BTreeMap::new();
+        for (&token, &bias) in &settings.logit_bias {
+            change(&mut changes, token).bias = flush(bias as f32);
+        }
+        if settings.repeat_penalty != 1.0 {
+            for &token in &tokens[tokens.len().saturating_sub(settings.repeat_last_n)..] {
+                let change = change(&mut changes, token);
+                change.positive_factor = (1.0 / settings.repeat_penalty) as f32;
+                change.negative_factor = settings.repeat_penalty as f32;
+            }
+        }
+        for (&token, &count) in &self.counts {
+            let penalty = f64::from(count) * settings.frequency_penalty + settings.presence_penalty;
+            change(&mut changes, token).penalty = flush(penalty as f32);
+        }
+        self.pick.adjustments.clear();
+        self.pick.adjustments.extend(changes.into_values());
+        &self.pick
+    }
+
+    pub fn accept(&mut self, token: u32) {
+        if self.settings.presence_penalty != 0.0 || self.settings.frequency_penalty != 0.0 {
+            *self.counts.entry(token).or_default() += 1;
+        }
+    }
+}
+
+fn change(changes: &mut BTreeMap<u32, Adjustment>, token: u32) -> &mut Adjustment {
+    changes.entry(token).or_insert(Adjustment {
+        token,
+        bias: 0.0,
+        positive_factor: 1.0,
+        negative_factor: 1.0,
+        penalty: 0.0,
+    })
+}
+
+/// The logprob of a raw logit of the step that made `picked`. It is never -0, which JSON would lose.
+pub fn logprob(picked: &Picked, logit: u32) -> f32 {
+    let below_largest = f64::from(f32::from_bits(logit)) - f64::from(f32::from_bits(picked.largest_logit));
+    (below_largest - libm::log(picked.total_mass as f64 / f64::from(MASS_ONE))) as f32 + 0.0
+}

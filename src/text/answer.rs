@@ -1,0 +1,64 @@
+//! From tokens to the text of an answer: whole characters, then stop strings, then reasoning.
+
+use super::Tokenizer;
+use super::reasoning::{CLOSE, OPEN, ReasoningSplitter, Thinking};
+use super::stop::StopFilter;
+
+/// Text that has become certain.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Delta {
+    pub reasoning: String,
+    pub content: String,
+}
+
+pub struct AnswerDecoder {
+    thinking: Thinking,
+    /// The start of a character whose other bytes are still to come.
+    incomplete: Vec<u8>,
+    stops: StopFilter,
+    splitter: ReasoningSplitter,
+    tokens: usize,
+    reasoning_tokens: usize,
+}
+
+impl AnswerDecoder {
+    pub fn new(stops: &[String], thinking: Thinking) -> Self {
+        let (stops, splitter) = (StopFilter::new(stops), ReasoningSplitter::new(thinking));
+        Self { thinking, incomplete: Vec::new(), stops, splitter, tokens: 0, reasoning_tokens: 0 }
+    }
+
+    /// Returns what the token makes certain, and whether it completed a stop string.
+    pub fn push_token(&mut self, tokenizer: &Tokenizer, token: u32) -> (Delta, bool) {
+        let spelling = tokenizer.spelling(token);
+        // Some vocabularies make the tags control tokens, which would otherwise show as nothing.
+        let is_tag = self.thinking != Thinking::Never && [OPEN, CLOSE].map(str::as_bytes).contains(&spelling);
+        self.push_bytes(if is_tag { spelling } else { tokenizer.visible_bytes(token) })
+    }
+
+    /// Bytes that can never be UTF-8 become U+FFFD.
+    pub fn push_bytes(&mut self, bytes: &[u8]) -> (Delta, bool) {
+        self.incomplete.extend_from_slice(bytes);
+        let tail = self.incomplete.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
+        let can_complete = str::from_utf8(tail).is_err_and(|cause| cause.error_len().is_none());
+        let complete = self.incomplete.len() - if can_complete { tail.len() } else { 0 };
+        let (text, stopped) = self.stops.push(&String::from_utf8_lossy(&self.incomplete[..complete]));
+        self.incomplete.drain(..complete);
+
+        let delta = self.splitter.push(&text);
+        self.tokens += 1;
+        if self.splitter.is_before_answer() {
+            self.reasoning_tokens = self.tokens;
+        }
+        (delta, stopped)
+    }
+
+    /// Releases what was held back. A character that the end cut in two is dropped.
+    pub fn finish(&mut self) -> Delta {
+        self.splitter.finish(&self.stops.finish())
+    }
+
+    /// How many tokens came before the answer proper.
+    pub fn reasoning_tokens(&self) -> usize {
+        self.reasoning_tokens
+    }
+}

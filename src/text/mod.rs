@@ -1,0 +1,24 @@
+//! Between text and tokens: the tokenizer, chat templates, and the decoding of an answer as it arrives.
+
+mod answer;
+mod bpe;
+mod date;
+mod literal;
+mod python_json;
+mod reasoning;
+mod split;
+mod stop;
+mod template;
+mod token_set;
+mod tokenizer;
+
+pub use answer::{AnswerDecoder, Delta};
+pub use date::Date;
+pub use reasoning::Thinking;
+pub use template::{ChatFormat, ChatPrompt, Template};
+pub use tokenizer::Tokenizer;
+
+/// Writes bytes that are only part of a character as `\xNN`, which keeps such tokens apart.
+pub fn escape_invalid(bytes: &[u8]) -> String {
+    bytes.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+}

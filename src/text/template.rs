@@ -1,0 +1,160 @@
+//! Chat templates, rendered as Transformers renders them.
+
+use super::reasoning::{CLOSE, OPEN, Thinking};
+use super::token_set::TokenSet;
+use super::{Date, Tokenizer, literal, python_json};
+use crate::error::{Error, Result, error};
+use crate::format::{TokenKind, Vocabulary};
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{AutoEscape, Environment, ErrorKind, Value};
+use serde_json::{Map, Value as Json};
+
+/// A template gets this many steps, and [`STEPS_PER_BYTE`] more for what it has to print.
+const BASE_STEPS: u64 = 2_000_000;
+const STEPS_PER_BYTE: u64 = 200;
+const NAME: &str = "chat_template";
+
+/// A template with the additions that Transformers makes to Jinja.
+pub struct Template(Environment<'static>);
+
+impl Template {
+    pub fn new(source: &str) -> Result<Self> {
+        let mut environment = Environment::new();
+        environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build().map_err(failed)?);
+        environment.set_auto_escape_callback(|_| AutoEscape::None);
+        environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+        environment.add_filter("tojson", python_json::tojson);
+        environment.add_function("raise_exception", |message: String| -> Result<Value, minijinja::Error> {
+            Err(minijinja::Error::new(ErrorKind::InvalidOperation, message))
+        });
+        // Jinja reads every kind of line ending as a line feed.
+        environment.add_template_owned(NAME, without_generation_tags(&source.replace("\r\n", "\n"))).map_err(failed)?;
+        Ok(Self(environment))
+    }
+
+    pub fn render(&self, variables: &Map<String, Json>, today: Date) -> Result<String> {
+        let mut bytes = 0;
+        let context =
+            Value::from_pairs(variables.iter().map(|(name, json)| (name.as_str(), to_value(json, &mut bytes))));
+        let mut environment = self.0.clone();
+        environment.set_fuel(Some(BASE_STEPS + STEPS_PER_BYTE * bytes));
+        environment.add_function("strftime_now", move |pattern: String| {
+            let unknown =
+                || minijinja::Error::new(ErrorKind::InvalidOperation, format!("unknown date format {pattern}"));
+            today.format(&pattern).ok_or_else(unknown)
+        });
+        environment.get_template(NAME).and_then(|template| template.render(context)).map_err(failed)
+    }
+}
+
+/// `generation` blocks only mark text for training. They become blocks that do nothing, with the same trimming.
+fn without_generation_tags(source: &str) -> String {
+    let tags = source.split("{%").map(|piece| {
+        match piece.split_once("%}").map(|(tag, _)| tag.trim_matches(['-', '+', ' ', '\t', '\n'])) {
+            Some("generation") => piece.replacen("generation", "if true", 1),
+            Some("endgeneration") => piece.replacen("endgeneration", "endif", 1),
+            _ => piece.to_owned(),
+        }
+    });
+    tags.collect::<Vec<_>>().join("{%")
+}
+
+/// Adds roughly the value's size to `bytes`.
+fn to_value(json: &Json, bytes: &mut u64) -> Value {
+    *bytes += 8 + json.as_str().map_or(0, str::len) as u64;
+    match json {
+        Json::Null => Value::from(()),
+        Json::Bool(flag) => Value::from(*flag),
+        Json::Number(number) => number.as_i64().map_or_else(|| Value::from(number.as_f64()), Value::from),
+        Json::String(text) => Value::from(text),
+        Json::Array(items) => items.iter().map(|item| to_value(item, bytes)).collect(),
+        Json::Object(fields) => {
+            Value::from_pairs(fields.iter().map(|(key, field)| (key.as_str(), to_value(field, bytes))))
+        }
+    }
+}
+
+fn failed(cause: minijinja::Error) -> Error {
+    error!(TemplateFailed, "the model's chat template failed: {}", literal::restore(&cause.to_string()))
+}
+
+/// A model's way of turning messages into tokens.
+pub struct ChatFormat {
+    /// A model whose template is absent or broken still does raw completions, so the error waits for a chat.
+    template: Result<Template>,
+    /// `bos_token` and `eos_token`.
+    token_names: Map<String, Json>,
+    /// Control tokens, and added tokens that the template uses as markers.
+    markers: TokenSet,
+    /// The same without the reasoning tags, which templates look for in the assistant's earlier turns.
+    assistant_markers: TokenSet,
+    thinks: bool,
+}
+
+pub struct ChatPrompt {
+    pub tokens: Vec<u32>,
+    pub thinking: Thinking,
+}
+
+impl ChatFormat {
+    pub fn new(vocabulary: &Vocabulary, tokenizer: &Tokenizer) -> Self {
+        let source = vocabulary.chat_template.as_deref();
+        let absent =
+            || error!(NoChatTemplate, "this model has no chat template; use completions, or an instruct model");
+        let is_tag = |text: &[u8]| text == OPEN.as_bytes() || text == CLOSE.as_bytes();
+        let is_marker = |text: &str| text.starts_with(['<', '[']) && source.is_some_and(|source| source.contains(text));
+        let markers: Vec<_> = tokenizer
+            .special_tokens()
+            .filter(|&(_, kind, text)| {
+                kind == TokenKind::Control || is_tag(text) || str::from_utf8(text).is_ok_and(is_marker)
+            })
+            .map(|(id, _, text)| (text, id))
+            .collect();
+        let name = |id: Option<u32>| Some(Json::from(String::from_utf8_lossy(tokenizer.spelling(id?))));
+        let token_names = [("bos_token", vocabulary.bos), ("eos_token", vocabulary.eos)];
+        Self {
+            template: source.ok_or_else(absent).and_then(Template::new),
+            token_names: token_names.into_iter().filter_map(|(key, id)| Some((key.to_owned(), name(id)?))).collect(),
+            thinks: markers.iter().any(|marker| is_tag(marker.0)) || is_marker(OPEN) || is_marker(CLOSE),
+            assistant_markers: TokenSet::new(markers.iter().copied().filter(|marker| !is_tag(marker.0))),
+            markers: TokenSet::new(markers.into_iter()),
+        }
+    }
+
+    /// Only the template's own text yields control tokens, and nothing is added to it.
+    pub fn prompt(
+        &self,
+        tokenizer: &Tokenizer,
+        messages: &[Json],
+        kwargs: &Map<String, Json>,
+        today: Date,
+    ) -> Result<ChatPrompt> {
+        let mut variables = self.token_names.clone();
+        variables.insert("add_generation_prompt".into(), true.into());
+        variables.extend(["tools", "documents"].map(|name| (name.to_owned(), Json::Null)));
+        variables.extend(kwargs.iter().map(|(name, value)| (name.clone(), protected(value, &self.markers))));
+        let messages = messages.iter().map(|message| {
+            protected(message, if message["role"] == "assistant" { &self.assistant_markers } else { &self.markers })
+        });
+        variables.insert("messages".into(), messages.collect());
+
+        let text = self.template.as_ref().map_err(Error::clone)?.render(&variables, today)?;
+        let thinking = match self.thinks {
+            false => Thinking::Never,
+            true if text.trim_end().ends_with(OPEN) => Thinking::Opened,
+            true => Thinking::Possible,
+        };
+        Ok(ChatPrompt { tokens: tokenizer.encode_protected(&text), thinking })
+    }
+}
+
+fn protected(json: &Json, markers: &TokenSet) -> Json {
+    match json {
+        Json::String(text) => literal::protect(text, markers).into(),
+        Json::Array(items) => items.iter().map(|item| protected(item, markers)).collect(),
+        Json::Object(fields) => {
+            fields.iter().map(|(key, field)| (literal::protect(key, markers), protected(field, markers))).collect()
+        }
+        other => other.clone(),
+    }
+}

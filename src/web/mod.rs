@@ -1,0 +1,33 @@
+//! The wasm-bindgen surface, which the npm package calls. Requests arrive as JSON text, as they do at the server.
+
+mod agree;
+mod engine;
+mod files;
+mod platform;
+
+pub use files::WebFiles;
+pub use platform::PLATFORM;
+
+use crate::error::{Error, error};
+use crate::request::error_body;
+use serde::Serialize;
+use wasm_bindgen::prelude::*;
+
+#[wasm_bindgen(start, private)]
+fn report_panics() {
+    console_error_panic_hook::set_once();
+}
+
+/// Plain objects, arrays and nulls, as `JSON.parse` would give.
+fn to_js(value: &impl Serialize) -> Result<JsValue, Error> {
+    value.serialize(&serde_wasm_bindgen::Serializer::json_compatible()).map_err(|cause| error!(Internal, "{cause}"))
+}
+
+/// A plain object, which survives `postMessage`; the package makes a `SamebitError` of it.
+impl From<Error> for JsValue {
+    fn from(error: Error) -> Self {
+        let mut fields = error_body(&error)["error"].take();
+        fields["status"] = error.code.http_status().into();
+        to_js(&fields).unwrap_or_else(|_| error.message.into())
+    }
+}
