@@ -1,0 +1,68 @@
+/** The server's routes as a `fetch` function. Nothing goes to the network. */
+
+import type { Connection } from "./connection.js";
+import { SamebitError, toError } from "./error.js";
+import { closeWhenForgotten, Reply } from "./reply.js";
+
+export async function engineFetch(
+  connection: Connection,
+  input: RequestInfo | URL,
+  init?: RequestInit,
+): Promise<Response> {
+  const request = new Request(input, init);
+  // A Request's own signal stops following the caller's once the Request is collected.
+  const signal = init?.signal ?? (input instanceof Request ? input.signal : undefined);
+  try {
+    signal?.throwIfAborted();
+    return await answer(connection, request, signal);
+  } catch (cause) {
+    signal?.throwIfAborted();
+    const error = toError(cause);
+    return Response.json(errorBody(error), { status: error.status });
+  }
+}
+
+/** Goes by the end of the path, so that any base URL will do. */
+async function answer(connection: Connection, request: Request, signal: AbortSignal | undefined): Promise<Response> {
+  const path = new URL(request.url).pathname.replace(/\/$/, "");
+  const method = path.endsWith("/completions") ? "POST" : path.endsWith("/models") ? "GET" : undefined;
+  if (method === undefined) {
+    const message = `there is no route ${path}; try /v1/chat/completions, /v1/completions or /v1/models`;
+    throw new SamebitError({ code: "unknown_route", message, status: 404 });
+  }
+  if (request.method !== method) {
+    const message = `${path} takes ${method}, not ${request.method}`;
+    throw new SamebitError({ code: "method_not_allowed", message, status: 405 });
+  }
+  if (method === "GET") return Response.json(await connection.call("modelList", [], signal));
+
+  const body = new Uint8Array(await request.arrayBuffer());
+  const reply = await Reply.open(connection, path.endsWith("/chat/completions"), body, signal);
+  if (!reply.isStream) return Response.json(await reply.whole());
+  const events = eventStream(reply);
+  closeWhenForgotten(events, reply);
+  return new Response(events, { headers: { "content-type": "text/event-stream" } });
+}
+
+function errorBody({ message, type, param, code }: SamebitError): object {
+  return { error: { message, type, param, code } };
+}
+
+function eventStream(reply: Reply): ReadableStream<Uint8Array> {
+  const pull = async (stream: ReadableStreamDefaultController<Uint8Array>): Promise<void> => {
+    const send = (data: string): void => stream.enqueue(new TextEncoder().encode(`data: ${data}\n\n`));
+    try {
+      const chunks = await reply.chunks();
+      for (const chunk of chunks) send(JSON.stringify(chunk));
+      if (chunks.length > 0) return;
+      send("[DONE]");
+    } catch (cause) {
+      reply.controller.signal.throwIfAborted();
+      send(JSON.stringify(errorBody(toError(cause))));
+    }
+    reply.close();
+    stream.close();
+  };
+  // With no room to read ahead, a body that is never read never starts its request.
+  return new ReadableStream({ pull, cancel: (reason) => reply.controller.abort(reason) }, { highWaterMark: 0 });
+}

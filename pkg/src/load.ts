@@ -1,0 +1,48 @@
+import { Connection } from "./connection.js";
+import { type Engine, makeEngine } from "./engine.js";
+import { invalid, toError } from "./error.js";
+import { toJson } from "./json.js";
+import type { LoadOptions, ModelSource } from "./options.js";
+import type { Source } from "./protocol.js";
+
+/** Loads a model into a worker of its own. */
+export async function load(source: ModelSource, options?: LoadOptions): Promise<Engine> {
+  const { onProgress, signal, hub, ...rest } = options ?? {};
+  let connection: Connection | undefined;
+  try {
+    const json = toJson({ ...rest, hub: typeof hub === "string" ? absolute(hub, "hub") : hub }, "invalid_option");
+    const described = describe(source);
+    connection = new Connection(onProgress);
+    return makeEngine(connection, await connection.call("load", [described, json], signal));
+  } catch (cause) {
+    const error = toError(cause);
+    connection?.end(error);
+    throw error;
+  }
+}
+
+/** A worker would resolve a relative URL against its own script. */
+function absolute(url: string, param: string): string {
+  try {
+    return new URL(url, globalThis.document?.baseURI ?? globalThis.location?.href).href;
+  } catch {
+    throw invalid("invalid_option", `${param} is not a URL: ${url}`, param);
+  }
+}
+
+function describe(source: ModelSource): Source {
+  if (typeof source === "string" || source instanceof URL) {
+    const text = String(source).trim();
+    // A bare `owner/repo` is the hub's, so a relative URL has to show that it is one.
+    const isUrl = /^\.{0,2}\/|\/$|\.gguf([?#]|$)/i.test(text);
+    return { name: isUrl ? absolute(text, "source") : text, names: [], blobs: [] };
+  }
+  const blobs = source instanceof Blob ? [source] : Array.from(source ?? []);
+  if (blobs.length === 0 || !blobs.every((blob) => blob instanceof Blob)) {
+    throw invalid("invalid_option", "source must be owner/repo, a URL, a Blob or some Files", "source");
+  }
+  // A chosen folder may have subfolders with files of the same names; the first of a name is the one that is read.
+  const depth = (blob: Blob): number => (blob instanceof File ? (blob.webkitRelativePath ?? "").split("/").length : 0);
+  blobs.sort((a, b) => depth(a) - depth(b));
+  return { name: undefined, names: blobs.map((blob) => (blob instanceof File ? blob.name : "model")), blobs };
+}

@@ -1,0 +1,152 @@
+/** OpenAI's bodies and replies, with the extensions that llama-server made usual. A null means the default. */
+
+type Nullable<T> = { [K in keyof T]?: T[K] | null | undefined };
+
+export interface ChatMessage {
+  role: "system" | "developer" | "user" | "assistant";
+  content: string | ReadonlyArray<{ type: "text"; text: string }> | null;
+  name?: string;
+  reasoning_content?: string;
+}
+
+export type CommonParams = Nullable<{
+  /** Ignored: an engine has one model. */
+  model: string;
+  /** 0 is the argmax, whatever `top_k` says. At most 2; by default 1. */
+  temperature: number;
+  /** 0, the default, is off. */
+  top_k: number;
+  top_p: number;
+  min_p: number;
+  /** The same seed gives the same tokens on every route. */
+  seed: number;
+  presence_penalty: number;
+  frequency_penalty: number;
+  /** Applies to the last `repeat_last_n` tokens, the prompt's too. 1, the default, is off. */
+  repeat_penalty: number;
+  /** By default 64; -1 is all. */
+  repeat_last_n: number;
+  /** From token ids to numbers between -100 and 100. */
+  logit_bias: Record<string, number>;
+  n: number;
+  stop: string | readonly string[];
+  max_tokens: number;
+  max_completion_tokens: number;
+  ignore_eos: boolean;
+  /** Whether to reuse the KV cache, as by default. The answer is the same either way. */
+  cache_prompt: boolean;
+  stream: boolean;
+  stream_options: { include_usage?: boolean };
+}>;
+
+export type ChatParams = CommonParams & { messages: readonly ChatMessage[] } & Nullable<{
+    logprobs: boolean;
+    /** At most 20. */
+    top_logprobs: number;
+    /** Variables for the chat template. `today`, as YYYY-MM-DD, fixes the date that it may print. */
+    chat_template_kwargs: { enable_thinking?: boolean; today?: string; [name: string]: unknown };
+    reasoning_effort: "none";
+  }>;
+
+export type CompletionParams = CommonParams & {
+  prompt: string | readonly string[] | readonly number[] | ReadonlyArray<readonly number[]>;
+  /** How many alternatives to list for each token, at most 20. */
+  logprobs?: number | null;
+};
+
+export interface TopLogprob {
+  id: number;
+  token: string;
+  /** The exact value of a float32. */
+  logprob: number;
+  /** What the token adds to the text: nothing for a control token. */
+  bytes: number[];
+}
+
+export interface TokenLogprob extends TopLogprob {
+  top_logprobs: TopLogprob[];
+}
+
+export interface ChatLogprobs {
+  /** Every generated token, reasoning included. */
+  content: TokenLogprob[];
+  refusal: null;
+}
+
+export interface CompletionLogprobs {
+  content: TokenLogprob[];
+  tokens: string[];
+  token_logprobs: number[];
+  top_logprobs: Record<string, number>[];
+  text_offset: number[];
+}
+
+export interface Usage {
+  prompt_tokens: number;
+  completion_tokens: number;
+  total_tokens: number;
+  prompt_tokens_details: { cached_tokens: number };
+  completion_tokens_details: { reasoning_tokens: number };
+}
+
+export interface Timings {
+  cache_n: number;
+  prompt_n: number;
+  prompt_ms: number;
+  prompt_per_second: number;
+  predicted_n: number;
+  predicted_ms: number;
+  predicted_per_second: number;
+}
+
+export type FinishReason = "stop" | "length";
+
+interface Envelope<Kind, Choice> {
+  id: string;
+  object: Kind;
+  created: number;
+  model: string;
+  /** Equal fingerprints, models and requests give equal bits. */
+  system_fingerprint: string;
+  choices: Array<Choice & { index: number }>;
+}
+
+interface Totals {
+  usage: Usage;
+  timings: Timings;
+}
+
+/** The last chunk has `timings`, and `usage` if `stream_options` asks for it. */
+interface ChunkTotals {
+  usage?: Usage | null;
+  timings?: Timings;
+}
+
+export type ChatCompletion = Totals &
+  Envelope<
+    "chat.completion",
+    {
+      message: { role: "assistant"; content: string; reasoning_content?: string; refusal: null };
+      logprobs: ChatLogprobs | null;
+      finish_reason: FinishReason;
+    }
+  >;
+
+export type ChatCompletionChunk = ChunkTotals &
+  Envelope<
+    "chat.completion.chunk",
+    {
+      delta: { role?: "assistant"; content?: string; reasoning_content?: string };
+      logprobs: ChatLogprobs | null;
+      finish_reason: FinishReason | null;
+    }
+  >;
+
+export type Completion = Totals &
+  Envelope<"text_completion", { text: string; logprobs: CompletionLogprobs | null; finish_reason: FinishReason }>;
+
+export type CompletionChunk = ChunkTotals &
+  Envelope<
+    "text_completion",
+    { text: string; logprobs: CompletionLogprobs | null; finish_reason: FinishReason | null }
+  >;

@@ -1,0 +1,74 @@
+/**
+ * `owner/repo`, `owner/repo:Q8_0`, the URL of a GGUF file or of a Hugging Face folder, a GGUF file's `Blob`, or a
+ * folder's `File`s.
+ */
+export type ModelSource = string | URL | Blob | Iterable<Blob> | ArrayLike<Blob>;
+
+export interface Progress {
+  /** `header` reads settings and the tokenizer, `prepare` compiles and checks the device, `weights` downloads. */
+  phase: "header" | "prepare" | "weights";
+  /** Bytes of weights; `total` is 0 until the header has been read. */
+  loaded: number;
+  total: number;
+}
+
+export interface LoadOptions {
+  /** `auto`, the default, takes a hardware GPU that passes the device check, and else the CPU. */
+  route?: "auto" | "gpu" | "cpu";
+  /** What safetensors weights become while they load; `q8_0` by default. A GGUF file is used as it is. */
+  quantize?: "q8_0" | "q4_0" | "none";
+  /** Tokens of prompt and answer together. By default the model's, at most 4,096. */
+  contextLength?: number;
+  /** The wasm build has one thread, which `info` reports. */
+  threads?: number;
+  /** `default` stays within what every WebGPU device has. */
+  limits?: "adapter" | "default";
+  /** Refuses a GPU whose results are close to the other routes' but not equal. */
+  requireExact?: boolean;
+  /** `cpu` draws tokens on the CPU while the model stays on the GPU. The result is the same. */
+  sampler?: "auto" | "cpu";
+  /** How many requests may be running or waiting at once; 64 by default. */
+  maxQueue?: number;
+  /** What `owner/repo` refers to; https://huggingface.co by default. */
+  hub?: string;
+  /** Sent to the hub, and nowhere else. */
+  token?: string;
+  onProgress?: (progress: Progress) => void;
+  /** Stops the load. It has no effect on the engine afterwards. */
+  signal?: AbortSignal;
+}
+
+export interface EngineInfo {
+  model: string;
+  architecture: string;
+  route: "gpu" | "cpu";
+  /** Why this route was chosen. */
+  reason: string;
+  /** The adapter's name, or the CPU's instruction set. */
+  device: string;
+  /** Whether results have the bits of every other route. */
+  exact: boolean;
+  systemFingerprint: string;
+  /** Where tokens are drawn. A plain argmax always runs on `route`. */
+  sampler: "gpu" | "cpu";
+  threads: number;
+  contextLength: number;
+  vocabularySize: number;
+  /** In bytes, the KV cache with a full context. */
+  memory: { weights: number; kvCache: number };
+  /** How long the device check ran; 0 on the CPU. */
+  checkMs: number;
+}
+
+/** Running totals of the GPU's work; all 0 on the CPU route. */
+export interface Counters {
+  dispatches: number;
+  submits: number;
+  /** Buffers, bind groups and pipelines. */
+  objectsMade: number;
+  bytesReadBack: number;
+}
+
+export interface CallOptions {
+  signal?: AbortSignal | null | undefined;
+}

@@ -1,0 +1,33 @@
+/** The messages between a page and its engine's worker. */
+
+import type { ErrorFields } from "./error.js";
+import type { Counters, EngineInfo, Progress } from "./options.js";
+
+/** A name or URL, or else files. */
+export interface Source {
+  name: string | undefined;
+  names: string[];
+  blobs: Blob[];
+}
+
+/** What the worker does. `handle` names a request; the page chooses it, so that it can close one at any time. */
+export interface Calls {
+  load(source: Source, options: string): Promise<EngineInfo>;
+  /** Returns whether the request asks for a stream. */
+  create(handle: number, isChat: boolean, body: Uint8Array): boolean;
+  read(handle: number): Promise<unknown>;
+  close(handle: number): void;
+  tokenize(text: string): number[];
+  detokenize(tokens: Uint32Array): string;
+  modelList(): unknown;
+  counters(): Counters;
+}
+
+export interface Call {
+  id: number;
+  method: keyof Calls;
+  args: unknown[];
+}
+
+export type Answer =
+  { id: number; value: unknown } | { id: number; error: ErrorFields } | { progress: Progress } | { fatal: ErrorFields };

@@ -1,0 +1,102 @@
+import type { Connection } from "./connection.js";
+import { invalid, SamebitError } from "./error.js";
+
+/** A request that the worker has accepted. It runs once it is read, and ends when `controller` is aborted. */
+export class Reply {
+  readonly controller = new AbortController();
+  readonly #connection: Connection;
+  readonly #handle: number;
+  readonly #signal: AbortSignal | null | undefined;
+  readonly #abort = (): void => this.controller.abort(this.#signal?.reason);
+  isStream = false;
+
+  private constructor(connection: Connection, signal: AbortSignal | null | undefined) {
+    this.#connection = connection;
+    this.#handle = connection.newId();
+    this.#signal = signal;
+    this.controller.signal.addEventListener("abort", () => this.close());
+    signal?.addEventListener("abort", this.#abort);
+    if (signal?.aborted) this.#abort();
+  }
+
+  static async open(
+    connection: Connection,
+    isChat: boolean,
+    body: Uint8Array,
+    signal: AbortSignal | null | undefined,
+  ): Promise<Reply> {
+    const reply = new Reply(connection, signal);
+    try {
+      reply.isStream = await connection.call("create", [reply.#handle, isChat, body], reply.controller.signal);
+      return reply;
+    } catch (error) {
+      reply.close();
+      throw error;
+    }
+  }
+
+  async whole(): Promise<unknown> {
+    try {
+      return await this.#read();
+    } finally {
+      this.close();
+    }
+  }
+
+  /** At least one chunk, or none at the end. */
+  async chunks(): Promise<unknown[]> {
+    return (await this.#read()) as unknown[];
+  }
+
+  close(): void {
+    this.#signal?.removeEventListener("abort", this.#abort);
+    // A worker that has ended holds nothing to close.
+    this.#connection.call("close", [this.#handle]).catch(() => {});
+  }
+
+  #read(): Promise<unknown> {
+    return this.#connection.call("read", [this.#handle], this.controller.signal);
+  }
+}
+
+let forgotten: FinalizationRegistry<Reply> | undefined;
+
+/** Frees a reply once nothing can read it any more. */
+export function closeWhenForgotten(reader: object, reply: Reply): void {
+  forgotten ??= new FinalizationRegistry((reply) => reply.close());
+  forgotten.register(reader, reply);
+}
+
+/**
+ * Chunks to read once with `for await`. As in OpenAI's client, leaving the loop ends the request, and an abort ends
+ * the loop without an error.
+ */
+export class Stream<Chunk> implements AsyncIterable<Chunk> {
+  /** Aborting it ends the request. */
+  readonly controller: AbortController;
+  readonly #reply: Reply;
+  #taken = false;
+
+  constructor(reply: Reply) {
+    this.#reply = reply;
+    this.controller = reply.controller;
+    closeWhenForgotten(this, reply);
+  }
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<Chunk, void> {
+    if (this.#taken) throw invalid("invalid_request", "a stream can be read only once");
+    this.#taken = true;
+    try {
+      for (let chunks = await this.#reply.chunks(); chunks.length > 0; chunks = await this.#reply.chunks()) {
+        for (const chunk of chunks) {
+          if (this.controller.signal.aborted) return;
+          yield chunk as Chunk;
+        }
+      }
+    } catch (error) {
+      if (!(error instanceof SamebitError && error.code === "aborted")) throw error;
+    } finally {
+      this.#reply.close();
+    }
+  }
+}

@@ -1,0 +1,112 @@
+#!/usr/bin/env bash
+# Installs what is missing for each named purpose: native, package, model, browsers, lint, oracles.
+# Tools go into .tools, which the Makefile puts on PATH. Only browsers and GPU drivers come from the system's packages.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+tools=$PWD/.tools
+rust_version=1.96.0
+model=HuggingFaceTB/SmolLM2-135M-Instruct
+model_revision=12fd25f77366fa6b3b4b768ec3050bf629380bac
+
+has() { command -v "$1" >/dev/null; }
+
+fail() {
+  echo "setup: $*" >&2
+  exit 1
+}
+
+# conda_install NAME ADVICE PACKAGE...: makes .tools/NAME from conda-forge, once.
+conda_install() {
+  local prefix=$tools/$1 advice=$2 conda
+  shift 2
+  [[ -e $prefix/.complete ]] && return
+  conda=$(command -v micromamba || command -v mamba || command -v conda) || fail "$advice"
+  echo "setup: installing $*"
+  rm -rf "$prefix"
+  "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
+  touch "$prefix/.complete"
+  hash -r
+}
+
+rust_is_recent() {
+  local needed found
+  needed=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+  found=$(rustc --version 2>/dev/null | cut -d' ' -f2) && [[ $(printf '%s\n' "$needed" "$found" | sort -V | head -1) == "$needed" ]]
+}
+
+conda_rust() {
+  conda_install rust "install a current Rust with rustup and run 'rustup target add wasm32-unknown-unknown', or install micromamba" \
+    rust=$rust_version rust-std-wasm32-unknown-unknown=$rust_version wasm-pack
+}
+
+cargo_install() {
+  cargo install --debug --root "$tools" "$@"
+  hash -r
+}
+
+setup_native() {
+  rust_is_recent || conda_rust
+  has cc || conda_rust
+}
+
+setup_package() {
+  setup_native
+  if [[ ! -d $(rustc --print target-libdir --target wasm32-unknown-unknown) ]]; then
+    { has rustup && rustup target add wasm32-unknown-unknown 2>/dev/null; } || conda_rust
+  fi
+  local bindgen
+  bindgen=$(sed -n 's/^wasm-bindgen = "=\(.*\)"/\1/p' Cargo.toml)
+  [[ $(wasm-bindgen --version 2>/dev/null) == "wasm-bindgen $bindgen" ]] || cargo_install wasm-bindgen-cli --version "$bindgen"
+
+  node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' 2>/dev/null ||
+    conda_install node "install Node.js 20 or later, or micromamba" nodejs
+  [[ node_modules/.package-lock.json -nt package-lock.json ]] || npm ci --ignore-scripts
+}
+
+setup_model() {
+  local folder=$tools/models/$model file url
+  [[ -d $folder ]] && return
+  has curl || fail "install curl, to download $model"
+  mkdir -p "$folder.partial"
+  for file in config.json generation_config.json tokenizer.json tokenizer_config.json model.safetensors; do
+    echo "setup: downloading $model/$file"
+    url=${HF_ENDPOINT:-https://huggingface.co}/$model/resolve/$model_revision/$file
+    curl --fail --location --silent --show-error --retry 5 --output "$folder.partial/$file" "$url" ||
+      fail "cannot download $url; set HF_ENDPOINT to a mirror, or put the model's files in $folder"
+  done
+  mv "$folder.partial" "$folder"
+}
+
+setup_browsers() {
+  setup_package
+  has wasm-pack || cargo_install wasm-pack
+  local missing=()
+  [[ -n ${CHROME:-} ]] || has chromium || has chromium-browser || has google-chrome || missing+=(chromium)
+  has chromedriver || missing+=(chromium-driver)
+  [[ -n ${FIREFOX:-} ]] || has firefox-esr || has firefox || missing+=(firefox-esr)
+  if [[ $(uname) == Linux ]] && ! compgen -G '/usr/share/vulkan/icd.d/lvp_icd*' >/dev/null; then
+    missing+=(mesa-vulkan-drivers libvulkan1)
+  fi
+  ((${#missing[@]})) || return 0
+  { has apt-get && ((EUID == 0)); } ||
+    fail "the tests need browsers and a GPU adapter. On Debian: sudo apt-get install ${missing[*]}. Elsewhere, install the same; CHROME and FIREFOX may name the browsers."
+  apt-get update --quiet
+  DEBIAN_FRONTEND=noninteractive apt-get install --quiet --yes --no-install-recommends "${missing[@]}"
+}
+
+setup_lint() {
+  setup_package
+  { cargo clippy --version && cargo fmt --version; } >/dev/null 2>&1 || rustup component add clippy rustfmt || conda_rust
+  [[ -x $tools/lint/bin/mypy ]] && return
+  python3 -m venv "$tools/lint" || fail "install Python 3 with its venv module"
+  "$tools/lint/bin/pip" install --quiet --requirement scripts/lint-requirements.txt
+}
+
+setup_oracles() {
+  conda_install oracles "install micromamba, for PyTorch and llama.cpp" python=3.12 pip pytorch-cpu 'llama.cpp=9222=cpu*'
+  "$tools/oracles/bin/pip" install --quiet --requirement scripts/fixtures/requirements.txt
+}
+
+mkdir -p "$tools"
+for purpose in "$@"; do "setup_$purpose"; done
