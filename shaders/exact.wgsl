@@ -1,7 +1,7 @@
 // The arithmetic that every route shares; src/exact is its twin, name for name. It opens every shader.
 //
 // WGSL lets a compiler fuse and reorder float operations. Only the functions down to `exact_half_pair` may hold one,
-// and tests/shaders.rs refuses any other.
+// and tests/native/shaders.rs refuses any other.
 //
 // Bindings are declared without numbers: src/backend/gpu/shader.rs numbers them, and they are bound by name.
 

@@ -80,6 +80,7 @@ impl Backend {
     }
 
     /// Runs `tokens` from `position` on, which replaces what the cache held there; then picks the next token if asked.
+    /// Positions that were never run hold zeros.
     pub async fn run(&mut self, tokens: &[u32], position: usize, pick: Option<&Pick>) -> Result<Option<Picked>> {
         assert!((1..=self.capacity.batch).contains(&tokens.len()) && position + tokens.len() <= self.capacity.context);
         match &mut self.kind {

@@ -24,6 +24,13 @@ pub type Events = mpsc::Receiver<Result<Event>>;
 /// Counts against the limit for as long as it lives.
 struct Place(Arc<AtomicUsize>);
 
+impl Place {
+    /// Also returns how many were taken before.
+    fn take(taken: &Arc<AtomicUsize>) -> (Self, usize) {
+        (Self(taken.clone()), taken.fetch_add(1, SeqCst))
+    }
+}
+
 impl Drop for Place {
     fn drop(&mut self) {
         self.0.fetch_sub(1, SeqCst);
@@ -33,7 +40,7 @@ impl Drop for Place {
 struct Job {
     generation: Generation,
     events: mpsc::Sender<Result<Event>>,
-    /// Given up on stepping aside, so that forgotten streams cannot fill the queue.
+    /// Held only while the job can run, so that forgotten streams cannot fill the queue.
     place: Option<Place>,
 }
 
@@ -48,11 +55,12 @@ impl Queue {
     pub fn new(model: Arc<Model>, session: Session, limit: Option<usize>) -> (Self, Runner) {
         let (sender, inbox) = mpsc::unbounded();
         let queue = Self { inbox: sender, taken: Arc::default(), limit: limit.unwrap_or(DEFAULT_LIMIT) };
-        (queue, Runner { model, session, inbox, jobs: Vec::new() })
+        let taken = queue.taken.clone();
+        (queue, Runner { model, session, inbox, taken, jobs: Vec::new() })
     }
 
     pub fn submit(&self, generation: Generation) -> Result<Events> {
-        let (before, place) = (self.taken.fetch_add(1, SeqCst), Place(self.taken.clone()));
+        let (place, before) = Place::take(&self.taken);
         if before >= self.limit {
             bail!(QueueFull, "{} requests are running or waiting, which is the limit; try again shortly", self.limit);
         }
@@ -79,6 +87,7 @@ pub struct Runner {
     model: Arc<Model>,
     session: Session,
     inbox: mpsc::UnboundedReceiver<Job>,
+    taken: Arc<AtomicUsize>,
     /// The one that ran last comes first, so that it keeps its KV cache for as long as it can run.
     jobs: Vec<Job>,
 }
@@ -109,13 +118,12 @@ impl Runner {
             self.jobs.push(job);
         }
         self.jobs.retain(|job| !job.events.is_closed());
-        for (index, job) in self.jobs.iter_mut().enumerate() {
-            if job.events.poll_ready(context).is_ready() {
-                self.jobs[..=index].rotate_right(1);
-                return Poll::Ready(true);
-            }
-            job.place = None;
+        for job in &mut self.jobs {
+            let can_run = job.events.poll_ready(context).is_ready();
+            job.place = can_run.then(|| job.place.take().unwrap_or_else(|| Place::take(&self.taken).0));
         }
-        Poll::Pending
+        let Some(index) = self.jobs.iter().position(|job| job.place.is_some()) else { return Poll::Pending };
+        self.jobs[..=index].rotate_right(1);
+        Poll::Ready(true)
     }
 }

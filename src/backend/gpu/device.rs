@@ -232,9 +232,9 @@ impl Device {
             counters.submits += 1;
             counters.bytes_read_back += bytes;
         });
-        // Blocks natively; in a browser it returns at once, and the event loop does the waiting.
+        // Blocks natively. In a browser it cannot, and the event loop does the waiting.
         let polled = self.device.poll(wgpu::PollType::wait_indefinitely());
-        let is_mapped = polled.is_ok() && matches!(mapped.await, Ok(Ok(())));
+        let is_mapped = matches!(polled, Ok(_) | Err(wgpu::PollError::CantWait)) && matches!(mapped.await, Ok(Ok(())));
         let words = is_mapped.then(|| {
             let words = readback
                 .get_mapped_range(..bytes)

@@ -56,7 +56,8 @@ impl Reference {
         let [keys, values] = [&keys, part(2, heads.kv)]
             .map(|row| row.iter().map(|&value| half_to_float(cache_half(value, fault))).collect());
 
-        self.caches[op.cache].truncate(position);
+        let zeros = vec![0.0; heads.kv * heads.size];
+        self.caches[op.cache].resize(position, Entry { keys: zeros.clone(), values: zeros });
         self.caches[op.cache].push(Entry { keys, values });
         self.store(op.output, token, queries);
     }

@@ -30,24 +30,32 @@ fn outcome<T>(result: Result<T>) -> Result<Option<T>> {
     }
 }
 
-pub(super) async fn load_pair(model: &Synthetic, batches: &[usize], target: &Target) -> Result<[Backend; 2]> {
-    let capacity = Capacity { batch: batches.iter().copied().max().unwrap_or(1), context: batches.iter().sum() };
+pub(super) async fn load_pair(
+    model: &Synthetic,
+    start: usize,
+    batches: &[usize],
+    target: &Target,
+) -> Result<[Backend; 2]> {
+    let capacity =
+        Capacity { batch: batches.iter().copied().max().unwrap_or(1), context: start + batches.iter().sum::<usize>() };
     Ok([model.load(capacity, &Target::Reference).await?, model.load(capacity, target).await?])
 }
 
 /// Feeds batches of the given sizes, and compares every op's result after each.
 pub async fn compare_model(model: &Synthetic, batches: &[usize], target: &Target) -> Result<Verdict> {
-    compare_loaded(model, batches, &mut load_pair(model, batches, target).await?).await
+    compare_loaded(model, 0, batches, &mut load_pair(model, 0, batches, target).await?).await
 }
 
+/// The first batch is at position `start`.
 pub(super) async fn compare_loaded(
     model: &Synthetic,
+    start: usize,
     batches: &[usize],
     [reference, tested]: &mut [Backend; 2],
 ) -> Result<Verdict> {
-    let (plan, tokens) = (&model.plan, model.tokens(batches.iter().sum()));
+    let (plan, tokens) = (&model.plan, model.tokens(start + batches.iter().sum::<usize>()));
     let argmax = Pick { candidates: plan.vocabulary, ..Pick::default() };
-    let (mut position, mut first_difference, mut digest) = (0, None, 0);
+    let (mut position, mut first_difference, mut digest) = (start, None, 0);
     for &count in batches {
         let batch = &tokens[position..position + count];
         let expected_pick = outcome(reference.run(batch, position, Some(&argmax)).await)?;

@@ -5,6 +5,7 @@ use super::{Logits, PickCase, Shape, Synthetic, Values, Verdict};
 use crate::backend::Target;
 use crate::engine::host::Platform;
 use crate::error::{Result, bail};
+use crate::exact::ATTENTION_TILE;
 use crate::format::Settings;
 use crate::plan::Plan;
 use crate::quant::Format;
@@ -14,8 +15,9 @@ use std::rc::Rc;
 /// Rows of 9 blocks have parts of several terms. Random weights use every bit of every sum, so that a fused,
 /// reordered or differently rounded step changes some of the thousands of values that are compared.
 const SHAPE: Shape = Shape { layers: 1, width: 32, feed_forward: 288, heads: [2, 1, 16], vocabulary: 300 };
-/// Prefill, then a decode step that reaches into attention's second tile.
-const BATCHES: [usize; 2] = [64, 1];
+/// A prefill that straddles attention's first two tiles, then a decode step.
+const START: usize = ATTENTION_TILE - 4;
+const BATCHES: [usize; 2] = [8, 1];
 
 pub struct DeviceReport {
     pub model: Verdict,
@@ -33,11 +35,11 @@ pub async fn device(
     platform: Platform,
 ) -> Result<DeviceReport> {
     let model = Synthetic { plan: Rc::new(miniature(plan, settings)?), values: Values::Ordinary, seed: 1 };
-    let mut pair = load_pair(&model, &BATCHES, target).await?;
+    let mut pair = load_pair(&model, START, &BATCHES, target).await?;
     let compiled = if with_sampler { Some(pair[1].compile_sampler().await) } else { None };
 
     let start = (platform.milliseconds)();
-    let mut verdict = compare_loaded(&model, &BATCHES, &mut pair).await?;
+    let mut verdict = compare_loaded(&model, START, &BATCHES, &mut pair).await?;
     let argmax = PickCase { logits: vec![Logits::Ties, Logits::NegativeNanLast], ..PickCase::argmax(SHAPE.vocabulary) };
     if let wrong @ Verdict::Wrong { .. } = compare_loaded_picks(&argmax, &mut pair).await? {
         verdict = wrong;

@@ -1,0 +1,87 @@
+# Each target sets up what it needs; see scripts/setup.sh.
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.NOTPARALLEL:
+.PHONY: build native package demo test test-quick test-native test-wasm test-js test-full conformance agree bench-proxy lint format fixtures
+
+TOOLS := $(CURDIR)/.tools
+export PATH := $(TOOLS)/rust/bin:$(TOOLS)/bin:$(TOOLS)/node/bin:$(TOOLS)/lint/bin:$(CURDIR)/node_modules/.bin:$(PATH)
+RELEASE := SAMEBIT_BIN=$(CURDIR)/target/release/samebit
+NODE_TEST := node --test --test-concurrency=1 --test-reporter=spec --test-timeout=1800000
+
+build: native package
+
+native:
+	scripts/setup.sh native
+	cargo build --locked --release
+
+package:
+	scripts/setup.sh package
+	scripts/build-package.sh
+
+demo: package
+	scripts/setup.sh model
+	node scripts/demo.mjs
+
+test: test-native test-js test-wasm
+
+# No browser, GPU or download.
+test-quick:
+	scripts/setup.sh native
+	cargo test --locked --lib --test native -- exact:: text:: project:: agree:: simd_kernels files_ is_named follows_the_table
+
+test-native:
+	scripts/setup.sh browsers model
+	cargo test --locked
+
+test-js: package
+	scripts/setup.sh browsers model
+	cargo test --locked --no-run
+	$(NODE_TEST) tests/js/*.test.mjs
+	node scripts/agree.mjs --short
+
+test-wasm:
+	scripts/setup.sh browsers model
+	cargo test --locked --no-run
+	node tests/js/run-wasm-tests.mjs
+
+# Adds llama.cpp as a peer, and every route on the real model.
+test-full: test agree
+	$(RELEASE) $(NODE_TEST) tests/peers/*.test.mjs
+
+conformance:
+	scripts/setup.sh native
+	cargo test --locked --test conformance
+
+agree: build
+	scripts/setup.sh browsers model oracles
+	$(RELEASE) node scripts/agree.mjs
+
+bench-proxy: native
+	scripts/setup.sh package oracles
+	$(RELEASE) node bench/proxy.mjs
+
+# Building the package has type-checked pkg/ and www/.
+lint: package
+	scripts/setup.sh lint
+	cargo fmt --check
+	rustfmt --check --edition 2024 src/web/normalize_module.rs
+	cargo clippy --locked --all-targets --test conformance -- -D warnings
+	cargo clippy --locked --all-targets --target wasm32-unknown-unknown -- -D warnings
+	tsc -p scripts
+	biome ci --error-on-warnings
+	ruff check scripts
+	ruff format --check scripts
+	mypy scripts/fixtures
+	shellcheck scripts/*.sh .ci/run
+
+format:
+	scripts/setup.sh lint
+	cargo fmt
+	biome check --write
+	ruff format scripts
+
+# Makes tests/fixtures anew from Transformers, tokenizers and gguf.
+fixtures:
+	scripts/setup.sh model oracles
+	$(TOOLS)/oracles/bin/python scripts/fixtures/make.py tests/fixtures $(TOOLS)/models/HuggingFaceTB/SmolLM2-135M-Instruct

@@ -1,0 +1,147 @@
+// `make agree`: every route on the real model, greedy and seeded, cold and warm; then llama.cpp against itself.
+// With --short, for CI: the same matrix on a tiny model, and no peer. Reports are left in target/agree.
+
+import { mkdir, readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { launchChromium, launchFirefox } from "./browsers.mjs";
+import { REAL_MODEL, realGguf, run, SAMEBIT, startLlamaServer } from "./programs.mjs";
+import { ROOT, serve, TEST_SITE } from "./site.mjs";
+
+/** @typedef {Partial<import("../pkg/src/agree.js").AgreeSettings>} Settings */
+/** @typedef {{ name: string, routes: string[], settings: Settings, caches: boolean[] }} Round */
+
+const SHORT = process.argv.includes("--short");
+const OUT = join(ROOT, "target/agree", SHORT ? "short" : "full");
+const NATIVE = { "native-cpu-1": "cpu:1", "native-cpu-2": "cpu:2", "native-gpu": "gpu" };
+const ALL = [...Object.keys(NATIVE), "chromium-cpu", "chromium-gpu", "firefox-cpu", "firefox-gpu"];
+
+/**
+ * A software adapter takes seconds for a token of the real model. An empty system message keeps out the long default.
+ * @param {string[]} questions
+ * @returns {Settings}
+ */
+function brief(...questions) {
+  const prompts = questions.map((content) => [
+    { role: /** @type {const} */ ("system"), content: "" },
+    { role: /** @type {const} */ ("user"), content },
+  ]);
+  return { prompts, repeat: 2, max_tokens: 8 };
+}
+
+const QUESTIONS = ["Write a poem.", "Why is the sky blue?"];
+const BRIEF = brief(...QUESTIONS.slice(0, SHORT ? 2 : 1));
+
+/** @type {Round[]} */
+const ROUNDS = [
+  { name: "greedy", routes: ALL, settings: BRIEF, caches: [false, true] },
+  { name: "seeded", routes: ALL, settings: { ...BRIEF, temperature: 0.8, seed: 1 }, caches: [false, true] },
+  ...(SHORT
+    ? []
+    : [{ name: "defaults", routes: ALL.filter((route) => route.includes("cpu")), settings: {}, caches: [false] }]),
+];
+
+await mkdir(OUT, { recursive: true });
+const site = await serve(TEST_SITE);
+const model = SHORT ? `${site.url}/models/tiny-mixed.gguf` : `${site.url}/hub/${REAL_MODEL}/resolve/main/`;
+
+/**
+ * @param {string[]} args
+ * @returns {Promise<{ status: number | null, stdout: string }>}
+ */
+async function samebitAgree(args) {
+  const result = await run(SAMEBIT, ["agree", ...args]);
+  if (result.status !== 0 && result.status !== 1) throw new Error(result.stderr);
+  return result;
+}
+
+/**
+ * @param {Settings} settings
+ * @returns {Promise<string[]>}
+ */
+async function flags({ prompts, cache_prompt, ...numbers }) {
+  const file = join(OUT, "prompts.json");
+  if (prompts) await writeFile(file, JSON.stringify(prompts));
+  const named = Object.entries(numbers).map(([name, value]) => `--${name.replace("_", "-")}=${value}`);
+  return [...named, ...(prompts ? ["--prompts", file] : []), ...(cache_prompt ? ["--cache-prompt"] : [])];
+}
+
+/**
+ * Runs in a page, on a fresh engine.
+ * @param {{ module: string, model: string, route: "cpu" | "gpu", settings: Settings }} job
+ * @returns {Promise<string>}
+ */
+async function measureInPage({ module, model, route, settings }) {
+  /** @type {typeof import("../pkg/src/index.js")} */
+  const { agree, load } = await import(module);
+  const engine = await load(model, { route });
+  const { report } = await agree({ [route]: engine }, settings);
+  await engine.dispose();
+  return JSON.stringify(report);
+}
+
+/**
+ * @param {string} label
+ * @param {Settings} settings
+ * @param {string} file
+ * @returns {Promise<void>}
+ */
+async function measure(label, settings, file) {
+  const target = new Map(Object.entries(NATIVE)).get(label);
+  if (target) {
+    await samebitAgree(["--model", model, "--route", `${label}=${target}`, "--json", file, ...(await flags(settings))]);
+    return;
+  }
+  const browser = await (label.startsWith("firefox") ? launchFirefox() : launchChromium());
+  try {
+    // The two drivers agree on the little that is used here.
+    const page = /** @type {import("playwright-core").Page} */ (await browser.newPage());
+    await page.goto(site.url);
+    const route = /** @type {"cpu" | "gpu"} */ (label.slice(-3));
+    await writeFile(file, await page.evaluate(measureInPage, { module: "/samebit/index.js", model, route, settings }));
+  } finally {
+    await browser.close();
+  }
+}
+
+/**
+ * @param {Round} round
+ * @returns {Promise<boolean>} whether every pair agreed
+ */
+async function play({ name, routes, settings, caches }) {
+  const targets = [];
+  for (const route of routes) {
+    for (const cache_prompt of caches) {
+      const [label, start] = [`${route}-${cache_prompt ? "warm" : "cold"}`, Date.now()];
+      const file = join(OUT, `${name}-${label}.json`);
+      await measure(route, { ...settings, cache_prompt }, file);
+      const { device } = JSON.parse(await readFile(file, "utf8")).routes[0];
+      console.log(`${name}: ${label} on ${device}, ${Math.round((Date.now() - start) / 1000)} s`);
+      targets.push("--route", `${label}=${file}`);
+    }
+  }
+  const { status, stdout } = await samebitAgree([...targets, "--json", join(OUT, `${name}.json`)]);
+  console.log(`\n${stdout}`);
+  return status === 0;
+}
+
+/** @returns {Promise<void>} */
+async function measurePeer() {
+  const gguf = await realGguf("Q8_0");
+  const [cpu, vulkan] = [await startLlamaServer(gguf), await startLlamaServer(gguf, { vulkan: true })];
+  const routes = ["--route", `llama.cpp-cpu=${cpu.url}`, "--route", `llama.cpp-vulkan=${vulkan.url}`];
+  const { status, stdout } = await samebitAgree([
+    ...routes,
+    ...(await flags({ ...brief(...QUESTIONS), max_tokens: 32 })),
+    "--json",
+    join(OUT, "llama.cpp.json"),
+  ]);
+  console.log(`${stdout}\nFor llama.cpp, samebit agree exited with ${status}.`);
+  await Promise.all([cpu.stop(), vulkan.stop()]);
+}
+
+let failed = 0;
+for (const round of ROUNDS) failed += (await play(round)) ? 0 : 1;
+if (!SHORT) await measurePeer();
+site.close();
+console.log(`${ROUNDS.length - failed} passed, ${failed} failed`);
+process.exitCode = failed > 0 ? 1 : 0;

@@ -1,0 +1,131 @@
+// Runs the samebit binary and llama.cpp's server.
+
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync } from "node:fs";
+import { rename } from "node:fs/promises";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { MODELS, ROOT, serve } from "./site.mjs";
+
+/** @typedef {{ url: string, pid: number, stop(signal?: NodeJS.Signals): Promise<number | null> }} Server */
+
+export const SAMEBIT = process.env.SAMEBIT_BIN ?? join(ROOT, "target/debug/samebit");
+export const REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";
+export const ORACLES = join(ROOT, ".tools/oracles/bin");
+
+/**
+ * @param {string} program
+ * @param {string[]} args
+ * @param {string} input
+ * @returns {Promise<{ status: number | null, stdout: string, stderr: string }>}
+ */
+export async function run(program, args, input = "") {
+  const child = spawn(program, args, { cwd: ROOT });
+  // A program may exit without reading its input.
+  child.stdin.on("error", () => {}).end(input);
+  const [stdout, stderr, [status]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "close")]);
+  return { status, stdout, stderr };
+}
+
+/** @returns {Promise<string>} */
+export async function freePort() {
+  const { url, close } = await serve([]);
+  close();
+  return new URL(url).port;
+}
+
+/**
+ * Starts a server, and waits until `address` finds it ready.
+ * @param {string} program
+ * @param {string[]} args
+ * @param {(output: string) => Promise<string | undefined>} address
+ * @param {NodeJS.ProcessEnv} env
+ * @returns {Promise<Server>}
+ */
+async function start(program, args, address, env = {}) {
+  const child = spawn(program, args, { cwd: ROOT, env: { ...process.env, ...env }, stdio: ["ignore", "pipe", "pipe"] });
+  const [exited, kill] = [once(child, "exit"), () => child.kill("SIGKILL")];
+  let output = "";
+  for (const stream of [child.stdout, child.stderr]) {
+    stream.on("data", (data) => {
+      output = (output + data).slice(-4000);
+    });
+  }
+  /** @type {Server["stop"]} */
+  const stop = async (signal = "SIGKILL") => {
+    child.kill(signal);
+    return (await exited)[0];
+  };
+  process.once("exit", kill);
+  child.once("exit", () => process.off("exit", kill));
+  while (child.pid && child.exitCode === null && child.signalCode === null) {
+    const url = await address(output);
+    if (url) return { url, pid: child.pid, stop };
+    await sleep(20);
+  }
+  await exited;
+  throw new Error(`${program} ${args.join(" ")} ended:\n${output}`);
+}
+
+/**
+ * @param {string[]} args
+ * @returns {Promise<Server>}
+ */
+export function startSamebit(args) {
+  return start(SAMEBIT, ["serve", "--port", "0", ...args], async (output) => /listening on (\S+)\n/.exec(output)?.[1]);
+}
+
+/**
+ * @param {string} model
+ * @param {{ vulkan?: boolean, port?: string, args?: string[] }} options
+ * @returns {Promise<Server>}
+ */
+export async function startLlamaServer(model, { vulkan = false, port, args = [] } = {}) {
+  const url = `http://127.0.0.1:${port ?? (await freePort())}`;
+  const device = vulkan ? ["-ngl", "99", "--device", "Vulkan0"] : ["-ngl", "0", "--device", "none"];
+  const all = ["-m", model, "--port", new URL(url).port, "-c", "1024", "-np", "1", "--no-warmup", ...device, ...args];
+  const ready = () =>
+    fetch(`${url}/health`).then(
+      (response) => (response.ok ? url : undefined),
+      () => undefined,
+    );
+  // Unless a software adapter is named, llama.cpp passes over it.
+  return start(join(ORACLES, "llama-server"), all, ready, vulkan ? { GGML_VK_VISIBLE_DEVICES: "0" } : {});
+}
+
+/**
+ * A model file that one of scripts/fixtures makes on first use.
+ * @param {string} name
+ * @param {(path: string) => string[]} command
+ * @returns {Promise<string>}
+ */
+async function made(name, command) {
+  const path = join(MODELS, name);
+  if (!existsSync(path)) {
+    const { status, stderr } = await run(join(ORACLES, "python"), command(`${path}.partial`));
+    if (status !== 0) throw new Error(stderr);
+    await rename(`${path}.partial`, path);
+  }
+  return path;
+}
+
+/**
+ * @param {string} format
+ * @returns {Promise<string>}
+ */
+export function realGguf(format) {
+  const command = (/** @type {string} */ path) => [
+    "scripts/fixtures/to_gguf.py",
+    join(MODELS, REAL_MODEL),
+    path,
+    format,
+  ];
+  return made(`SmolLM2-135M-Instruct-${format}.gguf`, command);
+}
+
+/** @returns {Promise<string>} */
+export function wideVocabularyGguf() {
+  return made("gemma-3-270m-Q4_K_M.gguf", (path) => ["scripts/fixtures/gemma3_for_tests.py", path]);
+}

@@ -1,0 +1,167 @@
+//! Runs in a worker in headless Chrome, by `wasm-pack test`. tests/js/run-wasm-tests.mjs starts it, serves the models,
+//! and answers the same requests with the native engine on its CPU and GPU routes, in this very run.
+#![cfg(target_arch = "wasm32")]
+
+use samebit::backend::Target;
+use samebit::backend::cpu::Instructions;
+use samebit::backend::gpu::{Adapter, DeviceOptions};
+use samebit::engine::check::{Verdict, suite};
+use samebit::engine::{Source, load};
+use samebit::web::{PLATFORM, WebFiles};
+use samebit::{Endpoint, Engine, LoadOptions};
+use serde_json::{Value, json};
+use wasm_bindgen::prelude::*;
+use wasm_bindgen_futures::{JsFuture, spawn_local};
+use wasm_bindgen_test::{wasm_bindgen_test, wasm_bindgen_test_configure};
+
+wasm_bindgen_test_configure!(run_in_dedicated_worker);
+
+/// The browser is told to find this name at the helper's port.
+const SITE: &str = "http://tests.localhost";
+
+#[wasm_bindgen]
+extern "C" {
+    fn fetch(url: &str, init: &web_sys::RequestInit) -> js_sys::Promise;
+}
+
+fn with(mut base: Value, more: &Value) -> Value {
+    base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    base
+}
+
+/// Each request's `choices`.
+async fn native(model: &str, options: &Value, requests: &[Value]) -> Vec<Value> {
+    let init = web_sys::RequestInit::new();
+    init.set_method("POST");
+    init.set_body(&json!({ "model": model, "options": options, "requests": requests }).to_string().into());
+    let response: web_sys::Response = JsFuture::from(fetch(&format!("{SITE}/native"), &init)).await.unwrap().into();
+    let text = JsFuture::from(response.text().unwrap()).await.unwrap().as_string().unwrap();
+    serde_json::from_str(&text).unwrap_or_else(|_| panic!("the native engine said: {text}"))
+}
+
+async fn in_browser(model: &str, options: &Value) -> Engine {
+    let source = Source::parse(&format!("{SITE}/{model}"), SITE).unwrap();
+    let (engine, runner) =
+        load(&source, &LoadOptions::from_json(options).unwrap(), &WebFiles::default(), PLATFORM, &|_| {})
+            .await
+            .unwrap();
+    spawn_local(runner.run());
+    assert!(engine.info().exact && json!(engine.info().route) == options["route"], "{:?}", engine.info());
+    engine
+}
+
+/// Holds the other three routes to the native CPU's tokens and logprob bits, and returns those.
+async fn assert_parity(model: &str, options: Value, requests: &[Value]) -> Vec<Value> {
+    let [cpu, gpu] = ["cpu", "gpu"].map(|route| with(options.clone(), &json!({ "route": route })));
+    let expected = native(model, &cpu, requests).await;
+    assert_eq!(expected.len(), requests.len());
+    assert!(expected.iter().all(|choices| choices[0]["logprobs"]["content"].as_array().unwrap().len() >= 8));
+    assert_eq!(native(model, &gpu, requests).await, expected, "{model} on the native GPU");
+    for options in [cpu, gpu] {
+        let engine = in_browser(model, &options).await;
+        for (request, expected) in requests.iter().zip(&expected) {
+            let endpoint = if request["prompt"].is_null() { Endpoint::Chat } else { Endpoint::Text };
+            let reply = engine.create(endpoint, request.clone()).unwrap().whole().await.unwrap();
+            assert_eq!(reply["choices"], *expected, "{model}, {options}, {request}");
+        }
+    }
+    expected
+}
+
+fn chat(text: &str, more: Value) -> Value {
+    let messages = json!([{ "role": "user", "content": text }]);
+    with(
+        json!({ "messages": messages, "max_tokens": 8, "ignore_eos": true, "logprobs": true, "top_logprobs": 5 }),
+        &more,
+    )
+}
+
+fn raw(text: &str, more: Value) -> Value {
+    with(json!({ "prompt": text, "max_tokens": 8, "ignore_eos": true, "logprobs": 5 }), &more)
+}
+
+#[wasm_bindgen_test]
+async fn every_container_and_format_has_the_native_bits() {
+    let long = "it is raining in the north, 12; ".repeat(6);
+    let requests = [
+        chat("Grüße aus 東京 😀", json!({ "temperature": 0, "top_logprobs": 20 })),
+        raw(&long, json!({ "temperature": 0.8, "seed": 1 })),
+        chat("the cat", json!({ "temperature": 0, "chat_template_kwargs": { "enable_thinking": true } })),
+    ];
+    for (model, options) in [
+        ("models/tiny/", json!({})),
+        ("models/tiny/", json!({ "quantize": "none", "limits": "default" })),
+        ("models/ragged/", json!({ "quantize": "none" })),
+        ("models/ragged/", json!({ "quantize": "q4_0", "limits": "default" })),
+        ("models/tiny-q4_0.gguf", json!({})),
+        ("models/tiny-mixed.gguf", json!({})),
+    ] {
+        assert_parity(model, options, &requests).await;
+    }
+}
+
+#[wasm_bindgen_test]
+async fn seeded_sampling_has_the_native_bits_with_each_filter_and_penalty() {
+    let settings = [
+        json!({}),
+        json!({ "temperature": 0.5 }),
+        json!({ "top_k": 5 }),
+        json!({ "top_p": 0.5 }),
+        json!({ "min_p": 0.2 }),
+        json!({ "presence_penalty": -2 }),
+        json!({ "frequency_penalty": -1.3 }),
+        json!({ "repeat_penalty": 1.8 }),
+        json!({ "logit_bias": { "100": 5.5, "101": -100 } }),
+        json!({ "n": 2, "seed": -7 }),
+        json!({ "temperature": 1.4, "top_k": 90, "top_p": 0.9, "min_p": 0.01, "repeat_penalty": 1.1, "frequency_penalty": 0.3 }),
+        json!({ "temperature": 0, "presence_penalty": 2, "logit_bias": { "100": 4 } }),
+    ];
+    let requests = settings.map(|more| with(chat("the cat", json!({ "seed": 11, "max_tokens": 16 })), &more));
+    for sampler in ["auto", "cpu"] {
+        let answers = assert_parity("models/tiny-q8_0.gguf", json!({ "sampler": sampler }), &requests).await;
+        for (answer, request) in answers.iter().zip(&requests).skip(1) {
+            assert_ne!(*answer, answers[0], "{request} has an effect");
+        }
+    }
+}
+
+#[wasm_bindgen_test]
+async fn temperature_0_is_the_argmax_whatever_top_k_says() {
+    for request in [chat, raw] {
+        let rows = [json!(null), json!(0), json!(1), json!(40)]
+            .map(|top_k| request("a hat", json!({ "temperature": 0, "top_k": top_k })));
+        let answers = assert_parity("models/tiny-q8_0.gguf", json!({}), &rows).await;
+        let tokens = answers[0][0]["logprobs"]["content"].as_array().unwrap();
+        assert!(tokens.iter().all(|token| token["id"] == token["top_logprobs"][0]["id"]));
+        assert!(answers.iter().all(|answer| *answer == answers[0]));
+    }
+}
+
+#[wasm_bindgen_test]
+async fn the_real_model_has_the_native_bits() {
+    let request = raw("The Eiffel Tower stands in the city of", json!({ "temperature": 0 }));
+    let answers = assert_parity(
+        "hub/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/main/",
+        json!({ "limits": "default" }),
+        &[request],
+    )
+    .await;
+    assert!(answers[0][0]["text"].as_str().unwrap().starts_with(" Paris"), "{}", answers[0]);
+}
+
+async fn assert_exact(target: Target) {
+    for case in suite().unwrap() {
+        assert_eq!(case.run(&target).await.unwrap(), Verdict::Exact, "{}", case.name);
+    }
+}
+
+#[wasm_bindgen_test]
+async fn simd128_kernels_equal_the_reference() {
+    assert_eq!(Instructions::Best.name(), "simd128");
+    assert_exact(Target::Cpu { instructions: Instructions::Best, threads: 1 }).await;
+}
+
+#[wasm_bindgen_test]
+async fn gpu_kernels_equal_the_reference() {
+    assert_exact(Target::Gpu(Adapter::find().await.unwrap().open(DeviceOptions::default()).await.unwrap())).await;
+}

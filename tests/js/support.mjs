@@ -1,0 +1,96 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { request } from "node:http";
+import { json } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+
+export const TINY = "tests/fixtures/models/tiny";
+
+/** A short greedy request with logprobs, valid on both endpoints. */
+export function ask(text, more = {}) {
+  const messages = [{ role: "user", content: text }];
+  return {
+    model: "any",
+    messages,
+    prompt: text,
+    temperature: 0,
+    max_tokens: 8,
+    ignore_eos: true,
+    logprobs: true,
+    ...more,
+  };
+}
+
+/** Would run for hours. */
+export const ENDLESS = ask("a hat", { n: 128, max_tokens: null, logprobs: false });
+
+export function post(url, body, init = {}) {
+  return fetch(url, {
+    method: "POST",
+    body: typeof body === "string" || body instanceof Uint8Array ? body : JSON.stringify(body),
+    ...init,
+  });
+}
+
+/** Unlike Node's fetch, this waits for as long as a software GPU takes. */
+export async function postSlowly(url, body) {
+  const [response] = await once(request(url, { method: "POST" }).end(JSON.stringify(body)), "response");
+  return json(response);
+}
+
+export async function assertRefused(response, status, code, param) {
+  const { error } = await response.json();
+  assert.deepEqual([response.status, error.code], [status, code], error.message);
+  assert.ok(typeof error.type === "string" && error.message.length > 10);
+  if (param) assert.ok(error.param === param && error.message.includes(param), error.message);
+}
+
+/** The `data` of each event. */
+export async function events(response) {
+  const blocks = (await response.text()).split("\n\n");
+  assert.equal(blocks.pop(), "", "every event is closed by a blank line");
+  return blocks.filter((block) => !block.startsWith(":")).map((block) => /^data: (.*)$/.exec(block)[1]);
+}
+
+export async function until(condition) {
+  for (let tries = 0; !(await condition()); tries++) {
+    assert.ok(tries < 6000, `gave up waiting for ${condition}`);
+    await sleep(10);
+  }
+}
+
+/** The temperature-0 table: a request's fields, and the `top_k` that normalising leaves. */
+export const GREEDY_ROWS = [
+  [{ temperature: 0 }, 1],
+  [{ temperature: -1, top_k: null }, 1],
+  ...[0, 1, 5, 40].map((top_k) => [{ temperature: 0, top_k }, top_k]),
+];
+export const SAMPLED_ROWS = [
+  { temperature: 0.7 },
+  { temperature: 0.7, top_k: 5 },
+  { temperature: undefined },
+  { temperature: null },
+];
+export const REFUSED_ROWS = ["0", true, []].map((temperature) => ({ temperature }));
+
+/** Holds any way of sending a request to the table. `send` returns the reply, or `{ status, param }`. */
+export async function assertTemperatureTable(send) {
+  const tokens = async (row) =>
+    (await send(ask("the cat", { seed: 1, top_logprobs: 1, top_p: 0.95, ...row }))).choices[0].logprobs.content;
+  const greedy = await tokens({});
+  assert.ok(greedy.length === 8 && greedy.every((token) => token.id === token.top_logprobs[0].id));
+  for (const [row] of GREEDY_ROWS) assert.deepEqual(await tokens(row), greedy, JSON.stringify(row));
+  for (const row of SAMPLED_ROWS) {
+    assert.notDeepEqual(await tokens(row), greedy, JSON.stringify(row));
+    assert.deepEqual(await tokens(row), await tokens({ ...row, temperature: row.temperature ?? 1 }));
+  }
+  for (const row of REFUSED_ROWS)
+    assert.deepEqual(await send(ask("the cat", row)), { status: 400, param: "temperature" });
+}
+
+/** A `send` for `assertTemperatureTable` that goes over HTTP. */
+export const sendTo = (url) => async (body) => {
+  const response = await post(url, body);
+  const reply = await response.json();
+  return response.ok ? reply : { status: response.status, param: reply.error.param };
+};

@@ -1,0 +1,164 @@
+//! Every back end against the reference, and what a step may cost.
+
+use crate::support::*;
+use samebit::backend::cpu::Instructions;
+use samebit::backend::gpu::DeviceOptions;
+use samebit::backend::{Backend, Capacity, Target};
+use samebit::engine::check::{Logits, PickCase, Shape, Synthetic, Values, Verdict, compare_model, suite};
+use samebit::plan::Pick;
+use samebit::quant::Format;
+use samebit::{ErrorCode, Route};
+use serde_json::json;
+use std::rc::Rc;
+
+async fn assert_exact(target: Target) {
+    for case in suite().unwrap() {
+        assert_eq!(case.run(&target).await.unwrap(), Verdict::Exact, "{}", case.name);
+    }
+}
+
+fn synthetic(shape: Shape, format: Format, values: Values) -> Synthetic {
+    Synthetic { plan: Rc::new(shape.plan("llama", &|_| Some(format)).unwrap()), values, seed: 7 }
+}
+
+#[tokio::test]
+async fn simd_kernels_equal_the_reference() {
+    assert_exact(CPU).await;
+}
+
+#[tokio::test]
+async fn simd_kernels_on_three_threads_equal_the_reference() {
+    assert_exact(Target::Cpu { instructions: Instructions::Best, threads: 3 }).await;
+}
+
+#[tokio::test]
+async fn portable_kernels_equal_the_reference() {
+    assert_exact(Target::Cpu { instructions: Instructions::Portable, threads: 1 }).await;
+}
+
+#[tokio::test]
+async fn gpu_kernels_equal_the_reference() {
+    assert_exact(gpu(DeviceOptions::default()).await).await;
+}
+
+#[tokio::test]
+async fn gpu_kernels_at_default_limits_with_split_matrices_equal_the_reference() {
+    assert_exact(
+        gpu(DeviceOptions { default_limits: true, weight_binding_bytes: Some(40_000), shader_edit: None }).await,
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn gpu_dispatches_go_past_65535_workgroups_and_matrices_past_128_mib() {
+    let target = gpu(DeviceOptions { default_limits: true, ..Default::default() }).await;
+    for (tiles, format) in [(65_535, Format::Q4_0), (65_536, Format::Q4_0), (65_537, Format::BF16)] {
+        let shape = Shape { layers: 0, vocabulary: 32 * tiles, ..Shape::SMALLEST };
+        let plan = Rc::new(shape.plan("llama", &|name| (name != "output.weight").then_some(format)).unwrap());
+        assert_eq!(plan.weights[0].bytes() > 128 << 20, format == Format::BF16);
+        let model = Synthetic { plan, values: Values::Ordinary, seed: 1 };
+        assert_eq!(compare_model(&model, &[2], &target).await.unwrap(), Verdict::Exact, "{tiles}");
+    }
+}
+
+/// The suite's kinds of values would prove little if they did not reach the ranges that they are named for.
+#[tokio::test]
+async fn the_suites_values_are_as_large_as_they_claim() {
+    let shape = Shape { width: 288, feed_forward: 544, ..Shape::SMALLEST };
+    for (values, range) in [(Values::Ordinary, 1.0..1e2), (Values::Large, 1e5..1e12), (Values::Tiny, 1e-5..1e-1)] {
+        let model = synthetic(shape, Format::F16, values);
+        let mut backend = model.load(Capacity { batch: 4, context: 4 }, &CPU).await.unwrap();
+        backend.run(&model.tokens(4), 0, None).await.unwrap();
+        let largest =
+            backend.read_values(4).await.unwrap().concat().iter().fold(0f32, |largest, value| value.abs().max(largest));
+        assert!(range.contains(&largest), "{values:?} reach {largest}");
+    }
+    let model = synthetic(shape, Format::Q8_0, Values::Overflowing);
+    let mut backend = model.load(Capacity { batch: 4, context: 4 }, &CPU).await.unwrap();
+    assert_eq!(backend.run(&model.tokens(4), 0, None).await.unwrap_err().code, ErrorCode::Numerical);
+}
+
+/// Worked out apart from the reference, which could be wrong in the same way as the kernels.
+#[tokio::test]
+async fn argmax_takes_the_lowest_id_of_the_largest_and_refuses_nan() {
+    let targets = [Target::Reference, CPU, gpu(DeviceOptions::default()).await];
+    for vocabulary in [1, 49_152, 151_936, 262_144, 262_147] {
+        let plan = synthetic(Shape { layers: 0, vocabulary, ..Shape::SMALLEST }, Format::Q4_0, Values::Ordinary).plan;
+        for target in &targets {
+            let mut backend = Backend::compile(plan.clone(), Capacity { batch: 1, context: 1 }, target).await.unwrap();
+            for kind in Logits::ALL {
+                let logits = kind.make(vocabulary);
+                let largest = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+                let expected = match largest.is_finite() && !logits.iter().any(|logit| logit.is_nan()) {
+                    true => Ok(logits.iter().position(|&logit| logit == largest).unwrap() as u32),
+                    false => Err(ErrorCode::Numerical),
+                };
+                let picked = backend.pick_from(&logits, &Pick { candidates: vocabulary, ..Pick::default() }).await;
+                assert_eq!(
+                    picked.map(|picked| picked.token).map_err(|error| error.code),
+                    expected,
+                    "{kind:?} of {vocabulary}"
+                );
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn prefill_in_chunks_of_any_size_equals_token_by_token() {
+    let request = ask(&"it is raining, 12 ".repeat(9), json!({ "top_logprobs": 20 }));
+    let one_by_one = load(&model("tiny-mixed.gguf"), Route::Cpu, |options| options.testing.batch = Some(1)).await;
+    let expected = chat(&one_by_one, request.clone()).await;
+    let length = expected["usage"]["prompt_tokens"].as_u64().unwrap() as usize;
+    assert!(length > 64, "the prompt reaches into attention's second tile");
+    for (route, sizes) in [(Route::Cpu, (2..=length + 1).collect()), (Route::Gpu, vec![1, 2, 7, 8, 9, 33, 64, length])]
+    {
+        for size in sizes {
+            let engine = load(&model("tiny-mixed.gguf"), route, |options| options.testing.batch = Some(size)).await;
+            assert_eq!(
+                chat(&engine, request.clone()).await["choices"],
+                expected["choices"],
+                "{route:?}, chunks of {size}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_gpu_decode_step_is_one_submit_that_makes_nothing_and_reads_back_four_bytes() {
+    let mut per_token = Vec::new();
+    for name in ["tiny", "ragged"] {
+        let engine = load(&model(name), Route::Gpu, |_| {}).await;
+        let before = engine.counters();
+        let request = json!({ "prompt": [5], "temperature": 0, "top_k": 40, "max_tokens": 10, "ignore_eos": true });
+        complete(&engine, samebit::Endpoint::Text, request.clone()).await.unwrap();
+        let after = engine.counters();
+        assert_eq!((after.submits - before.submits, after.bytes_read_back - before.bytes_read_back), (10, 40));
+        per_token.push((after.dispatches - before.dispatches) / 10);
+
+        let sampled = json!({ "temperature": 0.8, "top_p": 0.9, "frequency_penalty": 1, "logprobs": 20 });
+        complete(&engine, samebit::Endpoint::Text, with(request, sampled)).await.unwrap();
+        let last = engine.counters();
+        assert_eq!((last.submits - after.submits, last.objects_made), (10, before.objects_made));
+        assert!(last.bytes_read_back - after.bytes_read_back <= 10 * 192, "the logits stay on the GPU");
+    }
+    // Two layers and three: 7 dispatches each, and 5 for the embedding, its norm, the head and the argmax.
+    assert_eq!(per_token, [2 * 7 + 5, 3 * 7 + 5]);
+}
+
+#[tokio::test]
+async fn a_cpu_decode_step_allocates_nothing() {
+    use futures_util::FutureExt;
+    let model = synthetic(Shape { layers: 2, vocabulary: 500, ..Shape::SMALLEST }, Format::Q4_0, Values::Ordinary);
+    for threads in [1, 2] {
+        let target = Target::Cpu { instructions: Instructions::Best, threads };
+        let mut backend = model.load(Capacity { batch: 1, context: 200 }, &target).await.unwrap();
+        let picks = PickCase::sampling(500, &[], 20).picks;
+        let allocations = allocation_counter::measure(|| {
+            for position in 0..200 {
+                backend.run(&[3], position, Some(&picks[position % picks.len()])).now_or_never().unwrap().unwrap();
+            }
+        });
+        assert_eq!(allocations.count_total, 0);
+    }
+}

@@ -1,0 +1,260 @@
+//! Files that are damaged, foreign, or merely saved another way.
+
+use crate::support::*;
+use samebit::engine::Source;
+use samebit::exact::Random;
+use samebit::{Endpoint, Error, ErrorCode, ErrorCode::*, Phase, Quantize, Route};
+use serde_json::{Value, json};
+use std::sync::{Arc, Mutex};
+
+async fn refusal(path: &str) -> Error {
+    samebit::load(path, options(Route::Cpu, |_| {}), |_| {}).await.err().unwrap_or_else(|| panic!("{path} loaded"))
+}
+
+async fn assert_refused(folder: Folder, code: ErrorCode, cause: &str) {
+    let error = refusal(folder.path()).await;
+    assert!(error.code == code && error.message.contains(cause), "expected {code:?} about {cause}, got {error}");
+}
+
+/// A folder that holds only a changed GGUF file.
+fn gguf(change: impl FnOnce(&mut Vec<u8>)) -> Folder {
+    Folder(tempfile::tempdir().unwrap()).edit("model.gguf", |bytes| {
+        *bytes = std::fs::read(model("tiny-q4_0.gguf")).unwrap();
+        change(bytes);
+    })
+}
+
+/// Overwrites the bytes that lie `skip` after the first `marker`.
+fn patch(marker: &str, skip: usize, new: &[u8]) -> Folder {
+    gguf(|bytes| {
+        let at =
+            bytes.windows(marker.len()).position(|window| window == marker.as_bytes()).unwrap() + marker.len() + skip;
+        bytes[at..at + new.len()].copy_from_slice(new);
+    })
+}
+
+fn config(key: &str, value: Value) -> Folder {
+    Folder::tiny().edit_json("config.json", |config| config[key] = value)
+}
+
+#[tokio::test]
+async fn a_file_that_is_cut_short_anywhere_says_so() {
+    for cut in (1..40).chain((40..68_000).step_by(1777)) {
+        assert_refused(gguf(|bytes| bytes.truncate(cut)), TruncatedFile, "cut short").await;
+        assert_refused(
+            Folder::tiny().edit("model.safetensors", |bytes| bytes.truncate(cut)),
+            TruncatedFile,
+            "model.safetensors",
+        )
+        .await;
+    }
+    assert_refused(gguf(|bytes| _ = bytes.pop()), TruncatedFile, "cut short").await;
+    for name in ["model.safetensors", "config.json", "tokenizer.json", "tokenizer_config.json"] {
+        assert_refused(Folder::tiny().edit(name, |bytes| bytes.truncate(bytes.len() - 9)), TruncatedFile, name).await;
+    }
+}
+
+#[tokio::test]
+async fn a_file_that_is_no_model_is_named_for_what_it_is() {
+    for (text, cause) in [
+        ("", "empty"),
+        ("\n<!DOCTYPE html><html></html>", "HTML"),
+        ("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n", "LFS pointer"),
+        ("PK\x03\x04 and so on and so on", "PyTorch"),
+        ("just some words in a file", "starts with \"just some"),
+    ] {
+        assert_refused(gguf(|bytes| *bytes = text.into()), NotAModel, cause).await;
+        assert_refused(Folder::tiny().write("model.safetensors", text), NotAModel, cause).await;
+        assert_refused(Folder::tiny().write("config.json", text), NotAModel, cause).await;
+    }
+    assert_refused(Folder::tiny().write("config.json", "{}"), NotAModel, "model_type").await;
+    assert_refused(
+        gguf(|bytes| *bytes = std::fs::read(model("tiny/model.safetensors")).unwrap()),
+        NotAModel,
+        "its folder",
+    )
+    .await;
+    for name in ["config.json", "tokenizer.json", "model.safetensors"] {
+        assert_refused(Folder::tiny().without(name), ModelNotFound, name).await;
+    }
+    assert_eq!(refusal("/no/such/model.gguf").await.code, ModelNotFound);
+}
+
+#[tokio::test]
+async fn what_is_not_supported_is_named() {
+    assert_refused(patch("general.architecture", 12, b"mamba"), UnsupportedArchitecture, "mamba").await;
+    assert_refused(
+        patch("blk.0.attn_q.weight", 20, &[16]),
+        UnsupportedFormat,
+        "blk.0.attn_q.weight is stored as IQ2_XXS",
+    )
+    .await;
+    assert_refused(patch("blk.0.attn_q.weight", 20, &[200]), UnsupportedFormat, "type 200").await;
+    assert_refused(patch("GGUF", 0, &[1]), UnsupportedFormat, "version 1").await;
+    assert_refused(patch("GGUF", 0, &[0, 0, 0, 3]), UnsupportedFormat, "big-endian").await;
+    assert_refused(patch("tokenizer.ggml.pre", 12, b"falcon"), UnsupportedTokenizer, "falcon").await;
+    assert_refused(patch("tokenizer.ggml.model", 12, b"rwkv"), UnsupportedTokenizer, "rwkv").await;
+
+    assert_refused(config("model_type", json!("mamba")), UnsupportedArchitecture, "mamba").await;
+    assert_refused(config("rope_scaling", json!({ "type": "yarn" })), UnsupportedArchitecture, "yarn").await;
+    assert_refused(config("hidden_act", json!("relu")), UnsupportedArchitecture, "relu").await;
+    assert_refused(config("num_hidden_layers", json!(1)), UnsupportedArchitecture, "blk.1.").await;
+    assert_refused(config("quantization_config", json!({ "quant_method": "gptq" })), UnsupportedFormat, "gptq").await;
+    let sharded = Folder::tiny().without("model.safetensors").write("model.safetensors.index.json", "{}");
+    assert_refused(sharded, UnsupportedFormat, "sharded").await;
+    let unigram = Folder::tiny()
+        .edit_json("tokenizer.json", |json| json["model"] = json!({ "type": "Unigram", "vocab": [["a", 0]] }));
+    assert_refused(unigram, UnsupportedTokenizer, "Unigram").await;
+}
+
+#[tokio::test]
+async fn files_that_contradict_themselves_are_refused() {
+    assert_refused(
+        config("intermediate_size", json!(128)),
+        InvalidModel,
+        "(96, 64), but the settings call for (128, 64)",
+    )
+    .await;
+    assert_refused(config("num_hidden_layers", json!(3)), InvalidModel, "lacks the tensor blk.2.").await;
+    assert_refused(config("num_attention_heads", json!(0)), InvalidModel, "head count").await;
+    assert_refused(config("hidden_size", json!("64")), InvalidModel, "hidden_size").await;
+    assert_refused(config("tie_word_embeddings", json!(false)), InvalidModel, "lm_head").await;
+    assert_refused(patch("GGUF", 4, &(1u64 << 60).to_le_bytes()), InvalidModel, "tensors").await;
+    assert_refused(patch("tokenizer.ggml.tokens", 8, &(1u64 << 60).to_le_bytes()), InvalidModel, "limit").await;
+    let no_merges = Folder::tiny().edit_json("tokenizer.json", |json| json["model"]["merges"] = Value::Null);
+    assert_refused(no_merges, InvalidModel, "merges").await;
+    let nan =
+        Folder::tiny().edit_tensor("model.layers.1.mlp.up_proj.weight", |values| values[77] = 0x7fc0u16.to_le_bytes());
+    assert_refused(nan, Numerical, "blk.1.ffn_up.weight").await;
+}
+
+#[tokio::test]
+async fn no_damage_to_a_header_causes_a_panic() {
+    let mut random = Random::new(1);
+    for round in 0..600 {
+        let mut damage = |bytes: &mut Vec<u8>, header: usize| {
+            for _ in 0..=round % 3 {
+                let at = random.below(header.min(bytes.len()));
+                bytes[at] = [0, 1, 0xff, b'9', b'0', random.bits() as u8][random.below(6)];
+            }
+        };
+        let folder = match round % 6 {
+            0 => Folder::tiny().edit("model.safetensors", |bytes| damage(bytes, 2200)),
+            1 => Folder::tiny().edit("config.json", |bytes| damage(bytes, usize::MAX)),
+            2 => Folder::tiny().edit("tokenizer.json", |bytes| damage(bytes, usize::MAX)),
+            3 => gguf(|bytes| damage(bytes, 600)),
+            _ => gguf(|bytes| damage(bytes, 9000)),
+        };
+        let outcome = match samebit::load(folder.path(), options(Route::Cpu, |_| {}), |_| {}).await {
+            Ok(engine) => complete(&engine, Endpoint::Chat, ask("the cat", json!({ "max_tokens": 2 }))).await.err(),
+            Err(error) => Some(error),
+        };
+        // A panic on the engine's thread shows as one of these.
+        assert!(
+            !outcome.as_ref().is_some_and(|error| [Internal, Disposed].contains(&error.code)),
+            "round {round}: {outcome:?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn files_as_windows_and_older_tools_save_them_read_the_same() {
+    let mut folder = Folder::tiny()
+        .edit_json("config.json", |config| {
+            let theta = config["rope_parameters"].take()["rope_theta"].take();
+            let fields = with(
+                config.take(),
+                json!({ "rope_theta": theta, "rope_scaling": null, "head_dim": null, "hidden_size": 64.0 }),
+            );
+            *config = fields.as_object().unwrap().clone().into_iter().rev().collect();
+        })
+        .edit_json("tokenizer.json", |json| {
+            let joined = list(&json["model"]["merges"])
+                .iter()
+                .map(|pair| format!("{} {}", pair[0].as_str().unwrap(), pair[1].as_str().unwrap()));
+            json["model"]["merges"] = joined.collect();
+        })
+        .edit_json("tokenizer_config.json", |json| json["eos_token"] = json!({ "content": "<|im_end|>" }));
+    for name in
+        ["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
+    {
+        folder = folder.edit(name, |bytes| {
+            *bytes = format!("\u{feff}{}", str::from_utf8(bytes).unwrap().replace('\n', "\r\n")).into()
+        });
+    }
+    let (saved, clean, request) =
+        (load(folder.path(), Route::Cpu, |_| {}).await, tiny(Route::Cpu).await, ask("the cat", json!({})));
+    assert_eq!(chat(&saved, request.clone()).await["choices"], chat(&clean, request).await["choices"]);
+}
+
+#[tokio::test]
+async fn a_model_whose_template_is_absent_or_fails_still_does_raw_completions() {
+    let template = |text| Folder::tiny().write("chat_template.jinja", text);
+    for (folder, code, cause) in [
+        (Folder::tiny().without("chat_template.jinja"), NoChatTemplate, "no chat template"),
+        (template("{% if %}"), TemplateFailed, "syntax"),
+        (template("{{ raise_exception('roles must alternate') }}"), TemplateFailed, "roles must alternate"),
+        (
+            template("{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"),
+            TemplateFailed,
+            "fuel",
+        ),
+    ] {
+        let engine = load(folder.path(), Route::Cpu, |_| {}).await;
+        let error = complete(&engine, Endpoint::Chat, ask("hi", json!({}))).await.unwrap_err();
+        assert!(error.code == code && error.message.contains(cause), "{error}");
+        assert_eq!(ids(&complete(&engine, Endpoint::Text, ask("hi", json!({}))).await.unwrap()).len(), 8);
+    }
+}
+
+#[tokio::test]
+async fn an_overflow_fails_its_request_and_no_other() {
+    // The head is tied, so the huge row also overflows a logit, unless the final norm hides that column.
+    let folder = Folder::tiny()
+        .edit_tensor("model.embed_tokens.weight", |values| values[5 * 64] = 0x537fu16.to_le_bytes())
+        .edit_tensor("model.layers.0.input_layernorm.weight", |values| values[0] = 0x4080u16.to_le_bytes())
+        .edit_tensor("model.norm.weight", |values| values[0] = [0, 0]);
+    for route in ROUTES {
+        let engine = load(folder.path(), route, |options| options.quantize = Quantize::None).await;
+        let raw = async |prompt: Vec<u32>, more| {
+            complete(&engine, Endpoint::Text, with(ask("", json!({ "prompt": prompt, "max_tokens": 1 })), more)).await
+        };
+        let before = raw(vec![7, 8], json!({})).await.unwrap();
+        for (prompt, more) in [
+            (vec![7, 5], json!({})),
+            (vec![5], json!({ "logprobs": null })),
+            ([vec![5], vec![9; 70]].concat(), json!({ "temperature": 1 })),
+        ] {
+            assert_eq!(raw(prompt.clone(), more.clone()).await.unwrap_err().code, Numerical);
+            assert_eq!(raw(prompt, more).await.unwrap_err().code, Numerical, "the fault is not cached away");
+            assert_eq!(raw(vec![7, 8], json!({})).await.unwrap()["choices"], before["choices"]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn progress_rises_to_the_total() {
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let record = seen.clone();
+    samebit::load(&model("tiny"), options(Route::Cpu, |_| {}), move |progress| record.lock().unwrap().push(progress))
+        .await
+        .unwrap();
+    let seen = seen.lock().unwrap();
+    assert_eq!([seen[0].phase, seen[1].phase, seen[2].phase], [Phase::Header, Phase::Prepare, Phase::Weights]);
+    assert!(seen.is_sorted_by_key(|progress| progress.loaded) && seen.len() > 10);
+    assert!(seen.last().is_some_and(|last| last.loaded == last.total && last.total > 100_000));
+}
+
+#[test]
+fn sources_are_told_apart() {
+    let parse = |text| Source::parse(text, "https://huggingface.co").map_err(|error| error.code);
+    let repository =
+        |tag: Option<&str>| Ok(Source::Repository { name: "a-1/b.c".into(), quantization: tag.map(Into::into) });
+    assert_eq!(parse(" a-1/b.c\n"), repository(None));
+    assert_eq!(parse("a-1/b.c:Q4_0"), repository(Some("Q4_0")));
+    assert_eq!(parse("https://huggingface.co/a-1/b.c/tree/main"), repository(None));
+    assert_eq!(parse("http://h/m.GGUF?sig=1"), Ok(Source::Gguf("http://h/m.GGUF?sig=1".into())));
+    assert_eq!(parse("http://h/m/config.json?sig=1"), Ok(Source::Folder("http://h/m/".into(), "?sig=1".into())));
+    assert_eq!(parse("http://h/m"), Ok(Source::FolderOrGguf("http://h/m".into())));
+    assert_eq!(["", "model", "../x", "a/b/c", "models/typo.gguf"].map(parse), [const { Err(ModelNotFound) }; 5]);
+}

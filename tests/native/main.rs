@@ -1,0 +1,15 @@
+//! The native tests, as one binary so that they link once. Those that need the real model have `real` in their name.
+#![cfg(not(target_arch = "wasm32"))]
+
+mod agree;
+mod device_check;
+mod kernels;
+mod lifecycle;
+mod loading;
+mod project;
+mod requests;
+mod sampling;
+mod shaders;
+mod support;
+mod text;
+mod truth;

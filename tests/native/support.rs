@@ -1,0 +1,146 @@
+use samebit::backend::Target;
+use samebit::backend::cpu::Instructions;
+use samebit::backend::gpu::{Adapter, DeviceOptions};
+use samebit::{Endpoint, Engine, LoadOptions, Route};
+use serde_json::{Value, json};
+
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+pub const ROUTES: [Route; 2] = [Route::Cpu, Route::Gpu];
+pub const CPU: Target = Target::Cpu { instructions: Instructions::Best, threads: 1 };
+
+/// The tiny models' tokens.
+pub const END_OF_TURN: u32 = 2;
+pub const THINK: u32 = 350;
+pub const END_THINK: u32 = 351;
+
+pub fn fixture(name: &str) -> Value {
+    serde_json::from_slice(&std::fs::read(format!("{ROOT}/tests/fixtures/{name}")).unwrap()).unwrap()
+}
+
+pub fn model(name: &str) -> String {
+    format!("{ROOT}/tests/fixtures/models/{name}")
+}
+
+/// `make test` downloads it.
+pub fn real_model() -> String {
+    format!("{ROOT}/.tools/models/HuggingFaceTB/SmolLM2-135M-Instruct")
+}
+
+pub fn options(route: Route, change: impl FnOnce(&mut LoadOptions)) -> LoadOptions {
+    let mut options = LoadOptions::default();
+    (options.route, options.threads) = (route, Some(1));
+    change(&mut options);
+    options
+}
+
+pub async fn load(path: &str, route: Route, change: impl FnOnce(&mut LoadOptions)) -> Engine {
+    samebit::load(path, options(route, change), |_| {}).await.unwrap()
+}
+
+pub async fn tiny(route: Route) -> Engine {
+    load(&model("tiny"), route, |_| {}).await
+}
+
+pub async fn gpu(options: DeviceOptions) -> Target {
+    Target::Gpu(Adapter::find().await.unwrap().open(options).await.unwrap())
+}
+
+/// `base` with the fields of `more`.
+pub fn with(mut base: Value, more: Value) -> Value {
+    base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    base
+}
+
+/// A short greedy request with logprobs, valid on both endpoints.
+pub fn ask(text: &str, more: Value) -> Value {
+    let messages = json!([{ "role": "user", "content": text }]);
+    let base = json!({ "messages": messages, "prompt": text, "temperature": 0, "max_tokens": 8, "ignore_eos": true, "logprobs": true });
+    with(base, more)
+}
+
+pub async fn complete(engine: &Engine, endpoint: Endpoint, body: Value) -> samebit::Result<Value> {
+    engine.create(endpoint, body)?.whole().await
+}
+
+pub async fn chat(engine: &Engine, body: Value) -> Value {
+    complete(engine, Endpoint::Chat, body).await.unwrap()
+}
+
+pub async fn chunks(engine: &Engine, endpoint: Endpoint, body: Value) -> Vec<Value> {
+    let (mut completion, mut all) =
+        (engine.create(endpoint, with(body, json!({ "stream": true }))).unwrap(), Vec::new());
+    while let more @ [_, ..] = &completion.next_chunks().await.unwrap()[..] {
+        all.extend_from_slice(more);
+    }
+    all
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap_or_else(|| panic!("{value} is no list"))
+}
+
+/// The first choice's logprobs entries.
+pub fn entries(reply: &Value) -> &[Value] {
+    list(&reply["choices"][0]["logprobs"]["content"])
+}
+
+pub fn ids(reply: &Value) -> Vec<u32> {
+    entries(reply).iter().map(|entry| entry["id"].as_u64().unwrap() as u32).collect()
+}
+
+pub fn from_hex(text: &Value) -> Vec<u8> {
+    let digits = text.as_str().unwrap();
+    (0..digits.len()).step_by(2).map(|at| u8::from_str_radix(&digits[at..at + 2], 16).unwrap()).collect()
+}
+
+/// A copy of the tiny folder, to be damaged.
+pub struct Folder(pub tempfile::TempDir);
+
+impl Folder {
+    pub fn tiny() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        for entry in std::fs::read_dir(model("tiny")).unwrap().map(Result::unwrap) {
+            std::fs::copy(entry.path(), folder.path().join(entry.file_name())).unwrap();
+        }
+        Self(folder)
+    }
+
+    pub fn path(&self) -> &str {
+        self.0.path().to_str().unwrap()
+    }
+
+    pub fn edit(self, name: &str, change: impl FnOnce(&mut Vec<u8>)) -> Self {
+        let path = self.0.path().join(name);
+        let mut bytes = std::fs::read(&path).unwrap_or_default();
+        change(&mut bytes);
+        std::fs::write(path, bytes).unwrap();
+        self
+    }
+
+    pub fn write(self, name: &str, text: &str) -> Self {
+        self.edit(name, |bytes| *bytes = text.into())
+    }
+
+    pub fn edit_json(self, name: &str, change: impl FnOnce(&mut Value)) -> Self {
+        self.edit(name, |bytes| {
+            let mut json = serde_json::from_slice(bytes).unwrap();
+            change(&mut json);
+            *bytes = json.to_string().into();
+        })
+    }
+
+    pub fn without(self, name: &str) -> Self {
+        std::fs::remove_file(self.0.path().join(name)).unwrap();
+        self
+    }
+
+    /// Changes the BF16 values of one tensor.
+    pub fn edit_tensor(self, name: &str, change: impl FnOnce(&mut [[u8; 2]])) -> Self {
+        self.edit("model.safetensors", |bytes| {
+            let data = 8 + u64::from_le_bytes(*bytes.first_chunk().unwrap()) as usize;
+            let header: Value = serde_json::from_slice(&bytes[8..data]).unwrap();
+            let [start, end] = [0, 1].map(|side| data + header[name]["data_offsets"][side].as_u64().unwrap() as usize);
+            change(bytes[start..end].as_chunks_mut().0);
+        })
+    }
+}
