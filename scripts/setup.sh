@@ -92,7 +92,7 @@ setup_browsers() {
   { has apt-get && ((EUID == 0)); } ||
     fail "the tests need browsers and a GPU adapter. On Debian: sudo apt-get install ${missing[*]}. Elsewhere, install the same; CHROME and FIREFOX may name the browsers."
   apt-get update --quiet
-  DEBIAN_FRONTEND=noninteractive apt-get install --quiet --yes --no-install-recommends "${missing[@]}"
+  DEBIAN_FRONTEND=noninteractive apt-get install --quiet --yes "${missing[@]}"
 }
 
 setup_lint() {

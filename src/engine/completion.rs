@@ -2,10 +2,13 @@
 
 use super::generate::Generation;
 use super::queue::{Events, Queue, disposed};
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::request::{Event, Reply};
 use futures_util::{FutureExt, StreamExt};
 use serde_json::Value;
+
+/// Each takes about a kilobyte until the reply has been written.
+const MAX_WHOLE_LOGPROBS: usize = 500_000;
 
 /// A checked request. Nothing runs until it is started or read, and dropping it ends it.
 pub struct Completion {
@@ -15,15 +18,14 @@ pub struct Completion {
     events: Option<Events>,
     reply: Reply,
     is_stream: bool,
-    /// The characters of the current choice so far; `None` between choices.
-    offset: Option<usize>,
+    between_choices: bool,
     /// An error that is due after the chunks before it.
     failure: Option<crate::Error>,
 }
 
 impl Completion {
     pub(super) fn new(queue: Queue, generation: Generation, reply: Reply, is_stream: bool) -> Self {
-        Self { queue, waiting: Some(generation), events: None, reply, is_stream, offset: None, failure: None }
+        Self { queue, waiting: Some(generation), events: None, reply, is_stream, between_choices: true, failure: None }
     }
 
     /// Whether the request asked for chunks.
@@ -51,16 +53,24 @@ impl Completion {
                 }),
             };
             let Some(event) = event else { return Ok(chunks) };
-            chunks.extend(self.reply.chunks(&event, self.offset));
-            self.offset =
-                event.finish.is_none().then(|| self.offset.unwrap_or(0) + event.delta.content.chars().count());
+            chunks.extend(self.reply.chunks(&event, self.between_choices));
+            self.between_choices = event.finish.is_some();
         }
     }
 
     /// The whole reply.
     pub async fn whole(&mut self) -> Result<Value> {
-        let mut events = Vec::new();
+        let (mut events, mut entries) = (Vec::new(), 0);
         while let Some(event) = self.next_event().await? {
+            entries += event.logprobs.as_ref().map_or(0, |logprobs| 1 + logprobs.top.len());
+            if entries > MAX_WHOLE_LOGPROBS {
+                self.events = None;
+                let error = error!(
+                    InvalidRequest,
+                    "a whole reply may hold {MAX_WHOLE_LOGPROBS} logprobs; stream it, or ask for fewer"
+                );
+                return Err(error.with_param("logprobs"));
+            }
             events.push(event);
         }
         Ok(self.reply.whole(&events))

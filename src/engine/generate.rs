@@ -2,11 +2,11 @@
 
 use super::Model;
 use super::session::Session;
-use crate::error::{Result, error};
+use crate::error::{Result, bail};
 use crate::plan::Picked;
 use crate::request::{Event, FinishReason, Input, Logprob, Prompt, Request, TokenLogprobs, Totals};
 use crate::sample::{Sampler, logprob};
-use crate::text::{AnswerDecoder, Date, Delta, Thinking, Tokenizer};
+use crate::text::{AnswerDecoder, Date, Delta, Thinking, Tokenizer, too_long};
 use std::sync::Arc;
 
 pub struct Generation {
@@ -33,32 +33,8 @@ struct Answer {
 impl Generation {
     /// Makes the prompts, and refuses any that cannot be answered.
     pub fn new(model: Arc<Model>, request: Request) -> Result<Self> {
-        let (prompts, thinking, field) = match &request.input {
-            Input::Chat { messages, template_kwargs, today } => {
-                let today = today.unwrap_or_else(|| Date::from_unix_seconds((model.platform.unix_seconds)()));
-                let prompt = model.chat.prompt(&model.tokenizer, messages, template_kwargs, today)?;
-                (vec![prompt.tokens], prompt.thinking, "messages")
-            }
-            Input::Prompts(prompts) => {
-                let encode = |prompt: &Prompt| match prompt {
-                    Prompt::Text(text) => model.tokenizer.encode_prompt(text),
-                    Prompt::Tokens(tokens) => tokens.clone(),
-                };
-                (prompts.iter().map(encode).collect(), Thinking::Never, "prompt")
-            }
-        };
-        let context = model.info.context_length;
-        if let Some(length) = prompts.iter().map(Vec::len).find(|length| !(1..context).contains(length)) {
-            let error = match length {
-                0 => error!(InvalidRequest, "the {field} came to no tokens; the model needs at least one to continue"),
-                _ => error!(
-                    ContextLengthExceeded,
-                    "the prompt has {length} tokens, and the context of {context} tokens must hold it and the answer; \
-                     shorten it, or load the model with a longer context"
-                ),
-            };
-            return Err(error.with_param(field));
-        }
+        let field = if matches!(request.input, Input::Chat { .. }) { "messages" } else { "prompt" };
+        let (prompts, thinking) = prompts(&model, &request.input).map_err(|error| error.with_param(field))?;
         let seed = request.sampling.seed.unwrap_or_else(model.platform.entropy);
         Ok(Self { model, request, prompts, thinking, seed, choice: 0, answer: None, totals: Totals::default() })
     }
@@ -133,14 +109,42 @@ impl Generation {
         answer.tokens.push(picked.token);
         answer.generated += 1;
         answer.sampler.accept(picked.token);
+        let offset = answer.decoder.characters();
         let (delta, stopped) = answer.decoder.push_token(tokenizer, picked.token);
         event.delta = delta;
         event.finish = stopped.then_some(FinishReason::Stop);
-        event.logprobs = self.request.sampling.logprobs.map(|_| logprobs(tokenizer, picked));
+        event.logprobs = self.request.sampling.logprobs.map(|_| logprobs(tokenizer, picked, offset));
     }
 }
 
-fn logprobs(tokenizer: &Tokenizer, picked: &Picked) -> TokenLogprobs {
+fn prompts(model: &Model, input: &Input) -> Result<(Vec<Vec<u32>>, Thinking)> {
+    let (tokenizer, context) = (&model.tokenizer, model.info.context_length);
+    let checked = |tokens: Vec<u32>| match tokens.len() {
+        0 => bail!(InvalidRequest, "the prompt has no tokens; the model needs at least one to continue"),
+        length if length >= context => Err(too_long(&length, context)),
+        _ => Ok(tokens),
+    };
+    let encoded = |text: &str, encode: fn(&Tokenizer, &str) -> Vec<u32>| {
+        tokenizer.check_size(text, context)?;
+        checked(encode(tokenizer, text))
+    };
+    match input {
+        Input::Chat { messages, template_kwargs, today } => {
+            let today = today.unwrap_or_else(|| Date::from_unix_seconds((model.platform.unix_seconds)()));
+            let prompt = model.chat.prompt(messages, template_kwargs, today)?;
+            Ok((vec![encoded(&prompt.text, Tokenizer::encode_protected)?], prompt.thinking))
+        }
+        Input::Prompts(prompts) => {
+            let prompts = prompts.iter().map(|prompt| match prompt {
+                Prompt::Text(text) => encoded(text, Tokenizer::encode_prompt),
+                Prompt::Tokens(tokens) => checked(tokens.clone()),
+            });
+            Ok((prompts.collect::<Result<_>>()?, Thinking::Never))
+        }
+    }
+}
+
+fn logprobs(tokenizer: &Tokenizer, picked: &Picked, offset: usize) -> TokenLogprobs {
     let entry = |&(id, logit): &(u32, u32)| Logprob {
         id,
         spelling: tokenizer.spelling(id).to_vec(),
@@ -148,6 +152,7 @@ fn logprobs(tokenizer: &Tokenizer, picked: &Picked) -> TokenLogprobs {
         value: logprob(picked, logit),
     };
     TokenLogprobs {
+        offset,
         chosen: entry(&(picked.token, picked.logit)),
         top: picked.top[..picked.top_count].iter().map(entry).collect(),
     }

@@ -67,6 +67,7 @@ impl Engine {
     pub fn create(&self, endpoint: Endpoint, body: Value) -> Result<Completion> {
         let Model { info, platform, .. } = &*self.model;
         let request = Request::parse(endpoint, &normalize(body), info.vocabulary_size)?;
+        self.queue.check_room()?;
         let prefix = if endpoint == Endpoint::Chat { "chatcmpl" } else { "cmpl" };
         let reply = Reply {
             endpoint,

@@ -10,11 +10,12 @@ use crate::error::{Result, bail, error};
 use crate::request::Event;
 use futures_channel::mpsc;
 use futures_util::StreamExt;
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::task::{Context, Poll};
 
-/// How many tokens a request may run ahead of its reader.
+/// How many tokens a request may run ahead of its reader, at first.
 const READ_AHEAD: usize = 32;
 /// Requests that may be running or waiting at once, unless the caller chooses.
 const DEFAULT_LIMIT: usize = 64;
@@ -37,11 +38,40 @@ impl Drop for Place {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Waiting,
+    Running,
+    /// Another job has had the KV cache since this one ran.
+    SteppedAside,
+    Finished,
+}
+
 struct Job {
     generation: Generation,
+    state: State,
     events: mpsc::Sender<Result<Event>>,
+    /// Events that the channel has no room for yet, and how many there may be.
+    backlog: VecDeque<Result<Event>>,
+    allowance: usize,
     /// Held only while the job can run, so that forgotten streams cannot fill the queue.
     place: Option<Place>,
+}
+
+impl Job {
+    /// Hands on what the reader has room for, and says whether the job can take another step.
+    fn deliver(&mut self, context: &mut Context<'_>) -> bool {
+        while self.events.poll_ready(context).is_ready() {
+            let Some(event) = self.backlog.pop_front() else { return self.state != State::Finished };
+            // A reader that has gone is noticed by `is_over`.
+            _ = self.events.start_send(event);
+        }
+        self.state == State::Running && self.backlog.len() < self.allowance
+    }
+
+    fn is_over(&self) -> bool {
+        self.events.is_closed() || self.state == State::Finished && self.backlog.is_empty()
+    }
 }
 
 #[derive(Clone)]
@@ -59,13 +89,24 @@ impl Queue {
         (queue, Runner { model, session, inbox, taken, jobs: Vec::new() })
     }
 
-    pub fn submit(&self, generation: Generation) -> Result<Events> {
-        let (place, before) = Place::take(&self.taken);
-        if before >= self.limit {
+    /// Takes no place, so [`Self::submit`] may still find the queue full.
+    pub fn check_room(&self) -> Result<()> {
+        self.admit(self.len())
+    }
+
+    fn admit(&self, others: usize) -> Result<()> {
+        if others >= self.limit {
             bail!(QueueFull, "{} requests are running or waiting, which is the limit; try again shortly", self.limit);
         }
-        let (events, receiver) = mpsc::channel(READ_AHEAD);
-        self.inbox.unbounded_send(Job { generation, events, place: Some(place) }).map_err(|_| disposed())?;
+        Ok(())
+    }
+
+    pub fn submit(&self, generation: Generation) -> Result<Events> {
+        let (place, others) = Place::take(&self.taken);
+        self.admit(others)?;
+        let ((events, receiver), backlog) = (mpsc::channel(READ_AHEAD), VecDeque::new());
+        let job = Job { generation, state: State::Waiting, events, backlog, allowance: 0, place: Some(place) };
+        self.inbox.unbounded_send(job).map_err(|_| disposed())?;
         Ok(receiver)
     }
 
@@ -100,12 +141,12 @@ impl Runner {
             let outcome = job.generation.step(&mut self.session).await.transpose();
             self.model.set_counters(self.session.counters());
             if let Some(outcome) = outcome {
-                let is_last = outcome.as_ref().map_or(true, |event| event.totals.is_some());
-                // The place is freed first, so that a caller who has the last event finds room for a next request.
-                job.place.take_if(|_| is_last);
-                if job.events.start_send(outcome).is_err() || is_last {
-                    self.jobs.remove(0);
+                if outcome.as_ref().map_or(true, |event| event.totals.is_some()) {
+                    // The place is freed first, so that a caller who has the last event finds room for a next request.
+                    (job.state, job.place) = (State::Finished, None);
                 }
+                job.backlog.push_back(outcome);
+                std::future::poll_fn(|context| Poll::Ready(job.deliver(context))).await;
             }
             (self.model.platform.pause)().await;
         }
@@ -117,13 +158,20 @@ impl Runner {
             let Some(job) = job else { return Poll::Ready(false) };
             self.jobs.push(job);
         }
-        self.jobs.retain(|job| !job.events.is_closed());
-        for job in &mut self.jobs {
-            let can_run = job.events.poll_ready(context).is_ready();
-            job.place = can_run.then(|| job.place.take().unwrap_or_else(|| Place::take(&self.taken).0));
-        }
+        self.jobs.retain_mut(|job| {
+            job.place = job.deliver(context).then(|| job.place.take().unwrap_or_else(|| Place::take(&self.taken).0));
+            !job.is_over()
+        });
         let Some(index) = self.jobs.iter().position(|job| job.place.is_some()) else { return Poll::Pending };
+        if index > 0 && self.jobs[0].state == State::Running {
+            self.jobs[0].state = State::SteppedAside;
+        }
         self.jobs[..=index].rotate_right(1);
+        let job = &mut self.jobs[0];
+        // Coming back costs a prefill. Running twice as far ahead each time keeps those few, however slow the reader.
+        if std::mem::replace(&mut job.state, State::Running) == State::SteppedAside {
+            job.allowance = 2 * job.allowance + READ_AHEAD;
+        }
         Poll::Ready(true)
     }
 }

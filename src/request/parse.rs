@@ -194,6 +194,11 @@ fn refuse_unsupported(body: &Field<'_>, choices: usize) -> Result<()> {
         ("dry_multiplier", json!([0]), NO_SAMPLER),
         ("xtc_probability", json!([0]), NO_SAMPLER),
         ("dynatemp_range", json!([0]), NO_SAMPLER),
+        ("top_n_sigma", json!([-1]), NO_SAMPLER),
+        ("n_predict", json!([-1]), "use max_tokens"),
+        ("repetition_penalty", json!([1]), "use repeat_penalty"),
+        ("min_tokens", json!([0]), "use ignore_eos, or logit_bias"),
+        ("stop_token_ids", json!([[]]), "use stop"),
     ];
     for (name, harmless, advice) in fields {
         let field = body.get(name);

@@ -16,6 +16,8 @@ pub struct Event {
 }
 
 pub struct TokenLogprobs {
+    /// Where the token starts in the answer, in characters.
+    pub offset: usize,
     pub chosen: Logprob,
     pub top: Vec<Logprob>,
 }
@@ -58,8 +60,8 @@ pub struct Reply {
 }
 
 impl Reply {
-    /// The chunks for one event. `offset` counts the characters of the choice so far, and is `None` at its start.
-    pub fn chunks(&self, event: &Event, offset: Option<usize>) -> Vec<Value> {
+    /// The chunks for one event.
+    pub fn chunks(&self, event: &Event, starts_choice: bool) -> Vec<Value> {
         let mut choices = Vec::new();
         let mut add = |delta: Value, logprobs: Value, finish: Option<FinishReason>| {
             let (key, body) = match self.endpoint {
@@ -68,7 +70,7 @@ impl Reply {
             };
             choices.push(json!([{ "index": event.choice, key: body, "logprobs": logprobs, "finish_reason": finish }]));
         };
-        if offset.is_none() && self.endpoint == Endpoint::Chat {
+        if starts_choice && self.endpoint == Endpoint::Chat {
             add(json!({ "role": "assistant", "content": "" }), Value::Null, None);
         }
         let Delta { reasoning, content } = &event.delta;
@@ -77,7 +79,7 @@ impl Reply {
             if !reasoning.is_empty() {
                 delta["reasoning_content"] = reasoning.as_str().into();
             }
-            add(delta, self.logprobs(std::slice::from_ref(event), offset.unwrap_or(0)), None);
+            add(delta, self.logprobs(std::slice::from_ref(event)), None);
         }
         if event.finish.is_some() {
             add(json!({}), Value::Null, event.finish);
@@ -113,7 +115,7 @@ impl Reply {
                 body["reasoning_content"] = reasoning.into();
             }
             let finish = events.iter().find_map(|event| event.finish);
-            json!({ "index": events[0].choice, key: body, "logprobs": self.logprobs(events, 0), "finish_reason": finish })
+            json!({ "index": events[0].choice, key: body, "logprobs": self.logprobs(events), "finish_reason": finish })
         });
         let object = if self.endpoint == Endpoint::Chat { "chat.completion" } else { "text_completion" };
         let mut reply = self.envelope(object, choices.collect());
@@ -136,7 +138,7 @@ impl Reply {
     }
 
     /// Raw completions get the legacy lists beside `content`, which alone carries ids and bytes.
-    fn logprobs(&self, events: &[Event], mut offset: usize) -> Value {
+    fn logprobs(&self, events: &[Event]) -> Value {
         if !self.with_logprobs {
             return Value::Null;
         }
@@ -155,12 +157,7 @@ impl Reply {
         let top = |token: &TokenLogprobs| -> Map<_, _> {
             token.top.iter().chain([&token.chosen]).map(|entry| (entry.text(), entry.number())).collect()
         };
-        let offsets = events.iter().filter_map(|event| {
-            let start = offset;
-            offset += event.delta.content.chars().count();
-            event.logprobs.as_ref().map(|_| start)
-        });
-        logprobs["text_offset"] = offsets.collect();
+        logprobs["text_offset"] = tokens().map(|token| token.offset).collect();
         logprobs["tokens"] = tokens().map(|token| token.chosen.text()).collect();
         logprobs["token_logprobs"] = tokens().map(|token| token.chosen.number()).collect();
         logprobs["top_logprobs"] = tokens().map(top).collect();

@@ -17,6 +17,7 @@ pub struct AnswerDecoder {
     incomplete: Vec<u8>,
     stops: StopFilter,
     splitter: ReasoningSplitter,
+    characters: usize,
     tokens: usize,
     reasoning_tokens: usize,
 }
@@ -24,7 +25,7 @@ pub struct AnswerDecoder {
 impl AnswerDecoder {
     pub fn new(stops: &[String], thinking: Thinking) -> Self {
         let (stops, splitter) = (StopFilter::new(stops), ReasoningSplitter::new(thinking));
-        Self { thinking, incomplete: Vec::new(), stops, splitter, tokens: 0, reasoning_tokens: 0 }
+        Self { thinking, incomplete: Vec::new(), stops, splitter, characters: 0, tokens: 0, reasoning_tokens: 0 }
     }
 
     /// Returns what the token makes certain, and whether it completed a stop string.
@@ -41,7 +42,9 @@ impl AnswerDecoder {
         let tail = self.incomplete.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
         let can_complete = str::from_utf8(tail).is_err_and(|cause| cause.error_len().is_none());
         let complete = self.incomplete.len() - if can_complete { tail.len() } else { 0 };
-        let (text, stopped) = self.stops.push(&String::from_utf8_lossy(&self.incomplete[..complete]));
+        let text = String::from_utf8_lossy(&self.incomplete[..complete]);
+        self.characters += text.chars().count();
+        let (text, stopped) = self.stops.push(&text);
         self.incomplete.drain(..complete);
 
         let delta = self.splitter.push(&text);
@@ -55,6 +58,11 @@ impl AnswerDecoder {
     /// Releases what was held back. A character that the end cut in two is dropped.
     pub fn finish(&mut self) -> Delta {
         self.splitter.finish(&self.stops.finish())
+    }
+
+    /// How many characters the tokens so far have made, shown or held back.
+    pub fn characters(&self) -> usize {
+        self.characters
     }
 
     /// How many tokens came before the answer proper.

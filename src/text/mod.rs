@@ -16,7 +16,7 @@ pub use answer::{AnswerDecoder, Delta};
 pub use date::Date;
 pub use reasoning::Thinking;
 pub use template::{ChatFormat, ChatPrompt, Template};
-pub use tokenizer::Tokenizer;
+pub use tokenizer::{Tokenizer, too_long};
 
 /// Writes bytes that are only part of a character as `\xNN`, which keeps such tokens apart.
 pub fn escape_invalid(bytes: &[u8]) -> String {

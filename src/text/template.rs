@@ -92,7 +92,8 @@ pub struct ChatFormat {
 }
 
 pub struct ChatPrompt {
-    pub tokens: Vec<u32>,
+    /// For [`Tokenizer::encode_protected`].
+    pub text: String,
     pub thinking: Thinking,
 }
 
@@ -122,13 +123,7 @@ impl ChatFormat {
     }
 
     /// Only the template's own text yields control tokens, and nothing is added to it.
-    pub fn prompt(
-        &self,
-        tokenizer: &Tokenizer,
-        messages: &[Json],
-        kwargs: &Map<String, Json>,
-        today: Date,
-    ) -> Result<ChatPrompt> {
+    pub fn prompt(&self, messages: &[Json], kwargs: &Map<String, Json>, today: Date) -> Result<ChatPrompt> {
         let mut variables = self.token_names.clone();
         variables.insert("add_generation_prompt".into(), true.into());
         variables.extend(["tools", "documents"].map(|name| (name.to_owned(), Json::Null)));
@@ -144,7 +139,7 @@ impl ChatFormat {
             true if text.trim_end().ends_with(OPEN) => Thinking::Opened,
             true => Thinking::Possible,
         };
-        Ok(ChatPrompt { tokens: tokenizer.encode_protected(&text), thinking })
+        Ok(ChatPrompt { text, thinking })
     }
 }
 

@@ -3,7 +3,7 @@
 use super::bpe::{Bpe, Scratch, byte_alphabet};
 use super::token_set::TokenSet;
 use super::{literal, split};
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail, error};
 use crate::format::{SplitRule, TokenKind, Vocabulary};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
@@ -11,6 +11,9 @@ use std::borrow::Cow;
 /// Models often end a turn with a token that their files do not list as an end.
 const END_OF_TURN: [&str; 7] =
     ["<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|end|>", "<end_of_turn>"];
+
+/// A prompt up to this size is always counted in full, so that the error for a long one can give its length.
+const ALWAYS_COUNTED_BYTES: usize = 1 << 20;
 
 pub struct Tokenizer {
     /// Every token's bytes, one after another, and where each starts.
@@ -72,6 +75,18 @@ impl Tokenizer {
         self.kinds.len()
     }
 
+    /// Refuses a huge text by its size alone, if no way of cutting it could fit `context` tokens.
+    pub fn check_size(&self, text: &str, context: usize) -> Result<()> {
+        if text.len() > ALWAYS_COUNTED_BYTES {
+            let longest = self.starts.windows(2).map(|pair| pair[1] - pair[0]).fold(1, usize::max);
+            let fewest = text.len().div_ceil(longest);
+            if fewest >= context {
+                return Err(too_long(&format!("at least {fewest}"), context));
+            }
+        }
+        Ok(())
+    }
+
     /// Control tokens that `text` spells are recognised, and nothing is added.
     pub fn encode(&self, text: &str) -> Vec<u32> {
         self.encode_with(text, |plain| plain.into())
@@ -86,8 +101,8 @@ impl Tokenizer {
         tokens
     }
 
-    /// For a rendered template whose messages went through [`literal::protect`].
-    pub(super) fn encode_protected(&self, text: &str) -> Vec<u32> {
+    /// For a rendered template whose messages have been protected.
+    pub fn encode_protected(&self, text: &str) -> Vec<u32> {
         self.encode_with(text, literal::restore)
     }
 
@@ -132,4 +147,12 @@ impl Tokenizer {
         let tokens = (0..).zip(&self.kinds).map(|(id, &kind)| (id, kind, self.spelling(id)));
         tokens.filter(|(_, kind, _)| matches!(kind, TokenKind::Control | TokenKind::Added))
     }
+}
+
+pub fn too_long(tokens: &dyn std::fmt::Display, context: usize) -> Error {
+    error!(
+        ContextLengthExceeded,
+        "the prompt has {tokens} tokens, and the context of {context} tokens must hold it and the answer; \
+         shorten it, or load the model with a longer context"
+    )
 }

@@ -66,6 +66,7 @@ test("a model loads from a hub or a URL, and the token goes to the hub alone", a
   const seen = [];
   const record = async (request, _response, path) => !seen.push([path, request.headers.authorization]);
   const listing = async (_request, response, path) => {
+    if (path === "/mirror/owner/gguf/resolve/main/config.json") return Boolean(response.end('{"model_type":"llama"}'));
     const siblings = ["mmproj-q8_0.gguf", "tiny-q4_0.gguf", "tiny-q8_0.gguf"].map((rfilename) => ({ rfilename }));
     return path === "/mirror/api/models/owner/gguf" && Boolean(response.end(JSON.stringify({ siblings })));
   };
@@ -152,6 +153,9 @@ test("agree exits with 0 for equal routes, and its report is a route in turn", a
   assert.equal((await again("--quantize", "q4_0")).status, 1);
   assert.match((await again("--seed", "3")).stderr, /other settings \(seed\)/);
   assert.equal((await samebit(["agree", "--selftest"])).status, 0);
+
+  assert.equal((await again("--route", "bad=cpu:0", "--json", report)).status, 2);
+  assert.equal(JSON.parse(await readFile(report)).routes.length, 4, "what was measured is kept");
 });
 
 test("agree exits with 1 for a difference beyond its thresholds", async (context) => {

@@ -247,10 +247,12 @@ test("the queue has a bound, and dispose rejects what waits and what comes later
     const engine = await load("/models/tiny/", { route: "cpu", maxQueue: 2, contextLength: 30_000 });
     const [first, second, third] = [1, 2, 3].map(() => failure(engine.chat.completions.create(endless)));
     const refused = await third;
+    const body = JSON.stringify({ ...endless, stream: true });
+    const { status } = await engine.fetch("/v1/completions", { method: "POST", body });
     await Promise.all([engine.dispose(), engine.dispose()]);
-    return [refused, await first, await second, await failure(engine.tokenize("late"))];
+    return [refused, status, await first, await second, await failure(engine.tokenize("late"))];
   }, ENDLESS);
-  assert.deepEqual(results, ["queue_full", "disposed", "disposed", "disposed"]);
+  assert.deepEqual(results, ["queue_full", 429, "disposed", "disposed", "disposed"]);
 });
 
 test("a page compares its routes with each other and with a stored native report", async () => {

@@ -146,7 +146,7 @@ test("an allowed origin gets CORS headers on preflights, errors and streams; the
     403,
     "origin_not_allowed",
   );
-  assert.equal((await fetch(`${url}/health`)).status, 200);
+  assert.deepEqual(await (await fetch(`${url}/health`)).json(), { status: "ok", pending: 0, info: null });
 });
 
 test("a full queue gets 429, and a closed socket frees its place", async (context) => {

@@ -142,3 +142,22 @@ async fn disposing_ends_running_and_later_requests() {
     assert_eq!(running.whole().await.unwrap_err().code, ErrorCode::Disposed);
     assert_eq!(complete(&engine, Endpoint::Chat, ask("hi", json!({}))).await.unwrap_err().code, ErrorCode::Disposed);
 }
+
+#[tokio::test]
+async fn slow_readers_do_not_make_each_other_start_over_again_and_again() {
+    let engine = load(&model("tiny"), Route::Gpu, |options| options.testing.batch = Some(1)).await;
+    let start =
+        |token: u32| engine.create(Endpoint::Text, ask("", json!({ "prompt": [token], "max_tokens": 400 }))).unwrap();
+    let (mut streams, before) = ([start(5), start(6)], engine.counters().submits);
+    streams.iter_mut().for_each(|stream| stream.start().unwrap());
+    let mut open = true;
+    while std::mem::take(&mut open) {
+        for stream in &mut streams {
+            until(|| engine.pending() == 0).await;
+            open |= !stream.next_chunks().await.unwrap().is_empty();
+        }
+    }
+    // With a batch of one, a submit is a token computed. A fixed read-ahead would compute over 5,000.
+    let computed = engine.counters().submits - before;
+    assert!((800..2400).contains(&computed), "{computed}");
+}

@@ -341,3 +341,25 @@ async fn every_id_that_the_files_name_ends_an_answer_and_bos_comes_once() {
         chat(&without_bos, ask("the", json!({}))).await["choices"]
     );
 }
+
+#[tokio::test]
+async fn a_whole_reply_has_a_bound_on_its_logprobs() {
+    let engine = tiny(Route::Cpu).await;
+    let vast = ask("hi", json!({ "n": 128, "max_tokens": 200, "top_logprobs": 20 }));
+    let error = complete(&engine, Endpoint::Chat, vast).await.unwrap_err();
+    assert!(error.code == InvalidRequest && error.message.contains("stream it"), "{error}");
+    assert_eq!(ids(&chat(&engine, ask("hi", json!({}))).await).len(), 8);
+}
+
+#[tokio::test]
+async fn a_huge_prompt_is_refused_by_its_size_and_offsets_count_held_back_text() {
+    let engine = tiny(Route::Cpu).await;
+    for endpoint in ENDPOINTS {
+        let error = complete(&engine, endpoint, ask(&"the".repeat(400_000), json!({}))).await.unwrap_err();
+        assert!(error.code == ContextLengthExceeded && error.message.contains("has at least"), "{error}");
+    }
+    let bias = json!({ engine.tokenize("d")[0].to_string(): 100 });
+    let held = ask("hi", json!({ "max_tokens": 5, "logit_bias": bias, "stop": "ddd#" }));
+    let reply = complete(&engine, Endpoint::Text, held).await.unwrap();
+    assert_eq!(reply["choices"][0]["logprobs"]["text_offset"], json!([0, 1, 2, 3, 4]));
+}

@@ -51,8 +51,8 @@ pub struct Agree {
     /// The longest that one request may take
     #[arg(long, value_name = "SECONDS", default_value_t = 600.0)]
     timeout: f64,
-    /// The key for servers
-    #[arg(long, value_name = "KEY", env = "SAMEBIT_API_KEY", hide_env_values = true)]
+    /// Sent to every server among the routes
+    #[arg(long, value_name = "KEY")]
     api_key: Option<String>,
     /// Save the report
     #[arg(long, value_name = "FILE")]
@@ -99,14 +99,17 @@ impl Agree {
             .find_map(|(_, target)| if let Target::Saved(report) = target { Some(&report.settings) } else { None });
         let settings = self.settings(saved.cloned().unwrap_or_default())?;
 
-        let mut routes = Vec::new();
-        for (label, target) in targets {
-            routes.extend(self.measure(label, target, &settings).await.map_err(|error| error.about(label))?);
-        }
-        let mut report = Report::new(settings, routes);
-        let compared =
-            report.compare(self.match_by, &self.thresholds).and_then(|found| show(found).map(|()| found.agreed));
-        if let Some(path) = &self.json {
+        let mut report = Report::new(settings, Vec::new());
+        let compared = async {
+            for (label, target) in targets {
+                let measured = self.measure(label, target, &report.settings).await;
+                report.routes.extend(measured.map_err(|error| error.about(label))?);
+            }
+            report.compare(self.match_by, &self.thresholds).and_then(|found| show(found).map(|()| found.agreed))
+        };
+        let compared = compared.await;
+        // Routes can take long, so those that were measured are kept whatever became of the rest.
+        if let Some(path) = self.json.as_ref().filter(|_| !report.routes.is_empty()) {
             let text = serde_json::to_string(&report).map_err(internal)? + "\n";
             std::fs::write(path, text)
                 .map_err(|cause| error!(InvalidOption, "cannot write {}: {cause}", path.display()))?;

@@ -165,7 +165,8 @@ impl Server {
             (Answerer::Local(engine), Some(endpoint), _) => local::complete(engine.clone(), endpoint, body).await,
             (Answerer::Local(engine), None, Some(_)) => Ok(json_response(&engine.model_list())),
             (Answerer::Local(engine), None, None) => {
-                Ok(json_response(&json!({ "status": "ok", "pending": engine.pending(), "info": engine.info() })))
+                let info = self.access.check_key(&head.headers).ok().map(|()| engine.info());
+                Ok(json_response(&json!({ "status": "ok", "pending": engine.pending(), "info": info })))
             }
             (Answerer::Proxy(proxy), Some(endpoint), _) => proxy.complete(endpoint, &head, body).await,
             (Answerer::Proxy(proxy), None, Some(path)) => proxy.forward(path, &head, body).await,

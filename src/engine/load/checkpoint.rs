@@ -42,7 +42,10 @@ pub async fn find<'a>(opener: Opener<'a>, source: &Source) -> Result<Found<'a>> 
             let folder_error = match quantization {
                 Some(_) => None,
                 None => match read_folder(opener, &folder, "").await {
-                    Err(error) if is_absent(&error) => Some(error),
+                    // GGUF repositories may hold a config.json too, often a mere stub.
+                    Err(error) if matches!(opener.open(&format!("{folder}model.safetensors")).await, Ok(None)) => {
+                        Some(error)
+                    }
                     found => return found,
                 },
             };
