@@ -80,6 +80,12 @@ setup_model() {
 
 setup_browsers() {
   setup_package
+  # conda-forge's build saves several minutes of compiling.
+  if ! has wasm-pack && has micromamba; then
+    conda_install wasm-pack "install wasm-pack" wasm-pack
+    mkdir -p "$tools/bin"
+    ln -sf ../wasm-pack/bin/wasm-pack "$tools/bin"
+  fi
   has wasm-pack || cargo_install wasm-pack
   local missing=()
   [[ -n ${CHROME:-} ]] || has chromium || has chromium-browser || has google-chrome || missing+=(chromium)
