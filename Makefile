@@ -28,10 +28,10 @@ test: test-native test-js test-wasm
 # No browser, GPU or download.
 test-quick:
 	scripts/setup.sh native
-	cargo test --locked --lib --test native -- exact:: text:: project:: agree:: simd_kernels files_ is_named follows_the_table
+	cargo test --locked --lib --test native -- exact:: text:: each_family project:: agree:: simd_kernels files_ is_named follows_the_table
 
 test-native:
-	scripts/setup.sh browsers model
+	scripts/setup.sh browsers test_models
 	cargo test --locked
 
 test-js: package
@@ -50,7 +50,7 @@ test-full: test agree
 	$(RELEASE) $(NODE_TEST) tests/peers/*.test.mjs
 
 conformance:
-	scripts/setup.sh native
+	scripts/setup.sh test_models
 	cargo test --locked --test conformance
 
 agree: build
@@ -83,5 +83,5 @@ format:
 
 # Makes tests/fixtures anew from Transformers, tokenizers and gguf.
 fixtures:
-	scripts/setup.sh model oracles
+	scripts/setup.sh test_models oracles
 	$(TOOLS)/oracles/bin/python scripts/fixtures/make.py tests/fixtures $(TOOLS)/models/HuggingFaceTB/SmolLM2-135M-Instruct

@@ -4,25 +4,31 @@ struct Params {
     blocks: u32,
     first_row: u32,
     rows: u32,
+    by_position: u32,
+    scale: f32,
 }
 
 var<uniform> params: Params;
 var<storage, read> ids: array<u32>;
-var<storage, read> weights_0: array<vec4<u32>>;
 var<storage, read_write> output: array<vec4<f32>>;
 
 fn quad_of_IntegerBlock(block: IntegerBlock, index: u32) -> vec4<f32> {
-    let word = bitcast<i32>(select(block.low, block.high, index >= 4u)[index % 4u]);
-    let values = (vec4(word) << vec4(24u, 16u, 8u, 0u)) >> vec4(24u);
+    let word = bitcast<i32>(select(block.values.low, block.values.high, index >= 4u)[index % 4u]);
+    let values = ((vec4(word) << vec4(24u, 16u, 8u, 0u)) >> vec4(24u)) * block.scale_multiples[index / 4u];
+    let offset = mul(exact_float(block.offset_multiples[index / 4u]), block.offset);
     var quad: vec4<f32>;
     for (var lane = 0u; lane < 4u; lane++) {
-        quad[lane] = mul(exact_float(values[lane]), block.scale);
+        quad[lane] = add(mul(exact_float(values[lane]), block.scale), offset);
     }
     return quad;
 }
 
 fn quad_of_FloatBlock(block: FloatBlock, index: u32) -> vec4<f32> {
     return block[index];
+}
+
+fn entry(weight: f32) -> f32 {
+    return settle(mul(settle(weight), params.scale));
 }
 
 @compute @workgroup_size(64)
@@ -33,13 +39,13 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
         return;
     }
     // Wraps around for an id before this binding.
-    let row = ids[token] - params.first_row;
+    let row = select(ids[token], batch.position + token, params.by_position != 0u) - params.first_row;
     if row >= params.rows {
         return;
     }
-    let block = decode_0(row / 32u * params.blocks + index % params.blocks, row % 32u);
+    let block = block_0(row / 32u, params.blocks, index % params.blocks, row % 32u);
     for (var at = 0u; at < 8u; at++) {
         let quad = quad_of_DECODED(block, at);
-        output[index * 8u + at] = vec4(settle(quad.x), settle(quad.y), settle(quad.z), settle(quad.w));
+        output[index * 8u + at] = vec4(entry(quad.x), entry(quad.y), entry(quad.z), entry(quad.w));
     }
 }

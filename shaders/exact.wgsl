@@ -11,6 +11,8 @@ struct Batch {
     tokens: u32,
     // Of the first token.
     position: u32,
+    // How many of the last tokens the head makes logits for.
+    logit_rows: u32,
 }
 
 var<uniform> batch: Batch;
@@ -131,12 +133,6 @@ fn exact_exp(x: f32) -> f32 {
     series = add(mul(series, rest), 1.0);
     series = add(mul(series, rest), 1.0);
     return select(bitcast<f32>(bitcast<i32>(series) + (twos << 23u)), 0.0, x < -27.0);
-}
-
-fn gated_silu(gate: f32, up: f32) -> f32 {
-    let decay = exact_exp(-abs(gate));
-    let sigmoid = mul(reciprocal(add(1.0, decay)), select(1.0, decay, gate < 0.0));
-    return settle(mul(flush(mul(gate, sigmoid)), up));
 }
 
 // Dispatches are folded into rows of `GRID_WIDTH`, since one dimension ends at 65,535. The last row may run over.

@@ -8,15 +8,24 @@ struct Params {
     blocks: u32,
     part_blocks: u32,
     output_blocks: u32,
-    // The head reads only the batch's last token.
-    last_only: u32,
+    // The head reads only the batch's last tokens.
+    is_head: u32,
     // 0 for no norm.
     inverse_width: f32,
     epsilon: f32,
+    activation: u32,
+    // The soft cap, and -2 over it.
+    cap: vec2<f32>,
+    // The width of the value that gates the product, and where its columns start; both in blocks.
+    other_blocks: u32,
+    other_start: u32,
+    pack_gain: u32,
     // For each matrix: how many of its tiles this dispatch covers, where they start in its binding, and in the output.
     tiles: vec3<u32>,
     first_tile: vec3<u32>,
     first_block: vec3<u32>,
+    // Where the biases of those tiles start.
+    biases: vec3<u32>,
 }
 
 var<uniform> params: Params;
@@ -39,8 +48,7 @@ struct Thread {
 
 // Where a token's blocks start. Tokens past the batch's end repeat its last, and their results are dropped.
 fn operands_of(thread: Thread, token: u32) -> u32 {
-    let last = batch.tokens - 1u;
-    return select(min(thread.first_token + token, last), last, params.last_only != 0u) * params.blocks;
+    return min(batch.tokens - thread.tokens + thread.first_token + token, batch.tokens - 1u) * params.blocks;
 }
 
 fn is_live(thread: Thread) -> bool {
@@ -55,9 +63,19 @@ fn dot_words(a: vec4<u32>, b: vec4<u32>) -> i32 {
     return dot_bytes(a.x, b.x) + dot_bytes(a.y, b.y) + dot_bytes(a.z, b.z) + dot_bytes(a.w, b.w);
 }
 
+fn integer_dot(weights: IntegerBlock, at: u32) -> f32 {
+    let halves = vec2(dot_words(weights.values.low, operands[at]), dot_words(weights.values.high, operands[at + 1u]));
+    return exact_float(dot(halves, weights.scale_multiples));
+}
+
 fn integer_term(weights: IntegerBlock, at: u32) -> f32 {
-    let sum = dot_words(weights.low, operands[at]) + dot_words(weights.high, operands[at + 1u]);
-    return mul(exact_float(sum), mul(weights.scale, bitcast<f32>(operands[at + 2u].x)));
+    return mul(integer_dot(weights, at), mul(weights.scale, bitcast<f32>(operands[at + 2u].x)));
+}
+
+fn offset_term(weights: IntegerBlock, at: u32) -> f32 {
+    let sums = operands[at + 2u];
+    let offset = mul(exact_float(dot(bitcast<vec2<i32>>(sums.zw), weights.offset_multiples)), weights.offset);
+    return mul(add(mul(integer_dot(weights, at), weights.scale), offset), bitcast<f32>(sums.x));
 }
 
 // For F16 and BF16, whose products with 13-bit activations are exact.
@@ -95,7 +113,7 @@ fn sum_squares(thread: Thread) {
 }
 
 // Waits for the parts, and returns the product for this thread's row and token.
-fn join_parts(thread: Thread) -> f32 {
+fn join_parts(thread: Thread, slot: u32, tile: u32) -> f32 {
     workgroupBarrier();
     if !is_live(thread) {
         return 0.0;
@@ -111,7 +129,7 @@ fn join_parts(thread: Thread) -> f32 {
         }
         total = mul(total, reciprocal_sqrt(add(mul(squares, params.inverse_width), params.epsilon)));
     }
-    return settle(total);
+    return plus_vector(settle(total), params.biases[slot], tile * 32u + thread.row);
 }
 
 // Counts blocks of the whole output.
@@ -128,7 +146,7 @@ fn finish(thread: Thread, block: u32, value: f32) {
 
 @compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
-    let tokens = select(batch.tokens, 1u, params.last_only != 0u);
+    let tokens = select(batch.tokens, batch.logit_rows, params.is_head != 0u);
     // Neighbouring workgroups share a tile, so its weights come from the cache for all but the first.
     let token_groups = (tokens + TOKENS - 1u) / TOKENS;
     let tile = group_index(id) / token_groups;

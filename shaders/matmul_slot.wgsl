@@ -1,12 +1,9 @@
 // One matrix of a matmul. SLOT becomes its index, and TERM the term function for its format.
 
-var<storage, read> weights_SLOT: array<vec4<u32>>;
-
 fn sum_part_SLOT(thread: Thread, tile: u32) {
-    let tile_start = (params.first_tile[SLOT] + tile) * params.blocks;
     var sums: array<f32, TOKENS>;
     for (var block = thread.part * params.part_blocks; block < part_end(thread); block++) {
-        let weights = decode_SLOT(tile_start + block, thread.row);
+        let weights = block_SLOT(params.first_tile[SLOT] + tile, params.blocks, block, thread.row);
         for (var token = 0u; token < TOKENS; token++) {
             sums[token] = add(sums[token], TERM(weights, (operands_of(thread, token) + block) * OPERAND_SIZE));
         }

@@ -1,7 +1,8 @@
-// Packs a value that no matmul made.
+// Packs a value that was not packed as it was made.
 
 struct Params {
     width: u32,
+    pack_gain: u32,
 }
 
 var<uniform> params: Params;

@@ -1,6 +1,5 @@
 // Packs eight blocks of 32 values, one value from each of 256 threads. operand.wgsl gives the layout.
 
-var<storage, read> gain: array<f32>;
 var<storage, read_write> packed: array<u32>;
 
 var<workgroup> plain: array<f32, 256>;
@@ -10,7 +9,7 @@ var<workgroup> gained: array<f32, 256>;
 fn pack_blocks(lane: u32, value: f32, column: u32, at: u32, live: bool) {
     if live {
         plain[lane] = value;
-        gained[lane] = settle(mul(value, gain[column]));
+        gained[lane] = times_vector(value, params.pack_gain, column);
     }
     workgroupBarrier();
     if !live {
@@ -20,7 +19,7 @@ fn pack_blocks(lane: u32, value: f32, column: u32, at: u32, live: bool) {
     let first = lane - element;
     let start = at * OPERAND_SIZE * 4u;
     packed[start + 12u + element] = bitcast<u32>(round_to_13_bits(gained[lane]));
-    if element >= 8u {
+    if element >= 10u {
         return;
     }
 
@@ -29,6 +28,14 @@ fn pack_blocks(lane: u32, value: f32, column: u32, at: u32, live: bool) {
         largest = max(largest, magnitude(gained[first + index]));
     }
     let inverse = mul(reciprocal(bitcast<f32>(max(largest, 87u << 23u))), 127.0);
+    if element >= 8u {
+        var sum = 0;
+        for (var index = 0u; index < 16u; index++) {
+            sum += round_to_integer(mul(gained[first + 16u * (element - 8u) + index], inverse));
+        }
+        packed[start + 2u + element] = bitcast<u32>(sum);
+        return;
+    }
     var word = 0u;
     for (var index = 0u; index < 4u; index++) {
         let integer = round_to_integer(mul(gained[first + 4u * element + index], inverse));

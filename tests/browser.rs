@@ -101,6 +101,17 @@ async fn every_container_and_format_has_the_native_bits() {
 }
 
 #[wasm_bindgen_test]
+async fn every_architecture_has_the_native_bits_from_both_containers() {
+    // Past the sliding window, and into attention's second tile.
+    let requests = [raw("", json!({ "prompt": (10..72).collect::<Vec<_>>(), "temperature": 0 }))];
+    let names = ["llama3", "smollm3", "qwen2", "qwen3", "gemma3", "gemma4", "gpt2"];
+    let both = names.into_iter().flat_map(|name| [format!("{name}/"), format!("{name}.gguf")]);
+    for model in both.chain(["qwen3-k-mix.gguf", "qwen3-split-00001-of-00003.gguf"].map(String::from)) {
+        assert_parity(&format!("models/{model}"), json!({}), &requests).await;
+    }
+}
+
+#[wasm_bindgen_test]
 async fn seeded_sampling_has_the_native_bits_with_each_filter_and_penalty() {
     let settings = [
         json!({}),

@@ -1,9 +1,10 @@
 //! Publishers' chat templates and llama.cpp's tokenizer tests, from the folder that SAMEBIT_CONFORMANCE names.
 #![cfg(not(target_arch = "wasm32"))]
 
-use samebit::format::gguf::Header;
-use samebit::text::{Date, Template, Tokenizer};
-use serde_json::Value;
+use samebit::format::hugging_face::{self, TextFiles};
+use samebit::format::{Vocabulary, gguf};
+use samebit::text::{AnswerDecoder, ChatFormat, Date, Delta, Template, Tokenizer};
+use serde_json::{Value, json};
 
 fn read(path: &str) -> Vec<u8> {
     let folder =
@@ -34,14 +35,73 @@ fn templates_render_as_in_transformers() {
     assert!(compared >= 50);
 }
 
+/// `make conformance` downloads the vocabulary.
+fn qwen3() -> Vocabulary {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/.tools/models/vocabularies/qwen3/tokenizer.json");
+    let chat_template = Some(read("templates/Qwen-Qwen3-0.6B.jinja"));
+    let files = TextFiles { tokenizer: std::fs::read(path).unwrap(), chat_template, ..TextFiles::default() };
+    hugging_face::vocabulary(&files, &Default::default(), usize::MAX).unwrap()
+}
+
+fn gguf_vocabulary(bytes: &[u8]) -> Vocabulary {
+    gguf::Parser::default().push(bytes).unwrap().unwrap().into_vocabulary().unwrap()
+}
+
 #[test]
-fn gpt2_ids_are_llama_cpps() {
-    let header = Header::parse(&read("vocab/ggml-vocab-gpt-2.gguf")).unwrap().unwrap();
-    let tokenizer = Tokenizer::new(&header.into_vocabulary().unwrap()).unwrap();
-    let (texts, ids) = (read_text("vocab/ggml-vocab-gpt-2.gguf.inp"), read_text("vocab/ggml-vocab-gpt-2.gguf.out"));
-    assert!(ids.lines().count() > 40);
-    for (text, ids) in texts.split("\n__ggml_vocab_test__\n").zip(ids.lines()) {
-        let expected: Vec<u32> = ids.split_whitespace().map(|id| id.parse().unwrap()).collect();
-        assert_eq!(tokenizer.encode(text), expected, "{text:?}");
+fn ids_are_llama_cpps() {
+    for name in ["gpt-2", "llama-spm", "qwen2"] {
+        let path = format!("vocab/ggml-vocab-{name}.gguf");
+        let tokenizer = Tokenizer::new(if name == "qwen2" { qwen3() } else { gguf_vocabulary(&read(&path)) }).unwrap();
+        let (texts, ids) = (read_text(&format!("{path}.inp")), read_text(&format!("{path}.out")));
+        assert!(ids.lines().count() > 40);
+        for (text, ids) in texts.split("\n__ggml_vocab_test__\n").zip(ids.lines()) {
+            let expected: Vec<u32> = ids.split_whitespace().map(|id| id.parse().unwrap()).collect();
+            assert_eq!(tokenizer.encode(text), expected, "{name}: {text:?}");
+            assert_eq!(tokenizer.decode(&expected), text.as_bytes(), "{name}");
+        }
     }
+}
+
+/// The prompt's ids, and what becomes of the tokens of `reply`.
+fn exchange(vocabulary: Vocabulary, enable_thinking: bool, reply: &str) -> (Tokenizer, Vec<u32>, Delta) {
+    let (tokenizer, chat) = ChatFormat::with_tokenizer(vocabulary).unwrap();
+    let (messages, kwargs) =
+        ([json!({ "role": "user", "content": "Hi" })], json!({ "enable_thinking": enable_thinking }));
+    let prompt = chat.prompt(&messages, kwargs.as_object().unwrap(), Date::from_unix_seconds(0)).unwrap();
+    let (mut decoder, tokens) = (AnswerDecoder::new(&[], prompt.thinking), tokenizer.encode(reply));
+    let (&last, answer) = tokens.split_last().unwrap();
+    assert!(tokenizer.ends_answer(last) && !answer.iter().any(|&token| tokenizer.ends_answer(token)));
+    let mut deltas: Vec<_> = answer.iter().map(|&token| decoder.push_token(&tokenizer, token).0).collect();
+    deltas.push(decoder.finish());
+    let (reasoning, content) = deltas.into_iter().map(|delta| (delta.reasoning, delta.content)).unzip();
+    let ids = tokenizer.encode_protected(&prompt.text);
+    (tokenizer, ids, Delta { reasoning, content })
+}
+
+#[test]
+fn qwen3_thinks_when_asked_to() {
+    // As `tokenizers` encodes what Transformers renders.
+    let opening = [151_644, 872, 198, 13_048, 151_645, 198, 151_644, 77_091, 198];
+    let (_, ids, split) = exchange(qwen3(), true, "<think>\nA greeting.\n</think>\n\nHello!<|im_end|>");
+    assert_eq!((&ids[..], &*split.reasoning, &*split.content), (&opening[..], "A greeting.", "Hello!"));
+    let (_, ids, split) = exchange(qwen3(), false, "Hello!<|im_end|>");
+    assert_eq!(ids, [&opening[..], &[151_667, 271, 151_668, 271]].concat());
+    assert_eq!((&*split.reasoning, &*split.content), ("", "Hello!"));
+}
+
+#[test]
+fn gemma4_thinks_when_asked_to() {
+    let gemma4 = || {
+        let bytes = std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/models/gemma4.gguf")).unwrap();
+        Vocabulary {
+            chat_template: Some(read_text("templates/google-gemma-4-31B-it.jinja")),
+            ..gguf_vocabulary(&bytes)
+        }
+    };
+    let (tokenizer, ids, split) = exchange(gemma4(), true, "<|channel>thought\nA greeting.\n<channel|>Hello!<turn|>");
+    assert_eq!(ids, tokenizer.encode("<bos><|turn>system\n<|think|>\n<turn|>\n<|turn>user\nHi<turn|>\n<|turn>model\n"));
+    assert_eq!((&*split.reasoning, &*split.content), ("A greeting.", "Hello!"));
+    let (tokenizer, ids, split) = exchange(gemma4(), false, "Hello!<turn|>");
+    assert_eq!(ids, tokenizer.encode("<bos><|turn>user\nHi<turn|>\n<|turn>model\n<|channel>thought\n<channel|>"));
+    assert_eq!((&*split.reasoning, &*split.content), ("", "Hello!"));
 }

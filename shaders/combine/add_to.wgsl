@@ -1,6 +1,6 @@
 // The residual stream plus one product.
 
-var<storage, read> residual: array<f32>;
+var<storage, read> other: array<f32>;
 
 fn tile_count() -> u32 {
     return params.tiles.x;
@@ -9,9 +9,9 @@ fn tile_count() -> u32 {
 fn combine(thread: Thread, tile: u32) {
     let block = params.first_block.x + tile;
     sum_part_0(thread, tile);
-    var value = join_parts(thread);
+    var value = join_parts(thread, 0u, tile);
     if is_live(thread) {
-        value = settle(add(residual[output_block(thread, block) * 32u + thread.row], value));
+        value = settle(add(other[output_block(thread, block) * 32u + thread.row], value));
     }
     finish(thread, block, value);
 }

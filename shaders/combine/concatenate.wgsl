@@ -15,5 +15,5 @@ fn combine(thread: Thread, index: u32) {
     } else {
         sum_part_2(thread, tile);
     }
-    finish(thread, params.first_block[slot] + tile, join_parts(thread));
+    finish(thread, params.first_block[slot] + tile, join_parts(thread, slot, tile));
 }

@@ -2,18 +2,28 @@
 
 pub mod cpu;
 pub mod gpu;
+mod inputs;
 mod reference;
 
 use crate::error::{Error, Result, error};
-use crate::plan::{Pick, Picked, Plan, ValueId, WeightId};
+use crate::exact::ATTENTION_TILE;
+use crate::plan::{Pick, Picked, Plan, Role, ValueId, WeightId};
+pub use inputs::StoredRows;
+use inputs::{Inputs, Step};
 use std::rc::Rc;
+
+/// The most tokens of one step that logits are made for.
+pub const MAX_LOGIT_ROWS: usize = 8;
+
+/// A KV cache starts with room for this many tiles, and gets more when the context reaches its end.
+const FIRST_CACHE_TILES: usize = 8;
 
 /// What a back end makes room for.
 #[derive(Clone, Copy, Debug)]
 pub struct Capacity {
     /// Tokens in one step.
     pub batch: usize,
-    /// Positions in the KV cache.
+    /// Positions that the KV cache may grow to.
     pub context: usize,
 }
 
@@ -25,13 +35,13 @@ pub enum Target {
     Gpu(Rc<gpu::Device>),
 }
 
-/// A back end that computes on the calling thread. Its methods are those of [`Backend`].
+/// A back end that computes on the calling thread.
 trait HostBackend {
     fn upload(&mut self, weight: WeightId, rows: &[u8]);
-    /// Returns whether any value left the arithmetic's range.
-    fn forward(&mut self, tokens: &[u32], position: usize, with_head: bool) -> bool;
+    fn forward(&mut self, step: &Step<'_>) -> Result<()>;
     fn floats(&mut self, value: ValueId) -> &mut [f32];
-    fn pick(&mut self, pick: &Pick) -> Result<Picked>;
+    /// Picks from one row of the logits.
+    fn pick(&mut self, row: usize, pick: &Pick) -> Result<Picked>;
 }
 
 enum Kind {
@@ -43,10 +53,12 @@ pub struct Backend {
     kind: Kind,
     plan: Rc<Plan>,
     capacity: Capacity,
+    inputs: Inputs,
 }
 
 impl Backend {
-    /// Allocates and compiles everything, so that running out of memory comes before any weight is fetched.
+    /// Allocates and compiles all but the KV cache's later growth, so that running out of memory comes before any
+    /// weight is fetched.
     pub async fn compile(plan: Rc<Plan>, capacity: Capacity, target: &Target) -> Result<Self> {
         let kind = match target {
             Target::Reference => Kind::Host(Box::new(reference::Reference::new(plan.clone(), capacity))),
@@ -55,7 +67,7 @@ impl Backend {
             }
             Target::Gpu(device) => Kind::Gpu(Box::new(gpu::GpuBackend::compile(plan.clone(), capacity, device).await?)),
         };
-        Ok(Self { kind, plan, capacity })
+        Ok(Self { kind, inputs: Inputs::new(&plan, capacity), plan, capacity })
     }
 
     /// Until this succeeds, a GPU back end reads the logits back for anything but a plain argmax.
@@ -70,26 +82,58 @@ impl Backend {
         self.capacity
     }
 
-    /// Appends the next padded rows of a weight: whole tiles of 32, or a gain's one row.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// The first position, other than 0, that a step can start at once the positions before `end` have been run.
+    pub fn earliest_after(&self, end: usize) -> usize {
+        let earliest = self.plan.caches.iter().filter_map(|cache| {
+            let ring = cache.tiles(self.capacity.context, self.capacity.batch) * ATTENTION_TILE;
+            let oldest_kept = end.checked_sub(ring).filter(|&oldest| oldest > 0)?;
+            Some(oldest_kept + cache.window? - 1)
+        });
+        earliest.max().unwrap_or(0)
+    }
+
+    /// Appends the next padded rows of a weight: whole tiles of 32, or a vector's one row.
     pub async fn upload(&mut self, weight: WeightId, rows: &[u8]) -> Result<()> {
         match &mut self.kind {
+            _ if self.plan.weights[weight].role == Role::Divisors => self.inputs.divide_ropes(weight, rows)?,
             Kind::Host(host) => host.upload(weight, rows),
             Kind::Gpu(gpu) => gpu.upload(weight, rows).await?,
         }
         Ok(())
     }
 
+    /// Stands in for uploading the plan's stored table.
+    pub fn attach(&mut self, rows: Box<dyn StoredRows>) {
+        self.inputs.attach(rows);
+    }
+
     /// Runs `tokens` from `position` on, which replaces what the cache held there; then picks the next token if asked.
     /// Positions that were never run hold zeros.
     pub async fn run(&mut self, tokens: &[u32], position: usize, pick: Option<&Pick>) -> Result<Option<Picked>> {
-        assert!((1..=self.capacity.batch).contains(&tokens.len()) && position + tokens.len() <= self.capacity.context);
+        let step = self.inputs.step(&self.plan, tokens, position, usize::from(pick.is_some())).await?;
         match &mut self.kind {
-            Kind::Host(host) => match host.forward(tokens, position, pick.is_some()) {
-                true => Err(numerical_error()),
-                false => pick.map(|pick| host.pick(pick)).transpose(),
-            },
-            Kind::Gpu(gpu) => gpu.run(tokens, position, pick).await,
+            Kind::Host(host) => {
+                host.forward(&step)?;
+                pick.map(|pick| host.pick(0, pick)).transpose()
+            }
+            Kind::Gpu(gpu) => gpu.run(&step, pick).await,
         }
+    }
+
+    /// Runs at most [`MAX_LOGIT_ROWS`] tokens, and returns the logits that follow each.
+    pub async fn logits(&mut self, tokens: &[u32], position: usize) -> Result<Vec<Vec<f32>>> {
+        let step = self.inputs.step(&self.plan, tokens, position, tokens.len()).await?;
+        match &mut self.kind {
+            Kind::Host(host) => host.forward(&step)?,
+            Kind::Gpu(gpu) => _ = gpu.run(&step, None).await?,
+        }
+        let logits = self.plan.head.output;
+        let rows = self.read(|value| if value == logits { tokens.len() } else { 0 }).await?.swap_remove(logits);
+        Ok(rows.chunks(self.plan.values[logits].width()).map(|row| row[..self.plan.vocabulary].to_vec()).collect())
     }
 
     /// Picks from logits that the caller made, for checks.
@@ -98,7 +142,7 @@ impl Backend {
         match &mut self.kind {
             Kind::Host(host) => {
                 host.floats(self.plan.head.output)[..logits.len()].copy_from_slice(logits);
-                host.pick(pick)
+                host.pick(0, pick)
             }
             Kind::Gpu(gpu) => gpu.pick_from(logits, pick).await,
         }
@@ -106,9 +150,13 @@ impl Backend {
 
     /// Every value's floats after a step of `tokens` tokens, for checks. Packed values come back empty.
     pub async fn read_values(&mut self, tokens: usize) -> Result<Vec<Vec<f32>>> {
-        let counts = self.plan.values.iter().enumerate().map(|(id, value)| {
-            if value.packed { 0 } else { self.capacity.rows(&self.plan, id).min(tokens) * value.width() }
-        });
+        let logits = self.plan.head.output;
+        self.read(|value| if value == logits { 1 } else { tokens }).await
+    }
+
+    async fn read(&mut self, rows: impl Fn(ValueId) -> usize) -> Result<Vec<Vec<f32>>> {
+        let values = self.plan.values.iter().enumerate();
+        let counts = values.map(|(id, value)| if value.packed { 0 } else { rows(id) * value.width() });
         match &mut self.kind {
             Kind::Host(host) => Ok(counts.enumerate().map(|(id, count)| host.floats(id)[..count].to_vec()).collect()),
             Kind::Gpu(gpu) => gpu.read(&counts.collect::<Vec<_>>()).await,
@@ -117,9 +165,9 @@ impl Backend {
 }
 
 impl Capacity {
-    /// How many rows a value needs: the logits are made for one token only.
+    /// How many rows a value needs.
     fn rows(self, plan: &Plan, value: ValueId) -> usize {
-        if value == plan.head.output { 1 } else { self.batch }
+        if value == plan.head.output { self.batch.min(MAX_LOGIT_ROWS) } else { self.batch }
     }
 }
 

@@ -2,13 +2,14 @@
 
 use super::http;
 use crate::engine::Source;
-use crate::engine::host::{Files, Opened, Response};
+use crate::engine::host::{Files, Opened, Response, Storage};
 use crate::error::{Error, Result, error};
 use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use reqwest::header::{ACCEPT_ENCODING, CONTENT_RANGE, RANGE};
 use std::cell::OnceCell;
-use std::io::{ErrorKind, Read, Seek, SeekFrom};
+use std::fs::File;
+use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -48,6 +49,30 @@ impl Files for NativeFiles {
             false => std::future::ready(open_path(location, offset)).boxed_local(),
         }
     }
+
+    fn in_place(&self, location: &str) -> Result<Option<Box<dyn Storage>>> {
+        Ok(if location.contains("://") { None } else { Some(Box::new(File::open(location).map_err(read_failed)?)) })
+    }
+
+    fn scratch(&self) -> Result<Box<dyn Storage>> {
+        Ok(Box::new(tempfile::tempfile().map_err(no_room)?))
+    }
+}
+
+impl Storage for File {
+    fn read(&self, offset: u64, length: usize) -> LocalBoxFuture<'_, Result<Vec<u8>>> {
+        let (mut file, mut bytes) = (self, Vec::with_capacity(length));
+        let read = file.seek(SeekFrom::Start(offset)).and_then(|_| file.take(length as u64).read_to_end(&mut bytes));
+        std::future::ready(read.map(|_| bytes).map_err(read_failed)).boxed_local()
+    }
+
+    fn append<'a>(&'a mut self, bytes: &'a [u8]) -> LocalBoxFuture<'a, Result<()>> {
+        std::future::ready(self.write_all(bytes).map_err(no_room)).boxed_local()
+    }
+}
+
+fn no_room(cause: std::io::Error) -> Error {
+    error!(OutOfMemory, "this model keeps a table in a temporary file, which failed ({cause}); free some disk space")
 }
 
 impl NativeFiles {
@@ -79,7 +104,7 @@ impl NativeFiles {
 }
 
 fn open_path(path: &str, offset: u64) -> Result<Option<Opened>> {
-    let mut file = match std::fs::File::open(path) {
+    let mut file = match File::open(path) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
         file => file.map_err(read_failed)?,
     };

@@ -1,6 +1,10 @@
 //! The load options as flags, and a load that shows its progress.
 
-use crate::engine::{Engine, Limits, LoadOptions, Phase, Quantize, Route, SamplerPlace};
+use super::PLATFORM;
+use super::files::{self, NativeFiles};
+use crate::engine::{
+    Engine, Examined, Info, Limits, LoadOptions, Loaded, Phase, Progress, Quantize, Route, SamplerPlace,
+};
 use crate::error::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -53,17 +57,29 @@ impl LoadFlags {
     }
 }
 
-/// The bar shows only on a terminal. Says on standard error where the model runs.
-pub async fn load_showing_progress(model: &str, options: LoadOptions) -> Result<Engine> {
+/// The bar shows only on a terminal, and is cleared when it is dropped.
+fn progress_bar() -> Result<impl Fn(Progress) + Send + 'static> {
     let style = ProgressStyle::with_template("{msg:9} {wide_bar} {bytes}/{total_bytes} {bytes_per_sec}");
     let bar = ProgressBar::no_length().with_style(style.map_err(super::internal)?);
-    let shown = bar.clone();
-    let engine = super::load(model, options, move |progress| {
-        shown.set_message(if progress.phase == Phase::Weights { "weights" } else { "preparing" });
-        shown.set_length(progress.total.max(1));
-        shown.set_position(progress.loaded);
-    });
-    let engine = engine.await;
-    bar.finish_and_clear();
-    engine.inspect(|engine| eprintln!("{} on {}: {}", engine.info().model, engine.info().device, engine.info().reason))
+    Ok(move |progress: Progress| {
+        bar.set_message(if progress.phase == Phase::Weights { "weights" } else { "preparing" });
+        bar.set_length(progress.total.max(1));
+        bar.set_position(progress.loaded);
+    })
+}
+
+fn say_where(info: &Info) {
+    eprintln!("{} on {}: {}", info.model, info.device, info.reason);
+}
+
+/// Says on standard error where the model runs.
+pub async fn load_showing_progress(model: &str, options: LoadOptions) -> Result<Engine> {
+    super::load(model, options, progress_bar()?).await.inspect(|engine| say_where(engine.info()))
+}
+
+/// The same on this thread and without a queue, for commands that drive the back end themselves.
+pub async fn load_bare(model: &str, options: &LoadOptions) -> Result<Loaded> {
+    let (source, files) = (files::source(model, options.hub())?, NativeFiles::default());
+    let loaded = Examined::new(&source, options, &files).await?.load(options, PLATFORM, &progress_bar()?).await;
+    loaded.inspect(|loaded| say_where(&loaded.info))
 }

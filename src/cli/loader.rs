@@ -37,6 +37,7 @@ pub async fn load(
                 outcome = engine::load(&source, &options, &files, PLATFORM, &on_progress) => outcome,
                 () = sender.cancellation() => return,
             };
+            drop(on_progress);
             match outcome {
                 Err(error) => _ = sender.send(Err(error)),
                 Ok((engine, runner)) => {

@@ -3,8 +3,10 @@
 mod agree;
 mod files;
 mod http;
+mod inspect;
 mod load_flags;
 mod loader;
+mod perplexity;
 mod run;
 mod serve;
 
@@ -23,6 +25,10 @@ enum Command {
     Serve(serve::Serve),
     /// Measure how far routes agree; exits 0 if they do, 1 if not, 2 if one cannot be measured
     Agree(agree::Agree),
+    /// Show what a model is and the memory it needs, from its header; exits 1 if it does not run
+    Inspect(inspect::Inspect),
+    /// Measure perplexity on a text, as llama-perplexity does
+    Perplexity(perplexity::Perplexity),
 }
 
 pub fn main() -> ExitCode {
@@ -36,6 +42,8 @@ pub fn main() -> ExitCode {
                 Command::Run(run) => run.execute().await.map(|()| 0),
                 Command::Serve(serve) => serve.execute().await.map(|()| 0),
                 Command::Agree(agree) => agree.execute().await,
+                Command::Inspect(inspect) => inspect.execute().await,
+                Command::Perplexity(perplexity) => perplexity.execute().await.map(|()| 0),
             }
         });
         // A read of standard input may never return.

@@ -24,6 +24,20 @@ pub trait Files {
         offset: u64,
         token: Option<&'a str>,
     ) -> LocalBoxFuture<'a, Result<Option<Opened>>>;
+
+    /// The file itself, if it is on this device.
+    fn in_place(&self, location: &str) -> Result<Option<Box<dyn Storage>>>;
+
+    /// Empty storage outside the engine's memory, which is freed when it is dropped.
+    fn scratch(&self) -> Result<Box<dyn Storage>>;
+}
+
+/// Bytes that are read in small pieces for as long as a model is loaded.
+pub trait Storage {
+    /// Returns fewer bytes at the end. A range never spans two appends.
+    fn read(&self, offset: u64, length: usize) -> LocalBoxFuture<'_, Result<Vec<u8>>>;
+    /// Only for [`Files::scratch`].
+    fn append<'a>(&'a mut self, bytes: &'a [u8]) -> LocalBoxFuture<'a, Result<()>>;
 }
 
 pub struct Opened {

@@ -15,10 +15,11 @@ use crate::request::{Endpoint, Reply, Request, normalize};
 use crate::text::{ChatFormat, Tokenizer};
 pub use completion::Completion;
 use host::Platform;
-pub use load::{Source, load};
+pub use load::{Examined, GPU_BATCH, Loaded, Placement, Placer, Source, load};
 pub use options::{DEFAULT_HUB, Info, Limits, LoadOptions, Memory, Phase, Progress, Quantize, Route, SamplerPlace};
 pub use queue::Runner;
 use serde_json::{Value, json};
+pub use session::Session;
 use std::sync::{Arc, Mutex, PoisonError};
 
 /// What callers on any thread and the runner share.
@@ -45,14 +46,8 @@ pub struct Engine {
 }
 
 impl Engine {
-    fn start(
-        info: Info,
-        tokenizer: Tokenizer,
-        chat: ChatFormat,
-        session: session::Session,
-        max_queue: Option<usize>,
-        platform: Platform,
-    ) -> (Self, Runner) {
+    fn start(loaded: Loaded, max_queue: Option<usize>, platform: Platform) -> (Self, Runner) {
+        let Loaded { info, tokenizer, chat, session } = loaded;
         let (loaded_at, counters) = ((platform.unix_seconds)(), Mutex::new(session.counters()));
         let model = Arc::new(Model { info, tokenizer, chat, platform, loaded_at, counters });
         let (queue, runner) = queue::Queue::new(model.clone(), session, max_queue);
@@ -98,8 +93,7 @@ impl Engine {
         if let Some(token) = tokens.iter().find(|&&token| token as usize >= size) {
             bail!(InvalidRequest, "there is no token {token}; ids are below {size}");
         }
-        let bytes: Vec<u8> = tokens.iter().flat_map(|&token| self.model.tokenizer.spelling(token)).copied().collect();
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        Ok(String::from_utf8_lossy(&self.model.tokenizer.decode(tokens)).into_owned())
     }
 
     /// The body of `GET /v1/models`.

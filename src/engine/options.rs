@@ -30,7 +30,7 @@ pub enum Quantize {
 }
 
 impl Quantize {
-    pub(super) fn format(self) -> Option<Format> {
+    pub(crate) fn format(self) -> Option<Format> {
         match self {
             Self::Q8_0 => Some(Format::Q8_0),
             Self::Q4_0 => Some(Format::Q4_0),

@@ -1,6 +1,6 @@
 //! Functions that GPUs only approximate, rebuilt from rounded adds and multiplies.
 
-use super::{flush, round_to_integer, settle};
+use super::{flush, round_to_integer};
 
 /// 1/x for x in 2^-100..2^100, within 2 units in the last place.
 #[inline(always)]
@@ -35,14 +35,6 @@ pub fn exp(x: f32) -> f32 {
         series = series * rest + coefficient;
     }
     if x < -27.0 { 0.0 } else { f32::from_bits(series.to_bits().wrapping_add_signed(twos << 23)) }
-}
-
-/// silu(gate) * up.
-#[inline(always)]
-pub fn gated_silu(gate: f32, up: f32, fault: &mut bool) -> f32 {
-    let decay = exp(-gate.abs());
-    let sigmoid = reciprocal(1.0 + decay) * if gate < 0.0 { decay } else { 1.0 };
-    settle(flush(gate * sigmoid) * up, fault)
 }
 
 /// The factors that bring attention's running sums and a new tile's sums under one largest score.
@@ -83,14 +75,5 @@ mod tests {
     fn exp_stays_between_zero_and_one() {
         assert_eq!([0.0, -0.0, -27.01, -1e30].map(exp), [1.0, 1.0, 0.0, 0.0]);
         assert!(((-1e-9f32).to_bits()..(-1f32).to_bits()).step_by(97).all(|bits| exp(f32::from_bits(bits)) <= 1.0));
-    }
-
-    #[test]
-    fn silu_is_right_far_from_zero_too() {
-        for gate in [-1e9f32, -100.0, -20.0, -1.0, 0.0, 0.3, 20.0, 100.0, 1e9] {
-            let expected = 3.0 * f64::from(gate) / (1.0 + f64::from(-gate).exp());
-            let error = (f64::from(gated_silu(gate, 3.0, &mut false)) - expected).abs();
-            assert!(error <= 1e-6 * expected.abs() + 1e-30, "{gate}");
-        }
     }
 }

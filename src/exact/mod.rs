@@ -3,13 +3,17 @@
 //! Rust never fuses or reorders float operations, so each `+`, `-` and `*` here is one rounded binary32 step.
 //! docs/determinism.md argues why no step meets a subnormal, an infinity or a NaN.
 
+mod activation;
 mod functions;
+mod norm;
 mod random;
 mod range;
 mod rounding;
 mod scores;
 
-pub use functions::{exp, gated_silu, merge_factors, reciprocal, reciprocal_sqrt, rescaled_sum};
+pub use activation::Activation;
+pub use functions::{exp, merge_factors, reciprocal, reciprocal_sqrt, rescaled_sum};
+pub use norm::Norm;
 pub use random::{Random, random};
 pub use range::{flush, is_finite, order_key, power_of_two, settle, settle_weight};
 pub use rounding::{MASS_ONE, cache_half, half_to_float, mass, round_to_13_bits, round_to_integer};

@@ -1,58 +1,16 @@
 //! A model's description, in one spelling whatever its files were.
 
-use super::Vocabulary;
+use super::{Settings, Vocabulary};
 use crate::error::{Result, bail, error};
 use crate::quant::Format;
 
 /// The most entries in a vocabulary, rows or columns in a tensor, and positions in a context.
 pub const MAX_DIMENSION: usize = 1 << 24;
-const MAX_LAYERS: usize = 1024;
-const MAX_HEADS: usize = 1024;
 
 pub struct Checkpoint {
     pub settings: Settings,
     pub tensors: Vec<Tensor>,
     pub vocabulary: Vocabulary,
-}
-
-#[derive(Clone, Debug)]
-pub struct Settings {
-    pub architecture: String,
-    pub layers: usize,
-    pub width: usize,
-    pub feed_forward: usize,
-    pub heads: usize,
-    pub kv_heads: usize,
-    pub head_size: usize,
-    pub norm_epsilon: f32,
-    pub rope_theta: f32,
-    pub trained_context: usize,
-}
-
-impl Settings {
-    /// Refuses settings so far out of range that computing with them could overflow.
-    pub(super) fn checked(self) -> Result<Self> {
-        for (name, value, limit) in [
-            ("layer count", self.layers, MAX_LAYERS),
-            ("width", self.width, MAX_DIMENSION),
-            ("feed-forward width", self.feed_forward, MAX_DIMENSION),
-            ("head count", self.heads, MAX_HEADS),
-            ("KV head count", self.kv_heads, MAX_HEADS),
-            ("head size", self.head_size, MAX_DIMENSION / MAX_HEADS),
-            ("context length", self.trained_context, MAX_DIMENSION),
-        ] {
-            if !(1..=limit).contains(&value) {
-                bail!(InvalidModel, "the model's {name} is {value}; it must be between 1 and {limit}");
-            }
-        }
-        if !(0.0..=1.0).contains(&self.norm_epsilon) {
-            bail!(InvalidModel, "the model's norm epsilon is {}; it must be between 0 and 1", self.norm_epsilon);
-        }
-        if !(1.0..f32::INFINITY).contains(&self.rope_theta) {
-            bail!(InvalidModel, "the model's RoPE base is {}; it must be at least 1", self.rope_theta);
-        }
-        Ok(self)
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -62,15 +20,27 @@ pub struct Tensor {
     pub rows: usize,
     pub columns: usize,
     pub format: Format,
-    /// From the start of the weight file.
+    /// Which of the model's files holds it, and where.
+    pub file: usize,
     pub offset: u64,
-    /// The head size, where each head's rows are stored with RoPE's pairs adjacent instead of half a head apart.
-    pub paired_rows: Option<usize>,
+    pub arrangement: Arrangement,
+}
+
+/// How a tensor's stored values differ from what the model reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrangement {
+    Plain,
+    /// Each head of this size has RoPE's pairs adjacent, instead of half a head apart.
+    Paired(usize),
+    /// Column by column.
+    Transposed,
+    /// A gain, with 1 subtracted.
+    LessOne,
 }
 
 impl Tensor {
     /// `shape` lists the outermost dimension first.
-    pub(super) fn new(name: String, shape: &[u64], format: Format, offset: u64) -> Result<Self> {
+    pub(super) fn new(name: String, shape: &[u64], format: Format, file: usize, offset: u64) -> Result<Self> {
         let (&columns, outer) = shape.split_last().unwrap_or((&1, &[]));
         let rows = outer.iter().fold(1u64, |rows, &size| rows.saturating_mul(size));
         if rows.max(columns) > MAX_DIMENSION as u64 {
@@ -82,15 +52,27 @@ impl Tensor {
         if offset.checked_add(rows * row_bytes).is_none() {
             bail!(InvalidModel, "tensor {name} lies beyond the end of any file");
         }
-        Ok(Self { name, rows: rows as usize, columns: columns as usize, format, offset, paired_rows: None })
+        Ok(Self {
+            name,
+            rows: rows as usize,
+            columns: columns as usize,
+            format,
+            file,
+            offset,
+            arrangement: Arrangement::Plain,
+        })
     }
 
     pub fn row_bytes(&self) -> u64 {
         self.format.stored_row_bytes(self.columns as u64).unwrap_or_default()
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.rows as u64 * self.row_bytes()
+    }
+
     /// Where the tensor's bytes end in the file.
     pub fn end(&self) -> u64 {
-        self.offset + self.rows as u64 * self.row_bytes()
+        self.offset + self.bytes()
     }
 }

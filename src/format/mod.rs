@@ -4,11 +4,13 @@ mod checkpoint;
 pub mod gguf;
 pub mod hugging_face;
 mod json;
+mod settings;
 mod vocabulary;
 
-pub use checkpoint::{Checkpoint, MAX_DIMENSION, Settings, Tensor};
+pub use checkpoint::{Arrangement, Checkpoint, MAX_DIMENSION, Tensor};
 pub use json::parse_json;
-pub use vocabulary::{SplitRule, Strings, TokenKind, Vocabulary};
+pub use settings::{Layer, RopeScaling, RopeSettings, Settings};
+pub use vocabulary::{Merges, Scheme, SpacePrefix, SplitRule, Strings, Strip, TokenKind, Vocabulary};
 
 use crate::error::{Error, error};
 

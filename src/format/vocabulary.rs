@@ -1,16 +1,19 @@
 //! What a model's files say about text: tokens, merges, special ids and the chat template.
 
+use crate::error::{Result, error};
+
 /// Many short strings in one allocation.
 #[derive(Clone, Debug, Default)]
 pub struct Strings {
     text: String,
-    ends: Vec<usize>,
+    /// No file of a model is as long as 4 GiB, but for its weights.
+    ends: Vec<u32>,
 }
 
 impl Strings {
     pub fn push(&mut self, string: &str) {
         self.text.push_str(string);
-        self.ends.push(self.text.len());
+        self.ends.push(self.text.len() as u32);
     }
 
     pub fn len(&self) -> usize {
@@ -22,12 +25,29 @@ impl Strings {
     }
 
     pub fn get(&self, index: usize) -> Option<&str> {
-        let end = *self.ends.get(index)?;
-        Some(&self.text[index.checked_sub(1).map_or(0, |before| self.ends[before])..end])
+        let end = *self.ends.get(index)? as usize;
+        Some(&self.text[index.checked_sub(1).map_or(0, |before| self.ends[before] as usize)..end])
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &str> {
         (0..self.len()).filter_map(|index| self.get(index))
+    }
+
+    /// Every two strings as one, and the length of the first.
+    pub fn pairs(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.ends.as_chunks().0.iter().scan(0, |start, &[middle, end]| {
+            let start = std::mem::replace(start, end as usize);
+            Some((&self.text[start..end as usize], middle as usize - start))
+        })
+    }
+
+    /// Makes two strings of each.
+    pub(super) fn split_each(self, split: fn(&str) -> Result<[&str; 2]>) -> Result<Self> {
+        let mut sides = Self { text: String::with_capacity(self.text.len()), ends: Vec::with_capacity(2 * self.len()) };
+        for string in self.iter() {
+            split(string)?.into_iter().for_each(|side| sides.push(side));
+        }
+        Ok(sides)
     }
 }
 
@@ -41,7 +61,7 @@ impl<S: AsRef<str>> FromIterator<S> for Strings {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TokenKind {
-    /// Reached by merging bytes.
+    /// Reached by merging.
     Normal,
     /// Matched whole in a prompt, and decoded to nothing.
     Control,
@@ -57,15 +77,58 @@ pub enum SplitRule {
     Gpt2,
     /// Every digit alone, then as GPT-2.
     SmolLm,
+    /// A word takes any one mark before it, line breaks stay with what they follow, and digits go in threes.
+    Llama3,
+    /// As Llama 3, with every digit alone.
+    Qwen,
+}
+
+/// What merging starts from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scheme {
+    /// Byte-level BPE: each word's bytes, which tokens spell in a printable alphabet.
+    Bytes(SplitRule),
+    /// SentencePiece: the characters of the whole text, with U+2581 for a space. One that has no token becomes bytes.
+    Characters(SpacePrefix),
+}
+
+/// Whether a space is put before each stretch of text between special tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SpacePrefix {
+    Never,
+    Always,
+    /// Unless the stretch has one: at the start of the text, and later. `splits` starts a word at every space.
+    Metaspace {
+        first: bool,
+        later: bool,
+        splits: bool,
+    },
+}
+
+pub enum Merges {
+    /// The left and then the right side of each merge, by rank.
+    Ranked(Strings),
+    /// By id. Any two neighbours that spell a token merge, those of the highest score first.
+    Scores(Vec<f32>),
+}
+
+/// A special token that swallows the white space beside it.
+#[derive(Clone, Copy, Debug)]
+pub struct Strip {
+    pub token: u32,
+    pub before: bool,
+    pub after: bool,
 }
 
 pub struct Vocabulary {
-    /// By id. Normal tokens are in byte-level BPE's printable alphabet.
+    /// By id, spelt as the scheme has it.
     pub tokens: Strings,
     pub kinds: Vec<TokenKind>,
-    /// The left and then the right side of each merge, by rank.
-    pub merges: Strings,
-    pub split: SplitRule,
+    pub merges: Merges,
+    pub scheme: Scheme,
+    /// Text is brought to Unicode's NFC first.
+    pub composes: bool,
+    pub strips: Vec<Strip>,
     /// A word that is a token as it stands is not merged.
     pub ignore_merges: bool,
     pub bos: Option<u32>,
@@ -77,12 +140,9 @@ pub struct Vocabulary {
     pub chat_template: Option<String>,
 }
 
-/// Appends a merge spelt as one string, which splits at the first space after its first character.
-pub(super) fn push_joined_merge(merges: &mut Strings, merge: &str) -> crate::Result<()> {
-    let Some((space, _)) = merge.char_indices().skip(1).find(|&(_, character)| character == ' ') else {
-        crate::error::bail!(InvalidModel, "the tokenizer's merge {merge:?} is not two tokens");
-    };
-    merges.push(&merge[..space]);
-    merges.push(&merge[space + 1..]);
-    Ok(())
+/// The sides of a merge spelt as one string, which splits at the first space after its first character.
+pub(super) fn joined_merge(merge: &str) -> Result<[&str; 2]> {
+    let space = merge.char_indices().skip(1).find(|&(_, character)| character == ' ');
+    let (space, _) = space.ok_or_else(|| error!(InvalidModel, "the tokenizer's merge {merge:?} is not two tokens"))?;
+    Ok([&merge[..space], &merge[space + 1..]])
 }

@@ -1,35 +1,33 @@
 //! Llama: RMS norm before each block, RoPE attention with grouped KV heads, and a SiLU-gated feed-forward.
+//!
+//! Llama 3's scaled RoPE, SmolLM3's layers without RoPE and Qwen2's biases are all in the settings and the tensors.
 
+use super::own_attention;
 use crate::error::Result;
+use crate::exact::Activation::Silu;
 use crate::format::Settings;
-use crate::plan::{Builder, Heads, Plan};
+use crate::plan::{Builder, HeadNorms, Plan};
 
-const EMBEDDING: &str = "token_embd.weight";
-const HEAD: &str = "output.weight";
+pub fn record(plan: Builder<'_>, settings: &Settings) -> Result<Plan> {
+    record_with(plan, settings, None)
+}
 
-pub fn record(mut plan: Builder<'_>, settings: &Settings) -> Result<Plan> {
-    let heads = Heads { queries: settings.heads, kv: settings.kv_heads, size: settings.head_size };
-    let (query_rows, kv_rows) = (heads.queries * heads.size, heads.kv * heads.size);
-    let vocabulary = plan.vocabulary(EMBEDDING)?;
+/// `head_gains` names the norms of each layer's query and key heads.
+pub fn record_with(mut plan: Builder<'_>, settings: &Settings, head_gains: Option<[&str; 2]>) -> Result<Plan> {
+    let mut stream = plan.embed(settings.width, 1.0)?;
+    for (index, layer) in settings.layers.iter().enumerate() {
+        let name = |part: &str| format!("blk.{index}.{part}");
 
-    let mut stream = plan.embed(EMBEDDING, vocabulary, settings.width)?;
-    for layer in 0..settings.layers {
-        let name = |part: &str| format!("blk.{layer}.{part}.weight");
-
-        let normed = plan.rms_norm(stream, &name("attn_norm"), settings.norm_epsilon)?;
-        let qkv = [(&*name("attn_q"), query_rows), (&name("attn_k"), kv_rows), (&name("attn_v"), kv_rows)];
-        let qkv = plan.project(normed, qkv)?;
-        let attended = plan.attention(qkv, heads, settings.rope_theta)?;
-        let attended = plan.pack(attended);
+        let normed = plan.rms_norm(stream, &name("attn_norm"))?;
+        let gains = head_gains.map(|gains| gains.map(name));
+        let norms = HeadNorms { gains: gains.as_ref().map(|[query, key]| [&**query, key]), values: false };
+        let (attended, _) = own_attention(&mut plan, index, layer, normed, norms)?;
         stream = plan.add_projection(stream, attended, &name("attn_output"))?;
 
-        let normed = plan.rms_norm(stream, &name("ffn_norm"), settings.norm_epsilon)?;
-        let hidden = plan.gated_silu(normed, &name("ffn_gate"), &name("ffn_up"), settings.feed_forward)?;
-        let hidden = plan.pack(hidden);
+        let normed = plan.rms_norm(stream, &name("ffn_norm"))?;
+        let hidden = plan.gated(normed, Silu, [&name("ffn_gate"), &name("ffn_up")], layer.feed_forward)?;
         stream = plan.add_projection(stream, hidden, &name("ffn_down"))?;
     }
-
-    let normed = plan.rms_norm(stream, "output_norm.weight", settings.norm_epsilon)?;
-    let head = if plan.has(HEAD) { HEAD } else { EMBEDDING };
-    plan.finish(normed, head, vocabulary)
+    let normed = plan.rms_norm(stream, "output_norm")?;
+    plan.finish(normed, settings.soft_cap)
 }

@@ -1,12 +1,17 @@
-//! Records a plan, checking each tensor's shape against what the model expects.
+//! Records a plan. Tensors are named without their `.weight`; a `.bias` beside one is added wherever the file has it.
 
-use super::{Attend, Combine, Embed, Heads, MAX_HEAD_SIZE, Matmul, Norm, Op, Pack, Plan, Rope, Rotate};
-use super::{Value, ValueId, Weight, WeightId, fusion};
-use crate::error::{Result, bail, error};
-use crate::exact::{BLOCK, power_of_two};
-use crate::format::Tensor;
+use super::weights::Weights;
+use super::{Attend, Cache, Combine, Embed, HeadPart, Invented, MAX_HEAD_SIZE, Matmul, Normalize, Op, Pack, Plan};
+use super::{Role, Rope, Value, ValueId, WeightId, fusion};
+use crate::error::{Result, bail};
+use crate::exact::{Activation, BLOCK, Norm};
+use crate::format::{Layer, Settings, Tensor};
 use crate::quant::Format;
-use std::collections::BTreeMap;
+
+const EMBEDDING: &str = "token_embd.weight";
+const HEAD: &str = "output.weight";
+/// How GGUF spells any scaling that differs by frequency. Sliding layers do without.
+const DIVISORS: &str = "rope_freqs.weight";
 
 /// Some columns of a value of floats.
 #[derive(Clone, Copy)]
@@ -14,6 +19,14 @@ pub struct Span {
     value: ValueId,
     start: usize,
     width: usize,
+}
+
+impl Span {
+    /// Piece number `index`, of pieces of `width` columns.
+    pub fn piece(self, index: usize, width: usize) -> Self {
+        assert!((index + 1) * width <= self.width);
+        Self { start: self.start + index * width, width, ..self }
+    }
 }
 
 /// A value that is ready for a matmul.
@@ -24,57 +37,82 @@ pub struct Operand {
     norm: Option<Norm>,
 }
 
-/// Tensors that are made up as a model asks for them, for plans that need no file.
-pub struct Invented<'a> {
-    pub vocabulary: usize,
-    /// A matrix's format by its name; `None` for one that the model is to do without.
-    pub format: &'a dyn Fn(&str) -> Option<Format>,
+#[derive(Clone, Copy)]
+pub enum KeysAndValues {
+    /// From the same projection as the queries.
+    Own(Span, Span),
+    /// The cache of an earlier [`Builder::attention`].
+    Shared(usize),
+}
+
+/// The RMS norms that heads go through before RoPE.
+#[derive(Clone, Copy, Default)]
+pub struct HeadNorms<'a> {
+    /// Of the queries and of the keys.
+    pub gains: Option<[&'a str; 2]>,
+    /// Values have no gain.
+    pub values: bool,
+}
+
+/// What [`Builder::normalize`] does, in this order.
+#[derive(Clone, Copy, Default)]
+pub struct RowSteps<'a> {
+    /// A factor that the input is taken to have been multiplied by.
+    pub input_scale: Option<f32>,
+    /// Makes the norm a LayerNorm.
+    pub centres: bool,
+    /// The gain of an RMS norm.
+    pub norm: Option<&'a str>,
+    /// Takes the norm over each span of this many columns.
+    pub span: Option<usize>,
+    pub add: Option<Span>,
+    pub scale: Option<f32>,
+    /// A tensor of one number, if the file has it.
+    pub learned_scale: Option<&'a str>,
 }
 
 #[derive(Default)]
 pub struct Builder<'a> {
-    tensors: &'a [Tensor],
-    invented: Option<Invented<'a>>,
-    by_name: BTreeMap<&'a str, usize>,
-    /// The weight that each tensor has become.
-    used: BTreeMap<String, WeightId>,
+    weights: Weights<'a>,
     quantize: Option<Format>,
-    weights: Vec<Weight>,
+    epsilon: f32,
     values: Vec<Value>,
-    caches: Vec<Heads>,
+    caches: Vec<Cache>,
     ropes: Vec<Rope>,
+    stored: Option<Embed>,
     ops: Vec<Op>,
 }
 
 impl<'a> Builder<'a> {
     /// `quantize` is the format that matrices are converted to while they load.
-    pub fn new(tensors: &'a [Tensor], quantize: Option<Format>) -> Result<Self> {
-        let mut by_name = BTreeMap::new();
-        for (index, tensor) in tensors.iter().enumerate() {
-            if by_name.insert(tensor.name.as_str(), index).is_some() {
-                bail!(InvalidModel, "tensor {} appears twice", tensor.name);
-            }
-        }
-        Ok(Self { tensors, by_name, quantize, ..Self::default() })
+    pub fn new(settings: &Settings, tensors: &'a [Tensor], quantize: Option<Format>) -> Result<Self> {
+        Ok(Self { weights: Weights::of(tensors)?, quantize, epsilon: settings.norm_epsilon, ..Self::default() })
     }
 
-    pub fn inventing(invented: Invented<'a>) -> Self {
-        Self { invented: Some(invented), ..Self::default() }
+    pub fn inventing(settings: &Settings, invented: Invented<'a>) -> Self {
+        Self { weights: Weights::inventing(invented), epsilon: settings.norm_epsilon, ..Self::default() }
     }
 
-    pub fn has(&self, name: &str) -> bool {
-        self.invented.as_ref().map_or(self.by_name.contains_key(name), |invented| (invented.format)(name).is_some())
+    /// For a tensor that files may hold though the model never reads it.
+    pub fn ignore(&mut self, name: &str) {
+        self.weights.ignore(format!("{name}.weight"));
     }
 
-    /// How many tokens the embedding table has rows for.
-    pub fn vocabulary(&self, table: &str) -> Result<usize> {
-        self.invented.as_ref().map_or_else(|| Ok(self.find(table)?.rows), |invented| Ok(invented.vocabulary))
+    /// Each token's embedding, times `scale`.
+    pub fn embed(&mut self, width: usize, scale: f32) -> Result<Span> {
+        self.lookup(EMBEDDING, (self.weights.vocabulary(EMBEDDING)?, width), false, scale)
     }
 
-    pub fn embed(&mut self, name: &str, vocabulary: usize, width: usize) -> Result<Span> {
-        let table = self.vocabulary_matrix(name, vocabulary, width)?;
+    pub fn embed_positions(&mut self, table: &str, positions: usize, width: usize) -> Result<Span> {
+        self.lookup(&format!("{table}.weight"), (positions, width), true, 1.0)
+    }
+
+    /// Each token's row of a table that stays in storage, times `scale`. A plan can have one.
+    pub fn embed_from_storage(&mut self, table: &str, width: usize, scale: f32) -> Result<Span> {
+        let shape = (self.weights.vocabulary(EMBEDDING)?, width);
+        let table = self.weights.take(&format!("{table}.weight"), shape, Role::Stored, None)?;
         let output = self.floats(width);
-        self.ops.push(Op::Embed(Embed { table, output: output.value }));
+        assert!(self.stored.replace(Embed { table, by_position: false, scale, output: output.value }).is_none());
         Ok(output)
     }
 
@@ -84,10 +122,39 @@ impl<'a> Builder<'a> {
     }
 
     /// `input` over its root mean square, times the tensor `gain`.
-    pub fn rms_norm(&mut self, input: Span, gain: &str, epsilon: f32) -> Result<Operand> {
-        let gain = self.weight(gain, 1, input.width, Some(Format::F32), true)?;
-        let norm = Norm { inverse_width: 1.0 / input.width as f32, epsilon: epsilon.max(power_of_two(-40)) };
-        Ok(self.pack_with(input, Some(gain), Some(norm)))
+    pub fn rms_norm(&mut self, input: Span, gain: &str) -> Result<Operand> {
+        let gain = self.weights.vector(&format!("{gain}.weight"), input.width)?;
+        Ok(self.pack_with(input, Some(gain), Some(Norm::new(input.width, self.epsilon))))
+    }
+
+    /// For a norm whose result goes anywhere but into a matmul, or that is no RMS norm.
+    pub fn normalize(&mut self, input: Span, steps: RowSteps<'_>) -> Result<Span> {
+        let size = steps.span.unwrap_or(input.width);
+        if size != input.width && !size.is_multiple_of(BLOCK) {
+            bail!(UnsupportedArchitecture, "a norm over {size} columns is not supported; it takes multiples of 32");
+        }
+        // A norm undoes a factor, but for the epsilon.
+        let epsilon = steps.input_scale.map_or(self.epsilon, |scale| self.epsilon / (scale * scale));
+        let mut optional = |name: Option<&str>, suffix: &str, length| match name {
+            Some(name) => self.weights.optional_vector(&format!("{name}.{suffix}"), length),
+            None => Ok(None),
+        };
+        let op = Normalize {
+            bias: optional(steps.norm.filter(|_| steps.centres), "bias", size)?,
+            learned_scale: optional(steps.learned_scale, "weight", 1)?,
+            gain: steps.norm.map(|name| self.weights.vector(&format!("{name}.weight"), size)).transpose()?,
+            input: self.whole(input),
+            size,
+            norm: steps.norm.map(|_| Norm::new(size, epsilon)),
+            centres: steps.centres,
+            addend: steps.add.map(|addend| self.whole(addend)),
+            scale: steps.scale.unwrap_or(1.0),
+            output: self.floats(input.width).value,
+            pack: None,
+        };
+        let output = Span { value: op.output, ..input };
+        self.ops.push(Op::Normalize(op));
+        Ok(output)
     }
 
     /// The products with up to three matrices, each given by its name and its number of rows.
@@ -98,67 +165,118 @@ impl<'a> Builder<'a> {
         Ok(std::array::from_fn(|index| Span { value, start: padded[..index].iter().sum(), width: matrices[index].1 }))
     }
 
-    /// silu(gate × input) * (up × input).
-    pub fn gated_silu(&mut self, input: Operand, gate: &str, up: &str, rows: usize) -> Result<Span> {
-        self.matmul(input, &[(gate, rows), (up, rows)], Combine::GateSilu, rows)
+    /// activation(gate × input) * (up × input).
+    pub fn gated(&mut self, input: Operand, activation: Activation, names: [&str; 2], rows: usize) -> Result<Span> {
+        self.matmul(input, &names.map(|name| (name, rows)), Combine::Gate(activation), rows)
+    }
+
+    /// activation(matrix × input), times `factor`, which starts at a whole block.
+    pub fn activated(
+        &mut self,
+        input: Operand,
+        activation: Activation,
+        matrix: (&str, usize),
+        factor: Option<Span>,
+    ) -> Result<Span> {
+        let factor = factor.map(|span| (span.value, span.start / BLOCK));
+        self.matmul(input, &[matrix], Combine::Activate(activation, factor), matrix.1)
     }
 
     /// residual + matrix × input.
-    pub fn add_projection(&mut self, residual: Span, input: Operand, matrix: &str) -> Result<Span> {
+    pub fn add_projection(&mut self, residual: Span, input: Span, matrix: &str) -> Result<Span> {
+        let input = self.pack(input);
         self.matmul(input, &[(matrix, residual.width)], Combine::AddTo(self.whole(residual)), residual.width)
     }
 
-    /// Causal attention with RoPE and a cache of its own, on the queries, keys and values of one [`Self::project`].
-    pub fn attention(&mut self, qkv: [Span; 3], heads: Heads, rope_theta: f32) -> Result<Span> {
-        if !heads.size.is_multiple_of(2) || heads.size > MAX_HEAD_SIZE {
-            bail!(
-                UnsupportedArchitecture,
-                "the head size is {}; it must be even and at most {MAX_HEAD_SIZE}",
-                heads.size
-            );
+    /// Causal attention with RoPE. Also returns the cache, for later layers to share.
+    pub fn attention(
+        &mut self,
+        layer: &Layer,
+        queries: Span,
+        source: KeysAndValues,
+        norms: HeadNorms<'_>,
+    ) -> Result<(Span, usize)> {
+        let size = layer.head_size;
+        if !size.is_multiple_of(2) || size > MAX_HEAD_SIZE {
+            bail!(UnsupportedArchitecture, "the head size is {size}; it must be even and at most {MAX_HEAD_SIZE}");
         }
-        if !heads.queries.is_multiple_of(heads.kv) {
-            bail!(InvalidModel, "{} heads cannot share {} KV heads evenly", heads.queries, heads.kv);
+        if !layer.heads.is_multiple_of(layer.kv_heads) {
+            bail!(InvalidModel, "{} heads cannot share {} KV heads evenly", layer.heads, layer.kv_heads);
         }
-        let input = qkv[0].value;
-        assert!(qkv.iter().all(|span| span.value == input), "queries, keys and values come from one projection");
-        assert_eq!(qkv.map(|span| span.width), [heads.queries, heads.kv, heads.kv].map(|count| count * heads.size));
-        let wanted = Rope::new(heads.size, rope_theta);
-        let rope = self.ropes.iter().position(|rope| *rope == wanted).unwrap_or_else(|| push(&mut self.ropes, wanted));
-        let cache = push(&mut self.caches, heads);
-        let (queries, output) = (self.floats(qkv[0].width).value, self.floats(qkv[0].width));
-        self.ops.push(Op::Rotate(Rotate { input, starts: qkv.map(|span| span.start), rope, cache, output: queries }));
-        self.ops.push(Op::Attend(Attend { queries, cache, output: output.value }));
-        Ok(output)
+        let mut part = |span: Span, index: usize| {
+            assert_eq!(span.value, queries.value, "queries, keys and values come from one projection");
+            let name = norms.gains.and_then(|gains| gains.get(index).copied());
+            let gain = name.map(|name| self.weights.vector(&format!("{name}.weight"), size)).transpose()?;
+            Ok(HeadPart { start: span.start, is_normed: gain.is_some() || index == 2 && norms.values, gain })
+        };
+        let shape = Cache { queries: layer.heads, kv: layer.kv_heads, size, window: layer.window };
+        let (parts, cache) = match source {
+            KeysAndValues::Own(keys, values) => {
+                ([part(queries, 0)?, part(keys, 1)?, part(values, 2)?], push(&mut self.caches, shape))
+            }
+            KeysAndValues::Shared(cache) if self.caches[cache] == shape => {
+                ([part(queries, 0)?, HeadPart::default(), HeadPart::default()], cache)
+            }
+            KeysAndValues::Shared(_) => bail!(InvalidModel, "layers that share a KV cache have different heads"),
+        };
+        let output = self.floats(queries.width);
+        let op = Attend {
+            input: queries.value,
+            parts,
+            stores: matches!(source, KeysAndValues::Own(..)),
+            norm: Norm::new(size, self.epsilon),
+            rope: self.rope(layer)?,
+            score_scale: (1.0 / libm::sqrt(layer.score_divisor.map_or(size as f64, f64::from))) as f32,
+            cache,
+            queries: self.floats(queries.width).value,
+            output: output.value,
+            pack: None,
+        };
+        self.ops.push(Op::Attend(op));
+        Ok((output, cache))
     }
 
     /// Ends the plan with the matrix that makes logits. Every op's result has a value of its own so far.
-    pub fn finish(mut self, input: Operand, head: &str, vocabulary: usize) -> Result<Plan> {
-        let weights = vec![self.vocabulary_matrix(head, vocabulary, input.width)?];
-        // A tensor that the model ignores is a feature that it lacks: the answers would be wrong.
-        let mut unused = self.tensors.iter().filter(|tensor| !self.used.contains_key(&tensor.name));
-        if let Some(tensor) = unused.next() {
-            let others = unused.count();
-            bail!(
-                UnsupportedArchitecture,
-                "the model has parts that are not supported: {} and {others} more",
-                tensor.name
-            );
-        }
-        let output = self.floats(vocabulary).value;
-        let head =
-            Matmul { input: input.value, norm: input.norm, weights, combine: Combine::Concatenate, output, pack: None };
-        let Self { weights, values, caches, ropes, ops, .. } = self;
-        Ok(Plan { weights, values, caches, ropes, body: fusion::fuse(ops), head, vocabulary })
+    pub fn finish(mut self, input: Operand, soft_cap: Option<f32>) -> Result<Plan> {
+        let vocabulary = self.weights.vocabulary(EMBEDDING)?;
+        let name = if self.weights.has(HEAD) { HEAD } else { EMBEDDING };
+        let head = Matmul {
+            input: input.value,
+            norm: input.norm,
+            weights: vec![self.table(name, (vocabulary, input.width))?],
+            biases: vec![None],
+            combine: soft_cap.map_or(Combine::Concatenate, |cap| Combine::Activate(Activation::soft_cap(cap), None)),
+            output: self.floats(vocabulary).value,
+            pack: None,
+        };
+        self.weights.check_all_used()?;
+        let Self { weights, values, caches, ropes, stored, ops, .. } = self;
+        Ok(Plan { weights: weights.list, values, caches, ropes, stored, body: fusion::fuse(ops), head, vocabulary })
+    }
+
+    fn rope(&mut self, layer: &Layer) -> Result<usize> {
+        let shape = (1, layer.head_size / 2);
+        let divisors = (layer.window.is_none() && self.weights.has(DIVISORS))
+            .then(|| self.weights.take(DIVISORS, shape, Role::Divisors, Some(Format::F32)));
+        let wanted = Rope::new(layer.head_size, layer.rope, divisors.transpose()?);
+        Ok(self.ropes.iter().position(|rope| *rope == wanted).unwrap_or_else(|| push(&mut self.ropes, wanted)))
+    }
+
+    fn lookup(&mut self, name: &str, shape: (usize, usize), by_position: bool, scale: f32) -> Result<Span> {
+        let (table, output) = (self.table(name, shape)?, self.floats(shape.1));
+        self.ops.push(Op::Embed(Embed { table, by_position, scale, output: output.value }));
+        Ok(output)
     }
 
     fn matmul(&mut self, input: Operand, matrices: &[(&str, usize)], combine: Combine, width: usize) -> Result<Span> {
-        let weights = matrices.iter().map(|&(name, rows)| self.weight(name, rows, input.width, self.quantize, false));
-        let weights = weights.collect::<Result<_>>()?;
-        let output = self.floats(width);
-        let matmul =
-            Matmul { input: input.value, norm: input.norm, weights, combine, output: output.value, pack: None };
-        self.ops.push(Op::Matmul(matmul));
+        let (mut weights, mut biases) = (Vec::new(), Vec::new());
+        for &(name, rows) in matrices {
+            let shape = (rows, input.width);
+            weights.push(self.weights.take(&format!("{name}.weight"), shape, Role::Matrix, self.quantize)?);
+            biases.push(self.weights.optional_vector(&format!("{name}.bias"), rows)?);
+        }
+        let (Operand { value: input, norm, .. }, output) = (input, self.floats(width));
+        self.ops.push(Op::Matmul(Matmul { input, norm, weights, biases, combine, output: output.value, pack: None }));
         Ok(output)
     }
 
@@ -177,40 +295,9 @@ impl<'a> Builder<'a> {
         Span { value: push(&mut self.values, Value { blocks: width.div_ceil(BLOCK), packed: false }), start: 0, width }
     }
 
-    /// The embedding table and the head lose most from 4 bits, so quantising leaves them 8.
-    fn vocabulary_matrix(&mut self, name: &str, rows: usize, columns: usize) -> Result<WeightId> {
-        self.weight(name, rows, columns, self.quantize.map(|_| Format::Q8_0), false)
-    }
-
-    fn weight(
-        &mut self,
-        name: &str,
-        rows: usize,
-        columns: usize,
-        format: Option<Format>,
-        is_gain: bool,
-    ) -> Result<WeightId> {
-        let stored = match &self.invented {
-            Some(invented) => (invented.format)(name).unwrap_or(Format::F32),
-            None => {
-                let (tensor, expected) = (self.find(name)?, (rows, columns));
-                let found = (tensor.rows, tensor.columns);
-                if found != expected || rows == 0 {
-                    bail!(
-                        InvalidModel,
-                        "tensor {name} has the shape {found:?}, but the settings call for {expected:?}"
-                    );
-                }
-                tensor.format
-            }
-        };
-        let weight = Weight { name: name.to_owned(), rows, columns, format: format.unwrap_or(stored), is_gain };
-        Ok(*self.used.entry(name.to_owned()).or_insert_with(|| push(&mut self.weights, weight)))
-    }
-
-    fn find(&self, name: &str) -> Result<&Tensor> {
-        let tensor = self.by_name.get(name).map(|&index| &self.tensors[index]);
-        tensor.ok_or_else(|| error!(InvalidModel, "the model lacks the tensor {name}"))
+    /// Embedding tables and the head lose most from 4 bits, so quantising leaves them 8.
+    fn table(&mut self, name: &str, shape: (usize, usize)) -> Result<WeightId> {
+        self.weights.take(name, shape, Role::Matrix, self.quantize.map(|_| Format::Q8_0))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Lets values that are never needed at the same time share their memory.
 
-use super::{Combine, Matmul, Op, Plan, Value, ValueId};
+use super::{Op, Plan, Value, ValueId};
 
 impl Plan {
     /// An op's inputs and outputs stay apart, since a GPU may not read and write one buffer in a dispatch.
@@ -13,7 +13,7 @@ impl Plan {
         let mut slot_of = vec![None; values.len()];
         self.visit_values(|step, value| {
             let (shape, busy_until) = (values[*value], last_use[*value]);
-            // The logits have one row, where every other value has one for each token.
+            // The logits have a few rows, where every other value has one for each token.
             let may_share = *value != logits;
             *value = *slot_of[*value].get_or_insert_with(|| {
                 let free = slots.iter().position(|&(other, until)| may_share && other == shape && until < step);
@@ -29,26 +29,9 @@ impl Plan {
 
     /// Calls `visit` with each op's index and each value that it names.
     fn visit_values(&mut self, mut visit: impl FnMut(usize, &mut ValueId)) {
-        let steps = self.body.iter_mut().map(|op| match op {
-            Op::Embed(op) => vec![&mut op.output],
-            Op::Pack(op) => vec![&mut op.input, &mut op.output],
-            Op::Matmul(op) => matmul_values(op),
-            Op::Rotate(op) => vec![&mut op.input, &mut op.output],
-            Op::Attend(op) => vec![&mut op.queries, &mut op.output],
-        });
-        for (step, values) in steps.chain([matmul_values(&mut self.head)]).enumerate() {
+        self.stored.iter_mut().for_each(|lookup| visit(0, &mut lookup.output));
+        for (step, values) in self.body.iter_mut().map(Op::values).chain([self.head.values()]).enumerate() {
             values.into_iter().for_each(|value| visit(step, value));
         }
     }
-}
-
-fn matmul_values(op: &mut Matmul) -> Vec<&mut ValueId> {
-    let mut values = vec![&mut op.input, &mut op.output];
-    if let Combine::AddTo(residual) = &mut op.combine {
-        values.push(residual);
-    }
-    if let Some(pack) = &mut op.pack {
-        values.extend([&mut pack.input, &mut pack.output]);
-    }
-    values
 }

@@ -1,17 +1,37 @@
 //! RoPE's angles. The host makes them, since GPUs only approximate sine and cosine.
 
+use super::WeightId;
+use crate::error::{Result, bail};
 use crate::exact::flush;
+use crate::format::{RopeScaling, RopeSettings};
 
 /// Turns element i of a head with element i + size/2.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rope {
     frequencies: Vec<f32>,
+    /// The weight that has to go to [`Self::divide`].
+    pub divisors: Option<WeightId>,
 }
 
 impl Rope {
-    pub fn new(head_size: usize, theta: f32) -> Self {
-        let frequency = |pair: usize| libm::pow(theta.into(), -2.0 * pair as f64 / head_size as f64) as f32;
-        Self { frequencies: (0..head_size / 2).map(frequency).collect() }
+    pub fn new(head_size: usize, settings: RopeSettings, divisors: Option<WeightId>) -> Self {
+        let turning = (f64::from(settings.fraction) * head_size as f64 / 2.0) as usize;
+        let frequency = |pair: usize| {
+            let plain = libm::pow(settings.theta.into(), -2.0 * pair as f64 / head_size as f64);
+            if pair < turning { plain as f32 / divisor(settings.scaling, plain) } else { 0.0 }
+        };
+        Self { frequencies: (0..head_size / 2).map(frequency).collect(), divisors }
+    }
+
+    /// Takes the little-endian floats of the weight [`Self::divisors`].
+    pub fn divide(&mut self, divisors: &[u8]) -> Result<()> {
+        for (frequency, divisor) in self.frequencies.iter_mut().zip(divisors.as_chunks().0) {
+            match f32::from_le_bytes(*divisor) {
+                divisor @ 1e-6.. => *frequency /= divisor,
+                divisor => bail!(InvalidModel, "one of RoPE's factors is {divisor}; the file is damaged"),
+            }
+        }
+        Ok(())
     }
 
     pub fn pairs(&self) -> usize {
@@ -26,6 +46,17 @@ impl Rope {
                 let (sine, cosine) = libm::sincos(((position + offset) as f32 * frequency).into());
                 *entry = [flush(cosine as f32), flush(sine as f32)];
             }
+        }
+    }
+}
+
+fn divisor(scaling: RopeScaling, frequency: f64) -> f32 {
+    match scaling {
+        RopeScaling::Linear(factor) => factor,
+        RopeScaling::Llama3 { factor, turns: [low, high], original_context } => {
+            let turns = f64::from(original_context) * frequency / std::f64::consts::TAU;
+            let kept = ((turns - f64::from(low)) / f64::from(high - low)).clamp(0.0, 1.0);
+            (1.0 / ((1.0 - kept) / f64::from(factor) + kept)) as f32
         }
     }
 }

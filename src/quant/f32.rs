@@ -1,20 +1,19 @@
 //! F32: plain binary32 weights.
 
-use super::{FormatRow, read_floats, write_floats};
+use super::{FormatRow, Kind, read_floats, write_floats};
 use crate::exact::settle_weight;
 
 pub const ROW: FormatRow = FormatRow {
     name: "F32",
     gguf_type: 0,
-    block_bytes: 128,
-    scale_bytes: 0,
-    decode: |block| read_floats(block, f32::from_le_bytes),
-    encode: |values, block| write_floats(values, block, f32::to_le_bytes),
-    settle,
+    stored_bytes: 128,
+    kind: Kind::Floats { decode: |block| read_floats(block, f32::from_le_bytes), settle },
+    arrange: None,
+    encode: Some(|values, block| write_floats(values, block, f32::to_le_bytes)),
 };
 
-fn settle(block: &mut [u8], fault: &mut bool) {
-    for bytes in block.as_chunks_mut().0 {
+fn settle(blocks: &mut [u8], fault: &mut bool) {
+    for bytes in blocks.as_chunks_mut().0 {
         *bytes = settle_weight(f32::from_le_bytes(*bytes), fault).to_le_bytes();
     }
 }

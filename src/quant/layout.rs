@@ -1,9 +1,10 @@
 //! Repacks rows, at no cost in size, so that one load serves neighbouring rows.
 
-use super::Format;
+use super::{Block, Format, GROUP};
 
-/// Rows are grouped in tiles. Within a tile, each block is stored as the first `unit` bytes of every row's
-/// weights, then the second, and so on, and last every row's scales.
+/// Rows are grouped in tiles. Within a tile, each block is stored as the first `unit` bytes of every row's weights,
+/// then the second, and so on; what does not fill a unit follows four bytes at a time; and last come the scales, two
+/// bytes at a time. A group's scales go before its blocks, in the same way.
 #[derive(Clone, Copy)]
 pub struct Layout {
     pub rows: usize,
@@ -11,50 +12,60 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// Appends whole tiles of padded rows to `packed`.
-    pub fn repack(self, format: Format, columns: usize, rows: &[u8], packed: &mut Vec<u8>) {
-        // A constant size turns each copy into one move.
-        match self.unit {
-            2 => self.repack_units::<2>(format, columns, rows, packed),
-            4 => self.repack_units::<4>(format, columns, rows, packed),
-            16 => self.repack_units::<16>(format, columns, rows, packed),
-            unit => unreachable!("no kernel reads units of {unit} bytes"),
-        }
-    }
-
-    fn repack_units<const UNIT: usize>(self, format: Format, columns: usize, rows: &[u8], packed: &mut Vec<u8>) {
-        let (block_bytes, scale_bytes) = (format.row().block_bytes, format.row().scale_bytes);
-        let row_bytes = format.padded_row_bytes(columns);
-        let start = packed.len();
+    /// Appends whole tiles of rows of `blocks` blocks to `packed`.
+    pub fn repack(self, format: Format, blocks: usize, rows: &[u8], packed: &mut Vec<u8>) {
+        let (row_bytes, start) = (format.row_bytes(blocks), packed.len());
         packed.resize(start + rows.len(), 0);
         let tiles = packed[start..].chunks_exact_mut(self.rows * row_bytes);
-        for (target, source) in tiles.zip(rows.chunks_exact(self.rows * row_bytes)) {
-            for (row, blocks) in source.chunks_exact(row_bytes).enumerate() {
-                for (block, target) in
-                    blocks.chunks_exact(block_bytes).zip(target.chunks_exact_mut(self.rows * block_bytes))
-                {
-                    let (weights, scales) = target.split_at_mut(self.rows * (block_bytes - scale_bytes));
-                    scales[row * scale_bytes..][..scale_bytes].copy_from_slice(&block[..scale_bytes]);
-                    let units = weights.as_chunks_mut::<UNIT>().0;
-                    for (index, unit) in block[scale_bytes..].as_chunks().0.iter().enumerate() {
-                        units[index * self.rows + row] = *unit;
+        for (mut target, source) in tiles.zip(rows.chunks_exact(self.rows * row_bytes)) {
+            for block in 0..blocks {
+                for (offset, size, unit) in self.runs(format, block, block.is_multiple_of(GROUP)) {
+                    let run = target.split_off_mut(..self.rows * size).expect("a tile has room for its blocks");
+                    // A constant size turns each copy into one move.
+                    match unit {
+                        2 => self.interleave::<2>(&source[offset..], row_bytes, run),
+                        4 => self.interleave::<4>(&source[offset..], row_bytes, run),
+                        16 => self.interleave::<16>(&source[offset..], row_bytes, run),
+                        unit => unreachable!("no kernel reads units of {unit} bytes"),
                     }
                 }
             }
         }
     }
 
-    /// Gathers one row's block out of a repacked matrix of `blocks` blocks a row.
-    pub fn block(self, format: Format, packed: &[u8], blocks: usize, row: usize, block: usize) -> super::Block {
-        let (block_bytes, scale_bytes) = (format.row().block_bytes, format.row().scale_bytes);
-        let group = &packed[(row / self.rows * blocks + block) * self.rows * block_bytes..];
-        let (weights, scales) = group.split_at(self.rows * (block_bytes - scale_bytes));
-        let mut bytes = [0; Format::F32.row().block_bytes];
-        let row = row % self.rows;
-        bytes[..scale_bytes].copy_from_slice(&scales[row * scale_bytes..][..scale_bytes]);
-        for (index, unit) in bytes[scale_bytes..block_bytes].chunks_exact_mut(self.unit).enumerate() {
-            unit.copy_from_slice(&weights[(index * self.rows + row) * self.unit..][..self.unit]);
+    /// In their packed order, the parts of a block: where each is in a plain row, its size, and its unit.
+    #[inline(always)]
+    fn runs(self, format: Format, block: usize, with_group: bool) -> [(usize, usize, usize); 4] {
+        let ([group, start], scales) = (format.offsets(block), format.scale_bytes());
+        let rest = (format.block_bytes() - scales) % self.unit;
+        [
+            (group, if with_group { format.group_bytes() } else { 0 }, 2),
+            (start + scales, format.block_bytes() - scales - rest, self.unit),
+            (start + format.block_bytes() - rest, rest, 4),
+            (start, scales, 2),
+        ]
+    }
+
+    #[inline(always)]
+    fn interleave<const UNIT: usize>(self, source: &[u8], row_bytes: usize, run: &mut [u8]) {
+        for (index, units) in run.as_chunks_mut::<UNIT>().0.chunks_exact_mut(self.rows).enumerate() {
+            for (row, unit) in units.iter_mut().enumerate() {
+                unit.copy_from_slice(&source[row * row_bytes + index * UNIT..][..UNIT]);
+            }
         }
-        (format.row().decode)(&bytes[..block_bytes])
+    }
+
+    /// Gathers one row's block out of a repacked matrix of `blocks` blocks a row.
+    pub fn block(self, format: Format, packed: &[u8], blocks: usize, row: usize, block: usize) -> Block {
+        let tile = &packed[row / self.rows * self.rows * format.row_bytes(blocks)..];
+        let [group, start] = format.offsets(block).map(|offset| &tile[self.rows * offset..]);
+        let (mut bytes, mut source) = ([0; Format::F32.block_bytes()], group);
+        for (index, (offset, size, unit)) in self.runs(format, 0, true).into_iter().enumerate() {
+            for (place, target) in bytes[offset..offset + size].chunks_exact_mut(unit).enumerate() {
+                target.copy_from_slice(&source[(place * self.rows + row % self.rows) * unit..][..unit]);
+            }
+            source = if index == 0 { start } else { &source[self.rows * size..] };
+        }
+        format.decode(&bytes, 0)
     }
 }

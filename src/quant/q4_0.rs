@@ -1,16 +1,19 @@
 //! Q4_0: an f16 scale, then 16 bytes. Byte i holds weight i in its low nibble and weight i + 16 in its high one,
 //! each with 8 added.
 
-use super::{Block, FormatRow, check_scale, read_scale, write_scale};
+use super::{FormatRow, Kind, Packing, Scales, write_scale};
 use crate::exact::BLOCK;
 
-pub const ROW: FormatRow =
-    FormatRow { name: "Q4_0", gguf_type: 2, block_bytes: 18, scale_bytes: 2, decode, encode, settle: check_scale };
+const PACKING: Packing = Packing { low_bits: 4, high_bits: 0, zero: 8, table: None, scales: Scales::Scale };
 
-fn decode(block: &[u8]) -> Block {
-    let value = |index: usize| (block[2 + index % 16] >> (index / 16 * 4) & 15) as i8 - 8;
-    Block::Integers { scale: read_scale(block), values: std::array::from_fn(value) }
-}
+pub const ROW: FormatRow = FormatRow {
+    name: "Q4_0",
+    gguf_type: 2,
+    stored_bytes: 18,
+    kind: Kind::Integers(PACKING),
+    arrange: None,
+    encode: Some(encode),
+};
 
 /// Gives the bytes that GGUF tools give: the weight of the largest magnitude becomes -8.
 fn encode(values: &[f32; BLOCK], block: &mut [u8]) {

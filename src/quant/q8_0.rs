@@ -1,14 +1,18 @@
 //! Q8_0: an f16 scale, then 32 signed bytes.
 
-use super::{Block, FormatRow, check_scale, read_scale, write_scale};
+use super::{FormatRow, Kind, Packing, Scales, write_scale};
 use crate::exact::BLOCK;
 
-pub const ROW: FormatRow =
-    FormatRow { name: "Q8_0", gguf_type: 8, block_bytes: 34, scale_bytes: 2, decode, encode, settle: check_scale };
+const PACKING: Packing = Packing { low_bits: 8, high_bits: 0, zero: 0, table: None, scales: Scales::Scale };
 
-fn decode(block: &[u8]) -> Block {
-    Block::Integers { scale: read_scale(block), values: std::array::from_fn(|index| block[2 + index] as i8) }
-}
+pub const ROW: FormatRow = FormatRow {
+    name: "Q8_0",
+    gguf_type: 8,
+    stored_bytes: 34,
+    kind: Kind::Integers(PACKING),
+    arrange: None,
+    encode: Some(encode),
+};
 
 /// Gives the bytes that GGUF tools give, so a folder quantised while loading equals its GGUF twin.
 fn encode(values: &[f32; BLOCK], block: &mut [u8]) {

@@ -1,7 +1,7 @@
 //! From tokens to the text of an answer: whole characters, then stop strings, then reasoning.
 
 use super::Tokenizer;
-use super::reasoning::{CLOSE, OPEN, ReasoningSplitter, Thinking};
+use super::reasoning::{ReasoningSplitter, Thinking};
 use super::stop::StopFilter;
 
 /// Text that has become certain.
@@ -32,7 +32,7 @@ impl AnswerDecoder {
     pub fn push_token(&mut self, tokenizer: &Tokenizer, token: u32) -> (Delta, bool) {
         let spelling = tokenizer.spelling(token);
         // Some vocabularies make the tags control tokens, which would otherwise show as nothing.
-        let is_tag = self.thinking != Thinking::Never && [OPEN, CLOSE].map(str::as_bytes).contains(&spelling);
+        let is_tag = self.thinking.tags().is_some_and(|tags| tags.has_token(spelling));
         self.push_bytes(if is_tag { spelling } else { tokenizer.visible_bytes(token) })
     }
 

@@ -1,12 +1,16 @@
-//! Byte-pair merging, in n log n for a word of any length.
+//! Pair merging, in n log n for a word of any length.
 
-use crate::format::{TokenKind, Vocabulary};
-use rustc_hash::FxHashMap;
+use crate::exact::order_key;
+use crate::format::{Merges, Scheme, Strings, TokenKind};
+use hashbrown::HashTable;
+use rustc_hash::FxBuildHasher;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::hash::BuildHasher;
 
-/// Marks a symbol that was merged into its left neighbour.
+/// Marks a symbol that was merged into its left neighbour, and one that is a character with no token.
 const GONE: u32 = u32::MAX;
+const UNKNOWN: u32 = u32::MAX - 1;
 
 /// Byte-level vocabularies spell each byte as a printable character: itself if it is one, else the next from U+0100.
 pub fn byte_alphabet() -> [char; 256] {
@@ -17,63 +21,152 @@ pub fn byte_alphabet() -> [char; 256] {
     })
 }
 
+/// Tables hold only indices, which keeps a vocabulary of 262,144 tokens and 515,000 merges to a few megabytes each.
 pub struct Bpe {
+    tokens: Strings,
+    ids: HashTable<u32>,
+    /// The letters of the byte alphabet, or SentencePiece's fallback.
     byte_tokens: [Option<u32>; 256],
-    /// From a pair of tokens to the rank and the result of their merge.
-    merges: FxHashMap<(u32, u32), (u32, u32)>,
+    is_byte_level: bool,
+    order: Order,
+}
+
+enum Order {
+    /// Each merge's left side, right side and result; and their ranks, found by the two sides.
+    Ranks(Vec<[u32; 3]>, HashTable<u32>),
+    /// Any two symbols that spell a token merge, the token of the highest score first.
+    Scores(Vec<f32>),
+}
+
+#[derive(Clone, Copy)]
+struct Symbol {
+    token: u32,
+    before: u32,
+    after: u32,
 }
 
 /// Working memory, kept from word to word.
 #[derive(Default)]
 pub struct Scratch {
-    /// A token, and the places of its neighbours.
-    symbols: Vec<(u32, usize, usize)>,
+    /// A symbol's place is where it starts in the word.
+    symbols: Vec<Symbol>,
     /// Ranks and places of possible merges, some of them outdated.
-    queue: BinaryHeap<Reverse<(u32, usize)>>,
+    queue: BinaryHeap<Reverse<u64>>,
+}
+
+fn hash(key: impl std::hash::Hash) -> u64 {
+    FxBuildHasher.hash_one(key)
 }
 
 impl Bpe {
-    pub fn new(vocabulary: &Vocabulary) -> Self {
+    pub fn new(tokens: Strings, kinds: &[TokenKind], merges: Merges, scheme: Scheme) -> Self {
+        let mut ids = HashTable::with_capacity(tokens.len());
         // Leaving out control tokens means that no text can be merged into one.
-        let entries = vocabulary.tokens.iter().zip(0u32..).zip(&vocabulary.kinds);
-        let ids: FxHashMap<&str, u32> =
-            entries.filter(|(_, kind)| **kind != TokenKind::Control).map(|(entry, _)| entry).collect();
-        let mut merges = FxHashMap::with_capacity_and_hasher(vocabulary.merges.len() / 2, Default::default());
-        let (mut sides, mut joined) = (vocabulary.merges.iter(), String::new());
-        for (rank, (left, right)) in (0..).zip(std::iter::from_fn(|| sides.next().zip(sides.next()))) {
-            joined.clear();
-            joined.extend([left, right]);
-            if let (Some(&left), Some(&right), Some(&merged)) = (ids.get(left), ids.get(right), ids.get(&*joined)) {
-                merges.insert((left, right), (rank, merged));
+        for ((text, id), _) in tokens.iter().zip(0..).zip(kinds).filter(|(_, kind)| **kind != TokenKind::Control) {
+            let text_of = |&id: &u32| tokens.get(id as usize);
+            ids.entry(
+                hash(text),
+                |other| text_of(other) == Some(text),
+                |other| hash(text_of(other).unwrap_or_default()),
+            )
+            .insert(id);
+        }
+        let (is_byte_level, order) = (matches!(scheme, Scheme::Bytes(_)), Order::Scores(Vec::new()));
+        let mut bpe = Self { tokens, ids, byte_tokens: [None; 256], is_byte_level, order };
+        for (byte, letter) in byte_alphabet().into_iter().enumerate() {
+            bpe.byte_tokens[byte] = bpe.id(&if is_byte_level { letter.into() } else { format!("<0x{byte:02X}>") });
+        }
+        bpe.order = match merges {
+            Merges::Scores(scores) => Order::Scores(scores),
+            Merges::Ranked(sides) => bpe.ranks(&sides),
+        };
+        bpe
+    }
+
+    fn ranks(&self, sides: &Strings) -> Order {
+        let (mut merges, mut ranks) = (Vec::with_capacity(sides.len() / 2), HashTable::with_capacity(sides.len() / 2));
+        for (joined, split) in sides.pairs() {
+            let ids = [&joined[..split], &joined[split..], joined].map(|text| self.id(text));
+            if let [Some(left), Some(right), Some(merged)] = ids {
+                merges.push([left, right, merged]);
+                let pair = |&rank: &u32| (merges[rank as usize][0], merges[rank as usize][1]);
+                let entry =
+                    ranks.entry(hash((left, right)), |rank| pair(rank) == (left, right), |rank| hash(pair(rank)));
+                entry.insert(merges.len() as u32 - 1);
             }
         }
-        Self { byte_tokens: byte_alphabet().map(|letter| ids.get(&*letter.encode_utf8(&mut [0; 4])).copied()), merges }
+        Order::Ranks(merges, ranks)
+    }
+
+    /// Of a token that is no control token, as the vocabulary spells it.
+    pub fn id(&self, text: &str) -> Option<u32> {
+        self.ids.find(hash(text), |&id| self.tokens.get(id as usize) == Some(text)).copied()
+    }
+
+    /// The rank and the result of merging the symbol at `place` with the next.
+    fn merge_at(&self, word: &str, symbols: &[Symbol], place: u32) -> Option<(u32, u32)> {
+        let left = symbols.get(place as usize).filter(|left| left.token != GONE)?;
+        let right = symbols.get(left.after as usize)?;
+        match &self.order {
+            Order::Ranks(merges, ranks) => {
+                let pair = [left.token, right.token];
+                let &rank = ranks.find(hash((left.token, right.token)), |&rank| merges[rank as usize][..2] == pair)?;
+                Some((rank, merges[rank as usize][2]))
+            }
+            Order::Scores(scores) => {
+                let merged = self.id(word.get(place as usize..right.after as usize)?)?;
+                Some((!order_key(scores[merged as usize]), merged))
+            }
+        }
+    }
+
+    fn first_symbols(&self, word: &str, symbols: &mut Vec<Symbol>) {
+        symbols.clear();
+        let mut before = GONE;
+        let mut push = |token: u32, length: usize| {
+            let place = symbols.len();
+            symbols.push(Symbol { token, before, after: (place + length) as u32 });
+            symbols.resize(place + length, Symbol { token: GONE, before: GONE, after: GONE });
+            before = place as u32;
+        };
+        if self.is_byte_level {
+            word.bytes().filter_map(|byte| self.byte_tokens[usize::from(byte)]).for_each(|token| push(token, 1));
+        } else {
+            word.matches(|_| true).for_each(|character| push(self.id(character).unwrap_or(UNKNOWN), character.len()));
+        }
     }
 
     /// A byte that has no token is dropped, as Hugging Face's tokenizers drop it.
     pub fn encode_word(&self, word: &str, Scratch { symbols, queue }: &mut Scratch, tokens: &mut Vec<u32>) {
-        symbols.clear();
-        let bytes = word.bytes().filter_map(|byte| self.byte_tokens[usize::from(byte)]);
-        symbols.extend(bytes.enumerate().map(|(place, token)| (token, place.wrapping_sub(1), place + 1)));
-        let merge_at = |symbols: &[(u32, usize, usize)], place: usize| {
-            let &(token, _, next) = symbols.get(place)?;
-            self.merges.get(&(token, symbols.get(next)?.0)).copied()
+        self.first_symbols(word, symbols);
+        let entry = |symbols: &[Symbol], place: u32| {
+            Some(Reverse(u64::from(self.merge_at(word, symbols, place)?.0) << 32 | u64::from(place)))
         };
-        queue.extend((0..symbols.len()).filter_map(|place| Some(Reverse((merge_at(symbols, place)?.0, place)))));
+        queue.extend((0..symbols.len() as u32).filter_map(|place| entry(symbols, place)));
 
-        while let Some(Reverse((rank, place))) = queue.pop() {
-            let Some((_, merged)) = merge_at(symbols, place).filter(|merge| merge.0 == rank) else { continue };
-            let (_, before, absorbed) = symbols[place];
-            let after = symbols[absorbed].2;
-            symbols[absorbed].0 = GONE;
-            symbols[place] = (merged, before, after);
-            if let Some(symbol) = symbols.get_mut(after) {
-                symbol.1 = place;
+        while let Some(Reverse(next)) = queue.pop() {
+            let (rank, place) = ((next >> 32) as u32, next as u32);
+            let Some((_, token)) = self.merge_at(word, symbols, place).filter(|merge| merge.0 == rank) else {
+                continue;
+            };
+            let Symbol { before, after: absorbed, .. } = symbols[place as usize];
+            let after = symbols[absorbed as usize].after;
+            symbols[absorbed as usize].token = GONE;
+            symbols[place as usize] = Symbol { token, before, after };
+            if let Some(symbol) = symbols.get_mut(after as usize) {
+                symbol.before = place;
             }
-            queue.extend(
-                [before, place].into_iter().filter_map(|place| Some(Reverse((merge_at(symbols, place)?.0, place)))),
-            );
+            queue.extend([before, place].into_iter().filter_map(|place| entry(symbols, place)));
         }
-        tokens.extend(symbols.iter().map(|symbol| symbol.0).filter(|&token| token != GONE));
+        for (place, symbol) in symbols.iter().enumerate() {
+            match symbol.token {
+                GONE => {}
+                UNKNOWN => {
+                    let bytes = &word.as_bytes()[place..symbol.after as usize];
+                    tokens.extend(bytes.iter().filter_map(|&byte| self.byte_tokens[usize::from(byte)]));
+                }
+                token => tokens.push(token),
+            }
+        }
     }
 }

@@ -14,7 +14,7 @@ mod tokenizer;
 
 pub use answer::{AnswerDecoder, Delta};
 pub use date::Date;
-pub use reasoning::Thinking;
+pub use reasoning::{Tags, Thinking};
 pub use template::{ChatFormat, ChatPrompt, Template};
 pub use tokenizer::{Tokenizer, too_long};
 

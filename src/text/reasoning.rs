@@ -3,8 +3,24 @@
 use super::Delta;
 use super::stop::partial_match;
 
-pub const OPEN: &str = "<think>";
-pub const CLOSE: &str = "</think>";
+/// What a family of models puts around its reasoning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tags {
+    /// Starts with the token `opener`.
+    pub open: &'static str,
+    pub opener: &'static str,
+    pub close: &'static str,
+}
+
+impl Tags {
+    pub const THINK: Self = Self { open: "<think>", opener: "<think>", close: "</think>" };
+    /// Gemma 4's.
+    pub const CHANNEL: Self = Self { open: "<|channel>thought", opener: "<|channel>", close: "<channel|>" };
+
+    pub fn has_token(self, spelling: &[u8]) -> bool {
+        spelling == self.opener.as_bytes() || spelling == self.close.as_bytes()
+    }
+}
 
 /// What a prompt leaves open about reasoning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,9 +28,18 @@ pub enum Thinking {
     /// Tags are text like any other.
     Never,
     /// The model may open a block before it answers.
-    Possible,
+    Possible(Tags),
     /// The prompt has opened a block.
-    Opened,
+    Opened(Tags),
+}
+
+impl Thinking {
+    pub fn tags(self) -> Option<Tags> {
+        match self {
+            Self::Never => None,
+            Self::Possible(tags) | Self::Opened(tags) => Some(tags),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,6 +54,7 @@ enum Phase {
 
 pub struct ReasoningSplitter {
     phase: Phase,
+    tags: Tags,
     /// What may yet turn out to be a tag, or the white space before one.
     held: String,
 }
@@ -37,10 +63,10 @@ impl ReasoningSplitter {
     pub fn new(thinking: Thinking) -> Self {
         let phase = match thinking {
             Thinking::Never => Phase::Answer,
-            Thinking::Possible => Phase::Undecided,
-            Thinking::Opened => Phase::BeforeReasoning,
+            Thinking::Possible(_) => Phase::Undecided,
+            Thinking::Opened(_) => Phase::BeforeReasoning,
         };
-        Self { phase, held: String::new() }
+        Self { phase, tags: thinking.tags().unwrap_or(Tags::THINK), held: String::new() }
     }
 
     /// Whether a block is open, or has closed with nothing but white space after it.
@@ -61,20 +87,21 @@ impl ReasoningSplitter {
     fn advance(&mut self, delta: &mut Delta) -> Option<Phase> {
         let trimmed = self.held.trim_start();
         let (used, next) = match self.phase {
-            Phase::Undecided => match trimmed.strip_prefix(OPEN) {
+            Phase::Undecided => match trimmed.strip_prefix(self.tags.open) {
                 Some(rest) => (self.held.len() - rest.len(), Some(Phase::BeforeReasoning)),
-                None => (0, (!OPEN.starts_with(trimmed)).then_some(Phase::Answer)),
+                None => (0, (!self.tags.open.starts_with(trimmed)).then_some(Phase::Answer)),
             },
             Phase::BeforeReasoning | Phase::BeforeAnswer => {
                 let next = if self.phase == Phase::BeforeAnswer { Phase::Answer } else { Phase::Reasoning };
                 (self.held.len() - trimmed.len(), (!trimmed.is_empty()).then_some(next))
             }
             Phase::Reasoning => {
-                let close = self.held.find(CLOSE);
-                let certain =
-                    self.held[..close.unwrap_or(self.held.len() - partial_match(&self.held, CLOSE))].trim_end();
+                let close = self.held.find(self.tags.close);
+                let certain = self.held
+                    [..close.unwrap_or(self.held.len() - partial_match(&self.held, self.tags.close))]
+                    .trim_end();
                 delta.reasoning += certain;
-                close.map_or((certain.len(), None), |close| (close + CLOSE.len(), Some(Phase::BeforeAnswer)))
+                close.map_or((certain.len(), None), |close| (close + self.tags.close.len(), Some(Phase::BeforeAnswer)))
             }
             Phase::Answer => {
                 delta.content += &self.held;

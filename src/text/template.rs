@@ -1,6 +1,6 @@
 //! Chat templates, rendered as Transformers renders them.
 
-use super::reasoning::{CLOSE, OPEN, Thinking};
+use super::reasoning::{Tags, Thinking};
 use super::token_set::TokenSet;
 use super::{Date, Tokenizer, literal, python_json};
 use crate::error::{Error, Result, error};
@@ -88,7 +88,7 @@ pub struct ChatFormat {
     markers: TokenSet,
     /// The same without the reasoning tags, which templates look for in the assistant's earlier turns.
     assistant_markers: TokenSet,
-    thinks: bool,
+    tags: Option<Tags>,
 }
 
 pub struct ChatPrompt {
@@ -98,12 +98,28 @@ pub struct ChatPrompt {
 }
 
 impl ChatFormat {
-    pub fn new(vocabulary: &Vocabulary, tokenizer: &Tokenizer) -> Self {
-        let source = vocabulary.chat_template.as_deref();
+    pub fn with_tokenizer(mut vocabulary: Vocabulary) -> Result<(Tokenizer, Self)> {
+        let (source, named) = (vocabulary.chat_template.take(), [vocabulary.bos, vocabulary.eos]);
+        let tokenizer = Tokenizer::new(vocabulary)?;
+        let chat = Self::new(source.as_deref(), named, &tokenizer);
+        Ok((tokenizer, chat))
+    }
+
+    /// Why chat cannot work, if it cannot.
+    pub fn problem(&self) -> Option<&Error> {
+        self.template.as_ref().err()
+    }
+
+    fn new(source: Option<&str>, [bos, eos]: [Option<u32>; 2], tokenizer: &Tokenizer) -> Self {
         let absent =
             || error!(NoChatTemplate, "this model has no chat template; use completions, or an instruct model");
-        let is_tag = |text: &[u8]| text == OPEN.as_bytes() || text == CLOSE.as_bytes();
         let is_marker = |text: &str| text.starts_with(['<', '[']) && source.is_some_and(|source| source.contains(text));
+        let tags = [Tags::CHANNEL, Tags::THINK].into_iter().find(|tags| {
+            tokenizer.special_tokens().any(|token| tags.has_token(token.2))
+                || is_marker(tags.opener)
+                || is_marker(tags.close)
+        });
+        let is_tag = |text: &[u8]| tags.is_some_and(|tags| tags.has_token(text));
         let markers: Vec<_> = tokenizer
             .special_tokens()
             .filter(|&(_, kind, text)| {
@@ -112,11 +128,11 @@ impl ChatFormat {
             .map(|(id, _, text)| (text, id))
             .collect();
         let name = |id: Option<u32>| Some(Json::from(String::from_utf8_lossy(tokenizer.spelling(id?))));
-        let token_names = [("bos_token", vocabulary.bos), ("eos_token", vocabulary.eos)];
+        let token_names = [("bos_token", bos), ("eos_token", eos)];
         Self {
             template: source.ok_or_else(absent).and_then(Template::new),
             token_names: token_names.into_iter().filter_map(|(key, id)| Some((key.to_owned(), name(id)?))).collect(),
-            thinks: markers.iter().any(|marker| is_tag(marker.0)) || is_marker(OPEN) || is_marker(CLOSE),
+            tags,
             assistant_markers: TokenSet::new(markers.iter().copied().filter(|marker| !is_tag(marker.0))),
             markers: TokenSet::new(markers.into_iter()),
         }
@@ -134,10 +150,10 @@ impl ChatFormat {
         variables.insert("messages".into(), messages.collect());
 
         let text = self.template.as_ref().map_err(Error::clone)?.render(&variables, today)?;
-        let thinking = match self.thinks {
-            false => Thinking::Never,
-            true if text.trim_end().ends_with(OPEN) => Thinking::Opened,
-            true => Thinking::Possible,
+        let thinking = match self.tags {
+            None => Thinking::Never,
+            Some(tags) if text.trim_end().ends_with(tags.open) => Thinking::Opened(tags),
+            Some(tags) => Thinking::Possible(tags),
         };
         Ok(ChatPrompt { text, thinking })
     }

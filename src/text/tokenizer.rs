@@ -1,16 +1,29 @@
-//! Byte-level BPE with added tokens.
+//! Byte-level BPE and SentencePiece, with added tokens.
 
 use super::bpe::{Bpe, Scratch, byte_alphabet};
 use super::token_set::TokenSet;
 use super::{literal, split};
 use crate::error::{Error, Result, bail, error};
-use crate::format::{SplitRule, TokenKind, Vocabulary};
+use crate::format::{Scheme, SpacePrefix, Strip, TokenKind, Vocabulary};
+use icu_normalizer::ComposingNormalizerBorrowed;
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 
 /// Models often end a turn with a token that their files do not list as an end.
-const END_OF_TURN: [&str; 7] =
-    ["<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|end|>", "<end_of_turn>"];
+const END_OF_TURN: [&str; 9] = [
+    "<|im_end|>",
+    "<|endoftext|>",
+    "<|eot_id|>",
+    "<|eom_id|>",
+    "<|end_of_text|>",
+    "<|end|>",
+    "<end_of_turn>",
+    "<turn|>",
+    "<eos>",
+];
+
+/// SentencePiece's spelling of a space.
+const SPACE: char = '▁';
 
 /// A prompt up to this size is always counted in full, so that the error for a long one can give its length.
 const ALWAYS_COUNTED_BYTES: usize = 1 << 20;
@@ -21,37 +34,45 @@ pub struct Tokenizer {
     starts: Vec<usize>,
     kinds: Vec<TokenKind>,
     bpe: Bpe,
-    split: SplitRule,
+    scheme: Scheme,
+    composes: bool,
     /// Control and added tokens.
     special: TokenSet,
-    /// Words that are taken whole, where the model ignores merges for them.
-    whole_words: Option<TokenSet>,
+    strips: FxHashMap<u32, Strip>,
+    /// Set where a word that is a token is not merged, to spell words as tokens are spelt.
+    whole_word_alphabet: Option<Box<[char; 256]>>,
     /// What a raw prompt starts with.
     opening: Option<u32>,
     stop_ids: Vec<u32>,
 }
 
 impl Tokenizer {
-    pub fn new(vocabulary: &Vocabulary) -> Result<Self> {
+    pub fn new(vocabulary: Vocabulary) -> Result<Self> {
         let count = vocabulary.tokens.len();
         if count == 0 {
             bail!(InvalidModel, "the tokenizer has no tokens");
         }
         let alphabet: FxHashMap<char, u8> = byte_alphabet().into_iter().zip(0..=u8::MAX).collect();
         let (mut bytes, mut starts) = (Vec::new(), vec![0]);
-        for (text, kind) in vocabulary.tokens.iter().zip(&vocabulary.kinds) {
-            if *kind == TokenKind::Normal && text.chars().all(|letter| alphabet.contains_key(&letter)) {
-                bytes.extend(text.chars().map(|letter| alphabet[&letter]));
-            } else {
-                bytes.extend(text.bytes());
+        for (text, &kind) in vocabulary.tokens.iter().zip(&vocabulary.kinds) {
+            match (vocabulary.scheme, kind) {
+                (Scheme::Bytes(_), TokenKind::Normal) if text.chars().all(|letter| alphabet.contains_key(&letter)) => {
+                    bytes.extend(text.chars().map(|letter| alphabet[&letter]));
+                }
+                (Scheme::Characters(_), TokenKind::Normal | TokenKind::Added) => match fallback_byte(text) {
+                    Some(byte) => bytes.push(byte),
+                    None => text.chars().for_each(|letter| match letter {
+                        SPACE => bytes.push(b' '),
+                        _ => bytes.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes()),
+                    }),
+                },
+                _ => bytes.extend_from_slice(text.as_bytes()),
             }
             starts.push(bytes.len());
         }
-        let of_kinds = |kinds: &[TokenKind]| {
-            let ids = (0..count).filter(|&id| kinds.contains(&vocabulary.kinds[id]));
-            TokenSet::new(ids.map(|id| (&bytes[starts[id]..starts[id + 1]], id as u32)))
-        };
-        let special = of_kinds(&[TokenKind::Control, TokenKind::Added]);
+        let entries = vocabulary.tokens.iter().zip(0..).zip(&vocabulary.kinds);
+        let special = entries.filter(|(_, kind)| matches!(kind, TokenKind::Control | TokenKind::Added));
+        let special = TokenSet::new(special.map(|((text, id), _)| (text.as_bytes(), id)));
         let named_stops = END_OF_TURN.iter().filter_map(|text| special.id(text));
         Ok(Self {
             stop_ids: vocabulary
@@ -60,11 +81,13 @@ impl Tokenizer {
                 .chain(vocabulary.stop_ids.iter().copied())
                 .chain(named_stops)
                 .collect(),
-            whole_words: vocabulary.ignore_merges.then(|| of_kinds(&[TokenKind::Normal])),
+            whole_word_alphabet: vocabulary.ignore_merges.then(|| Box::new(byte_alphabet())),
             opening: vocabulary.bos.filter(|&bos| vocabulary.add_bos && (bos as usize) < count),
-            kinds: vocabulary.kinds.clone(),
-            bpe: Bpe::new(vocabulary),
-            split: vocabulary.split,
+            bpe: Bpe::new(vocabulary.tokens, &vocabulary.kinds, vocabulary.merges, vocabulary.scheme),
+            kinds: vocabulary.kinds,
+            scheme: vocabulary.scheme,
+            composes: vocabulary.composes,
+            strips: vocabulary.strips.into_iter().map(|strip| (strip.token, strip)).collect(),
             special,
             bytes,
             starts,
@@ -101,6 +124,13 @@ impl Tokenizer {
         tokens
     }
 
+    /// A document, in which control tokens are plain text. It starts with the BOS token if the model wants one.
+    pub fn encode_text(&self, text: &str) -> Vec<u32> {
+        let controls = self.special_tokens().filter(|token| token.1 == TokenKind::Control);
+        let protected = literal::protect(text, &TokenSet::new(controls.map(|(id, _, text)| (text, id))));
+        self.opening.into_iter().chain(self.encode_protected(&protected)).collect()
+    }
+
     /// For a rendered template whose messages have been protected.
     pub fn encode_protected(&self, text: &str) -> Vec<u32> {
         self.encode_with(text, literal::restore)
@@ -110,16 +140,63 @@ impl Tokenizer {
         let (mut tokens, mut scratch) = (Vec::new(), Scratch::default());
         loop {
             let found = self.special.split(text);
-            split::for_each_word(self.split, &prepare(found.map_or(text, |found| found.0)), |word| {
-                match self.whole_words.as_ref().and_then(|words| words.id(word)) {
-                    Some(token) => tokens.push(token),
-                    None => self.bpe.encode_word(word, &mut scratch, &mut tokens),
-                }
-            });
+            let strip = found.and_then(|found| self.strips.get(&found.1));
+            let plain = found.map_or(text, |found| found.0);
+            let plain = prepare(if strip.is_some_and(|strip| strip.before) { plain.trim_end() } else { plain });
+            self.encode_plain(&plain, &mut scratch, &mut tokens);
             let Some((_, token, rest)) = found else { return tokens };
             tokens.push(token);
-            text = rest;
+            text = if strip.is_some_and(|strip| strip.after) { rest.trim_start() } else { rest };
         }
+    }
+
+    /// Appends a stretch of text that has no special tokens.
+    fn encode_plain(&self, text: &str, scratch: &mut Scratch, tokens: &mut Vec<u32>) {
+        let text = if self.composes { ComposingNormalizerBorrowed::new_nfc().normalize(text) } else { text.into() };
+        let prefix = match self.scheme {
+            Scheme::Characters(prefix) => prefix,
+            Scheme::Bytes(rule) => {
+                let mut spelt = String::new();
+                return split::for_each_word(rule, &text, |word| match self.whole_word(word, &mut spelt) {
+                    Some(token) => tokens.push(token),
+                    None => self.bpe.encode_word(word, scratch, tokens),
+                });
+            }
+        };
+        let mut text = text.replace(' ', SPACE.encode_utf8(&mut [0; 4]));
+        let (is_prefixed, splits) = match prefix {
+            SpacePrefix::Metaspace { first, later, splits } => {
+                (!text.starts_with(SPACE) && if tokens.is_empty() { first } else { later }, splits)
+            }
+            _ => (prefix == SpacePrefix::Always, false),
+        };
+        if is_prefixed && !text.is_empty() {
+            text.insert(0, SPACE);
+        }
+        let mut start = 0;
+        for end in text.match_indices(SPACE).map(|(at, _)| at).take_while(|_| splits).chain([text.len()]) {
+            self.bpe.encode_word(&text[std::mem::replace(&mut start, end)..end], scratch, tokens);
+        }
+    }
+
+    fn whole_word(&self, word: &str, spelt: &mut String) -> Option<u32> {
+        let alphabet = self.whole_word_alphabet.as_ref()?;
+        spelt.clear();
+        spelt.extend(word.bytes().map(|byte| alphabet[usize::from(byte)]));
+        self.bpe.id(spelt).filter(|&id| self.kinds[id as usize] == TokenKind::Normal)
+    }
+
+    /// The inverse of [`Self::encode`], which drops a space that encoding put first.
+    pub fn decode(&self, tokens: &[u32]) -> Vec<u8> {
+        let bytes: Vec<u8> = tokens.iter().flat_map(|&token| self.spelling(token)).copied().collect();
+        let is_prefixed =
+            matches!(self.scheme, Scheme::Characters(SpacePrefix::Always | SpacePrefix::Metaspace { first: true, .. }));
+        bytes.strip_prefix(b" ").filter(|_| is_prefixed).map_or_else(|| bytes.clone(), <[u8]>::to_vec)
+    }
+
+    /// The token that a raw prompt starts with.
+    pub fn opening(&self) -> Option<u32> {
+        self.opening
     }
 
     /// How a token is written, a control token too. Empty for an id that is none.
@@ -147,6 +224,11 @@ impl Tokenizer {
         let tokens = (0..).zip(&self.kinds).map(|(id, &kind)| (id, kind, self.spelling(id)));
         tokens.filter(|(_, kind, _)| matches!(kind, TokenKind::Control | TokenKind::Added))
     }
+}
+
+/// The byte that a token like `<0x0A>` stands for.
+fn fallback_byte(text: &str) -> Option<u8> {
+    u8::from_str_radix(text.strip_prefix("<0x")?.strip_suffix('>').filter(|digits| digits.len() == 2)?, 16).ok()
 }
 
 pub fn too_long(tokens: &dyn std::fmt::Display, context: usize) -> Error {

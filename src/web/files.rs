@@ -1,11 +1,11 @@
 //! Streams bytes from `fetch`, or from the files that a page handed in.
 
-use crate::engine::host::{Files, Opened, Response};
+use crate::engine::host::{Files, Opened, Response, Storage};
 use crate::error::{Error, Result, error};
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::{self, LocalBoxStream};
 use futures_util::{FutureExt, StreamExt};
-use js_sys::{Promise, Reflect, Uint8Array};
+use js_sys::{Array, Promise, Reflect, Uint8Array};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{Blob, Headers, ReadableStream, ReadableStreamDefaultReader, RequestInit};
@@ -36,6 +36,48 @@ impl Files for WebFiles {
             Ok(Some(Opened { start: offset, size: Some(blob.size() as u64), pieces: pieces(Some(rest.stream())) }))
         }
         .boxed_local()
+    }
+
+    fn in_place(&self, location: &str) -> Result<Option<Box<dyn Storage>>> {
+        let blob = self.0.iter().find(|(name, _)| name == location).map(|(_, blob)| blob.clone());
+        Ok(blob.map(|blob| Box::new(Blobs(vec![(0, blob)])) as _))
+    }
+
+    fn scratch(&self) -> Result<Box<dyn Storage>> {
+        Ok(Box::new(Blobs(Vec::new())))
+    }
+}
+
+/// Pieces, and where each starts. A browser keeps them outside the tab's memory, and on disk when they are large.
+struct Blobs(Vec<(u64, Blob)>);
+
+async fn slice(blob: &Blob, offset: u64, length: usize) -> Result<Vec<u8>, JsValue> {
+    let slice = blob.slice_with_f64_and_f64(offset as f64, (offset + length as u64) as f64)?;
+    Ok(Uint8Array::new(&JsFuture::from(slice.array_buffer()).await?).to_vec())
+}
+
+impl Storage for Blobs {
+    fn read(&self, offset: u64, length: usize) -> LocalBoxFuture<'_, Result<Vec<u8>>> {
+        let (start, blob) = &self.0[self.0.partition_point(|(start, _)| *start <= offset) - 1];
+        slice(blob, offset - start, length).map(|bytes| bytes.map_err(read_failed)).boxed_local()
+    }
+
+    fn append<'a>(&'a mut self, bytes: &'a [u8]) -> LocalBoxFuture<'a, Result<()>> {
+        let stored = async move {
+            let blob = Blob::new_with_u8_array_sequence(&Array::of1(&Uint8Array::from(bytes)))?;
+            // A blob that found no room says so only when it is read.
+            slice(&blob, 0, 1).await?;
+            self.0.push((self.0.last().map_or(0, |(start, last)| start + last.size() as u64), blob));
+            Ok(())
+        };
+        let no_room = |cause| {
+            error!(
+                OutOfMemory,
+                "this model keeps a table in storage, and the browser has no room ({})",
+                describe(&cause)
+            )
+        };
+        stored.map(move |stored| stored.map_err(no_room)).boxed_local()
     }
 }
 

@@ -14,19 +14,19 @@ const SLIGHT: [(&str, &str, &str); 5] = [
         "ffn_down",
     ),
     (
-        "mul(exact_float(sum), mul(weights.scale, bitcast<f32>(operands[at + 2u].x)))",
-        "mul(mul(exact_float(sum), weights.scale), bitcast<f32>(operands[at + 2u].x))",
+        "mul(integer_dot(weights, at), mul(weights.scale, bitcast<f32>(operands[at + 2u].x)))",
+        "mul(mul(integer_dot(weights, at), weights.scale), bitcast<f32>(operands[at + 2u].x))",
         "attn_q",
     ),
     ("return pin(pin(a) * pin(b));", "return bitcast<f32>(bitcast<u32>(a * b) & ~1u);", "matmul"),
     ("let inverse = reciprocal(total);", "let inverse = 1.0 / total;", "attention"),
-    ("let decay = exact_exp(-abs(gate));", "let decay = exp(-abs(gate));", "gated matmul"),
+    ("let decay = exact_exp(-abs(x));", "let decay = exp(-abs(x));", "gated matmul"),
 ];
 
 const GROSS: [(&str, &str, &str); 5] = [
-    ("+ dot_words(weights.high,", "- dot_words(weights.high,", "attn_q"),
-    ("sub(mul(first, angle.x)", "add(mul(first, angle.x)", "RoPE"),
-    ("first < positions; first += 64u", "first < positions; first += 65u", "attention"),
+    ("dot_words(weights.values.high,", "-dot_words(weights.values.high,", "attn_q"),
+    ("sub(mul(first, angle.x)", "add(mul(first, angle.x)", "attention"),
+    ("tile <= position / 64u; tile++", "tile <= position / 64u; tile += 2u", "attention"),
     ("vec2(order_key(score), ~id << 8u)", "vec2(order_key(score) >> 24u, ~id << 8u)", "argmax"),
     ("fn rotated(", "fn does not compile(", "the GPU reported an error"),
 ];

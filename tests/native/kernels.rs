@@ -142,8 +142,8 @@ async fn a_gpu_decode_step_is_one_submit_that_makes_nothing_and_reads_back_four_
         assert_eq!((last.submits - after.submits, last.objects_made), (10, before.objects_made));
         assert!(last.bytes_read_back - after.bytes_read_back <= 10 * 192, "the logits stay on the GPU");
     }
-    // Two layers and three: 7 dispatches each, and 5 for the embedding, its norm, the head and the argmax.
-    assert_eq!(per_token, [2 * 7 + 5, 3 * 7 + 5]);
+    // Two layers and three: 6 dispatches each, and 5 for the embedding, its norm, the head and the argmax.
+    assert_eq!(per_token, [2 * 6 + 5, 3 * 6 + 5]);
 }
 
 #[tokio::test]

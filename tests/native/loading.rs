@@ -3,25 +3,13 @@
 use crate::support::*;
 use samebit::engine::Source;
 use samebit::exact::Random;
-use samebit::{Endpoint, Error, ErrorCode, ErrorCode::*, Phase, Quantize, Route};
+use samebit::{Endpoint, ErrorCode::*, Phase, Quantize, Route};
 use serde_json::{Value, json};
 use std::sync::{Arc, Mutex};
 
-async fn refusal(path: &str) -> Error {
-    samebit::load(path, options(Route::Cpu, |_| {}), |_| {}).await.err().unwrap_or_else(|| panic!("{path} loaded"))
-}
-
-async fn assert_refused(folder: Folder, code: ErrorCode, cause: &str) {
-    let error = refusal(folder.path()).await;
-    assert!(error.code == code && error.message.contains(cause), "expected {code:?} about {cause}, got {error}");
-}
-
 /// A folder that holds only a changed GGUF file.
 fn gguf(change: impl FnOnce(&mut Vec<u8>)) -> Folder {
-    Folder(tempfile::tempdir().unwrap()).edit("model.gguf", |bytes| {
-        *bytes = std::fs::read(model("tiny-q4_0.gguf")).unwrap();
-        change(bytes);
-    })
+    Folder::empty().with_copy("tiny-q4_0.gguf", "model.gguf").edit("model.gguf", change)
 }
 
 /// Overwrites the bytes that lie `skip` after the first `marker`.
@@ -100,8 +88,9 @@ async fn what_is_not_supported_is_named() {
     assert_refused(config("hidden_act", json!("relu")), UnsupportedArchitecture, "relu").await;
     assert_refused(config("num_hidden_layers", json!(1)), UnsupportedArchitecture, "blk.1.").await;
     assert_refused(config("quantization_config", json!({ "quant_method": "gptq" })), UnsupportedFormat, "gptq").await;
-    let sharded = Folder::tiny().without("model.safetensors").write("model.safetensors.index.json", "{}");
-    assert_refused(sharded, UnsupportedFormat, "sharded").await;
+    let moe =
+        Folder::of("gemma4").edit_json("config.json", |json| json["text_config"]["enable_moe_block"] = true.into());
+    assert_refused(moe, UnsupportedArchitecture, "enable_moe_block").await;
     let unigram = Folder::tiny()
         .edit_json("tokenizer.json", |json| json["model"] = json!({ "type": "Unigram", "vocab": [["a", 0]] }));
     assert_refused(unigram, UnsupportedTokenizer, "Unigram").await;
@@ -131,19 +120,25 @@ async fn files_that_contradict_themselves_are_refused() {
 #[tokio::test]
 async fn no_damage_to_a_header_causes_a_panic() {
     let mut random = Random::new(1);
-    for round in 0..600 {
+    for round in 0..1200 {
         let mut damage = |bytes: &mut Vec<u8>, header: usize| {
-            for _ in 0..=round % 3 {
+            for _ in 0..=round / 36 % 3 {
                 let at = random.below(header.min(bytes.len()));
                 bytes[at] = [0, 1, 0xff, b'9', b'0', random.bits() as u8][random.below(6)];
             }
         };
-        let folder = match round % 6 {
+        let other = ["gemma4", "gemma3", "llama3", "gpt2"][round / 9 % 4];
+        let folder = match round % 9 {
             0 => Folder::tiny().edit("model.safetensors", |bytes| damage(bytes, 2200)),
             1 => Folder::tiny().edit("config.json", |bytes| damage(bytes, usize::MAX)),
             2 => Folder::tiny().edit("tokenizer.json", |bytes| damage(bytes, usize::MAX)),
             3 => gguf(|bytes| damage(bytes, 600)),
-            _ => gguf(|bytes| damage(bytes, 9000)),
+            4 => gguf(|bytes| damage(bytes, 9000)),
+            5 => Folder::of(other).edit("config.json", |bytes| damage(bytes, usize::MAX)),
+            6 => Folder::of(other).edit("tokenizer.json", |bytes| damage(bytes, usize::MAX)),
+            kind => Folder::empty()
+                .with_copy(&format!("{other}.gguf"), "model.gguf")
+                .edit("model.gguf", |bytes| damage(bytes, if kind == 7 { 1200 } else { 16_000 })),
         };
         let outcome = match samebit::load(folder.path(), options(Route::Cpu, |_| {}), |_| {}).await {
             Ok(engine) => complete(&engine, Endpoint::Chat, ask("the cat", json!({ "max_tokens": 2 }))).await.err(),

@@ -2,6 +2,7 @@
 #![cfg(not(target_arch = "wasm32"))]
 
 mod agree;
+mod architectures;
 mod device_check;
 mod kernels;
 mod lifecycle;
@@ -12,4 +13,5 @@ mod sampling;
 mod shaders;
 mod support;
 mod text;
+mod tokenizers;
 mod truth;

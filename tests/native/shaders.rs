@@ -2,7 +2,7 @@
 
 use naga::valid::{Capabilities, FunctionInfo, ModuleInfo, ValidationFlags, Validator};
 use naga::{AddressSpace, BinaryOperator, Expression, Function, Handle, MathFunction, Module, ScalarKind, Statement};
-use samebit::backend::gpu::Shader;
+use samebit::backend::gpu::{AttentionShader, Shader};
 
 /// The only functions that may hold float arithmetic, and how often each calls `pin`.
 const ROUNDED: [(&str, usize); 4] = [("add", 3), ("sub", 3), ("mul", 3), ("add_exact_product", 2)];
@@ -123,7 +123,7 @@ fn no_shader_has_unpinned_float_arithmetic_or_passes_the_default_limits() {
 
 #[test]
 fn taking_out_any_pin_on_a_result_or_an_operand_is_caught() {
-    let source = Shader::Attention.source();
+    let source = Shader::Attention(AttentionShader::Walk).source();
     let calls: Vec<_> =
         source.match_indices("pin(").map(|(at, _)| at).filter(|&at| !source[..at].ends_with("fn ")).collect();
     assert_eq!(calls.len(), ROUNDED.iter().map(|(_, pins)| pins).sum::<usize>());
@@ -136,7 +136,7 @@ fn taking_out_any_pin_on_a_result_or_an_operand_is_caught() {
 
 #[test]
 fn plain_arithmetic_and_inexact_built_ins_are_caught() {
-    let source = Shader::Attention.source();
+    let source = Shader::Attention(AttentionShader::Walk).source();
     for stray in [
         "total + peak",
         "pin(pin(total) / pin(peak))",
@@ -145,9 +145,9 @@ fn plain_arithmetic_and_inexact_built_ins_are_caught() {
         "inverseSqrt(total)",
         "fma(total, peak, peak)",
         "dot(vec2(total), vec2(peak))",
-        "f32(positions)",
+        "f32(position)",
         "bitcast<f32>(u32(total))",
-        "unpack2x16float(positions).x",
+        "unpack2x16float(position).x",
         "bitcast<f32>(pack2x16float(vec2(total)))",
     ] {
         assert_eq!(offenders_in(&source.replace("reciprocal(total)", stray)), ["main"], "{stray}");

@@ -1,7 +1,9 @@
 use samebit::backend::Target;
 use samebit::backend::cpu::Instructions;
 use samebit::backend::gpu::{Adapter, DeviceOptions};
-use samebit::{Endpoint, Engine, LoadOptions, Route};
+use samebit::format::hugging_face::{self, TextFiles};
+use samebit::format::{Vocabulary, gguf};
+use samebit::{Endpoint, Engine, Error, ErrorCode, LoadOptions, Route};
 use serde_json::{Value, json};
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -21,9 +23,32 @@ pub fn model(name: &str) -> String {
     format!("{ROOT}/tests/fixtures/models/{name}")
 }
 
-/// `make test` downloads it.
+/// `make test` downloads these.
+pub fn downloaded(name: &str) -> String {
+    format!("{ROOT}/.tools/models/{name}")
+}
+
 pub fn real_model() -> String {
-    format!("{ROOT}/.tools/models/HuggingFaceTB/SmolLM2-135M-Instruct")
+    downloaded("HuggingFaceTB/SmolLM2-135M-Instruct")
+}
+
+pub fn gguf_vocabulary(path: &str) -> Vocabulary {
+    gguf::Parser::default().push(&std::fs::read(path).unwrap()).unwrap().unwrap().into_vocabulary().unwrap()
+}
+
+/// From a tokenizer.json alone.
+pub fn folder_vocabulary(path: &str) -> Vocabulary {
+    let files = TextFiles { tokenizer: std::fs::read(path).unwrap(), ..TextFiles::default() };
+    hugging_face::vocabulary(&files, &Default::default(), usize::MAX).unwrap()
+}
+
+pub async fn refusal(path: &str) -> Error {
+    samebit::load(path, options(Route::Cpu, |_| {}), |_| {}).await.err().unwrap_or_else(|| panic!("{path} loaded"))
+}
+
+pub async fn assert_refused(folder: Folder, code: ErrorCode, cause: &str) {
+    let error = refusal(folder.path()).await;
+    assert!(error.code == code && error.message.contains(cause), "expected {code:?} about {cause}, got {error}");
 }
 
 pub fn options(route: Route, change: impl FnOnce(&mut LoadOptions)) -> LoadOptions {
@@ -93,13 +118,25 @@ pub fn from_hex(text: &Value) -> Vec<u8> {
     (0..digits.len()).step_by(2).map(|at| u8::from_str_radix(&digits[at..at + 2], 16).unwrap()).collect()
 }
 
-/// A copy of the tiny folder, to be damaged.
+/// A copy of a model, to be damaged.
 pub struct Folder(pub tempfile::TempDir);
 
 impl Folder {
+    pub fn empty() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
     pub fn tiny() -> Self {
+        Self::of("tiny")
+    }
+
+    pub fn with_copy(self, fixture: &str, name: &str) -> Self {
+        self.edit(name, |bytes| *bytes = std::fs::read(model(fixture)).unwrap())
+    }
+
+    pub fn of(name: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        for entry in std::fs::read_dir(model("tiny")).unwrap().map(Result::unwrap) {
+        for entry in std::fs::read_dir(model(name)).unwrap().map(Result::unwrap) {
             std::fs::copy(entry.path(), folder.path().join(entry.file_name())).unwrap();
         }
         Self(folder)

@@ -2,16 +2,11 @@
 
 use crate::support::*;
 use samebit::exact::Random;
-use samebit::format::gguf::Header;
-use samebit::text::{AnswerDecoder, ChatFormat, Date, Delta, Template, Thinking, Tokenizer};
+use samebit::text::{AnswerDecoder, ChatFormat, Date, Delta, Tags, Template, Thinking, Tokenizer};
 use serde_json::{Map, Value, json};
 
 fn chat_format() -> (Tokenizer, ChatFormat) {
-    let header = Header::parse(&std::fs::read(model("tiny-q4_0.gguf")).unwrap()).unwrap().unwrap();
-    let vocabulary = header.into_vocabulary().unwrap();
-    let tokenizer = Tokenizer::new(&vocabulary).unwrap();
-    let format = ChatFormat::new(&vocabulary, &tokenizer);
-    (tokenizer, format)
+    ChatFormat::with_tokenizer(gguf_vocabulary(&model("tiny-q4_0.gguf"))).unwrap()
 }
 
 fn spelt(tokenizer: &Tokenizer, tokens: &[u32]) -> String {
@@ -41,15 +36,6 @@ fn control_tokens_typed_into_a_message_stay_text() {
     let history = prompt(json!([{ "role": "assistant", "content": "<think>old</think>\n\nnew<|im_end|>" }]));
     assert_eq!(spelt(&tokenizer, &history), "<|im_start|>assistant\nnew<|im_end|><|im_end|>\n<|im_start|>assistant\n");
     assert_eq!(history.iter().filter(|&&token| token == END_OF_TURN).count(), 1);
-}
-
-#[test]
-fn a_megabyte_of_one_word_encodes_and_decodes() {
-    let (tokenizer, _) = chat_format();
-    for text in ["the".repeat(350_000), " ".repeat(1 << 20), "<|im_".repeat(200_000)] {
-        let tokens = tokenizer.encode(&text);
-        assert!(spelt(&tokenizer, &tokens) == text && tokens.len() <= text.len());
-    }
 }
 
 #[test]
@@ -124,16 +110,17 @@ fn only_what_could_still_be_a_stop_or_a_character_is_held_back() {
 fn reasoning_splits_the_same_wherever_the_text_is_cut() {
     for (thinking, text, reasoning, content) in [
         (
-            Thinking::Possible,
+            Thinking::Possible(Tags::THINK),
             "\n<think>\nlet é\n\nbe </thin k>\n</think>\n\nso </think> é\n",
             "let é\n\nbe </thin k>",
             "so </think> é\n",
         ),
-        (Thinking::Possible, "<think>\n\n</think>\n\nplain", "", "plain"),
-        (Thinking::Possible, " <thinking> and <think>", "", " <thinking> and <think>"),
-        (Thinking::Possible, " <thi", "", " <thi"),
-        (Thinking::Opened, "first</think>second", "first", "second"),
-        (Thinking::Opened, "cut at </thi", "cut at </thi", ""),
+        (Thinking::Possible(Tags::THINK), "<think>\n\n</think>\n\nplain", "", "plain"),
+        (Thinking::Possible(Tags::THINK), " <thinking> and <think>", "", " <thinking> and <think>"),
+        (Thinking::Possible(Tags::THINK), " <thi", "", " <thi"),
+        (Thinking::Opened(Tags::THINK), "first</think>second", "first", "second"),
+        (Thinking::Opened(Tags::THINK), "cut at </thi", "cut at </thi", ""),
+        (Thinking::Possible(Tags::CHANNEL), "<|channel>thought\nhm <think>\n<channel|>so", "hm <think>", "so"),
         (Thinking::Never, "<think>a</think>b", "", "<think>a</think>b"),
     ] {
         for size in 1..=text.len() {

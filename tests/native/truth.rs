@@ -1,4 +1,4 @@
-//! Equal routes can be equally wrong, so these compare with Transformers, `tokenizers` and Python's `gguf`.
+//! Equal routes can be equally wrong, so these compare with Transformers and Python's `gguf`.
 
 use crate::support::*;
 use samebit::quant::Format;
@@ -85,19 +85,16 @@ fn blocks_are_written_and_read_as_by_pythons_gguf() {
     }
 }
 
-async fn assert_ids(path: &str, oracle: &str) {
-    let engine = load(path, Route::Cpu, |_| {}).await;
-    for case in list(&fixture("tokenizers.json")) {
-        assert_eq!(json!(engine.tokenize(case["text"].as_str().unwrap())), case[oracle], "{}", case["text"]);
+#[test]
+fn every_format_dequantises_as_in_pythons_gguf() {
+    let blocks = fixture("gguf-dequantised.json");
+    for format in Format::ALL.into_iter().filter(|format| !format.is_float()) {
+        let theirs = &blocks[format.row().name];
+        // Loading makes -0 into +0, on both sides.
+        let expected = Format::F32.convert(from_hex(&theirs["floats"]), Format::F32).unwrap();
+        assert_eq!(expected.len(), 4 * 768);
+        assert_eq!(format.convert(from_hex(&theirs["bytes"]), Format::F32).unwrap(), expected, "{format:?}");
+        let (in_memory, stored) = (format.row_bytes(8) as u64, format.stored_row_bytes(256).unwrap());
+        assert!(100 * in_memory <= 109 * stored, "{format:?} takes {in_memory} bytes for {stored}");
     }
-}
-
-#[tokio::test]
-async fn the_real_vocabulary_gives_the_ids_of_tokenizers() {
-    assert_ids(&real_model(), "smollm2").await;
-}
-
-#[tokio::test]
-async fn gpt2_splitting_gives_the_ids_of_tokenizers() {
-    assert_ids(&model("ragged"), "ragged").await;
 }

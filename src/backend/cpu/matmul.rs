@@ -1,188 +1,101 @@
-//! Pack and matmul.
+//! Matmul: sums by tile, then what the op makes of them.
 
-use super::Cpu;
-use super::dot::{self, Dot, Operand};
-use super::simd::{LANES, Simd};
-use crate::exact::{self, BLOCK, gated_silu, quantize, round_to_13_bits, row_sum, settle, sum_of_squares};
-use crate::plan::{Combine, Matmul, Pack};
-use crate::quant::Format;
+use super::simd::Simd;
+use super::{Cpu, combine_with, tile, vector};
+use crate::exact::{Activation, BLOCK, row_sum};
+use crate::plan::{Combine, Matmul};
 use std::ops::Range;
 
-/// Tokens that share one unpacking of the weights. More would spill the 16 vector registers of x86.
-const TOKEN_TILE: usize = 4;
-
-type Sums = [f32; BLOCK];
-
-/// Eight rows times `N` tokens.
-#[inline(always)]
-fn row_sums<S: Simd, D: Dot, const N: usize>(simd: S, rows: &[u8], tokens: &[Operand<S>]) -> [S::Floats; N] {
-    let blocks = tokens.len() / N;
-    let mut totals = [simd.splat(0.0); N];
-    for part in exact::parts(blocks) {
-        let mut sums = [simd.splat(0.0); N];
-        for block in part {
-            let mut operands = [&tokens[block]; N];
-            for (token, operand) in operands.iter_mut().enumerate() {
-                *operand = &tokens[token * blocks + block];
-            }
-            let terms = D::terms(simd, &rows[block * D::BYTES..][..D::BYTES], operands);
-            for token in 0..N {
-                sums[token] = simd.add(sums[token], terms[token]);
-            }
-        }
-        for token in 0..N {
-            totals[token] = simd.add(totals[token], sums[token]);
-        }
-    }
-    totals
-}
-
-/// A tile's 32 rows times `N` tokens.
-#[inline(never)]
-fn tile_sums<S: Simd, D: Dot, const N: usize>(simd: S, tile: &[u8], tokens: &[Operand<S>], sums: &mut [Sums]) {
-    simd.vectorize(
-        #[inline(always)]
-        || {
-            for (group, rows) in tile.chunks_exact(tile.len() / (BLOCK / LANES)).enumerate() {
-                for (sums, totals) in sums.iter_mut().zip(row_sums::<S, D, N>(simd, rows, tokens)) {
-                    sums.as_chunks_mut().0[group] = simd.to_array(totals);
-                }
-            }
-        },
-    );
-}
-
-/// A tile times every token of a batch, while the tile stays in the cache.
-fn batch_sums<S: Simd, D: Dot>(simd: S, tile: &[u8], tokens: &[Operand<S>], sums: &mut [Sums]) {
-    let blocks = tokens.len() / sums.len();
-    for (tokens, sums) in tokens.chunks(TOKEN_TILE * blocks).zip(sums.chunks_mut(TOKEN_TILE)) {
-        if sums.len() == TOKEN_TILE {
-            tile_sums::<S, D, TOKEN_TILE>(simd, tile, tokens, sums);
-        } else {
-            for (token, sums) in tokens.chunks(blocks).zip(sums.chunks_mut(1)) {
-                tile_sums::<S, D, 1>(simd, tile, token, sums);
-            }
-        }
-    }
-}
-
-#[inline(always)]
-fn pack_block<S: Simd>(values: &[f32; BLOCK], gain: Option<&[[u8; 4]]>, operand: &mut Operand<S>, fault: &mut bool) {
-    let mut gained = *values;
-    if let Some(gain) = gain {
-        for (value, gain) in gained.iter_mut().zip(gain) {
-            *value = settle(*value * f32::from_le_bytes(*gain), fault);
-        }
-    }
-    let (scale, integers) = quantize(&gained);
-    for (quad, integers) in operand.quads.iter_mut().zip(integers.as_chunks().0) {
-        *quad = S::quad(*integers);
-    }
-    for (rounded, value) in operand.floats.iter_mut().zip(gained) {
-        *rounded = round_to_13_bits(value);
-    }
-    operand.scale = scale;
-    operand.integer_sum = integers.iter().map(|&integer| i32::from(integer)).sum();
-    operand.squares = sum_of_squares(values);
-}
-
 impl<S: Simd> Cpu<S> {
-    pub(super) fn pack(&mut self, op: &Pack, tokens: usize) {
-        let (simd, blocks) = (self.simd, self.plan.values[op.output].blocks);
-        let input = self.floats[op.input].as_chunks::<BLOCK>().0;
-        let gain = op.gain.map(|gain| self.weights[gain].as_chunks::<4>().0);
-        self.fault |=
-            self.pool.for_each_chunk(&mut self.operands[op.output][..tokens * blocks], blocks, |token, row| {
-                simd.vectorize(
-                    #[inline(always)]
-                    || {
-                        let mut fault = false;
-                        for (block, operand) in row.iter_mut().enumerate() {
-                            let gain = gain.map(|gain| &gain[block * BLOCK..][..BLOCK]);
-                            pack_block(&input[token * blocks + block], gain, operand, &mut fault);
-                        }
-                        fault
-                    },
-                )
-            });
-    }
-
     /// Writes the results for the input's rows `tokens` to the output's first rows.
     pub(super) fn matmul(&mut self, op: &Matmul, tokens: Range<usize>) {
-        self.multiply(op, tokens.clone());
-        self.combine(op, tokens.clone());
-        if let Some(pack) = &op.pack {
-            self.pack(pack, tokens.len());
-        }
+        self.multiply(op, &tokens);
+        self.combine(op, &tokens);
+        op.pack.iter().for_each(|pack| self.pack(pack, tokens.len()));
     }
 
-    /// Leaves the raw sums in the scratch, by tile and then token, so that each thread writes a run of its own.
-    fn multiply(&mut self, op: &Matmul, tokens: Range<usize>) {
-        let (simd, shapes, weights) = (self.simd, &self.plan.weights, &self.weights);
-        let blocks = self.plan.values[op.input].blocks;
-        let input = &self.operands[op.input][tokens.start * blocks..tokens.end * blocks];
-        let tiles: usize = op.weights.iter().map(|&weight| shapes[weight].tiles()).sum();
-        let sums = &mut self.scratch.as_chunks_mut().0[..tiles * tokens.len()];
-        self.pool.for_each_chunk(sums, tokens.len(), |mut tile, sums| {
-            let mut matrix = 0;
-            while let Some(later) = tile.checked_sub(shapes[op.weights[matrix]].tiles()) {
-                (tile, matrix) = (later, matrix + 1);
-            }
-            let shape = &shapes[op.weights[matrix]];
-            let kernel = match shape.format {
-                Format::Q4_0 => batch_sums::<S, dot::Q4_0>,
-                Format::Q8_0 => batch_sums::<S, dot::Q8_0>,
-                Format::F16 => batch_sums::<S, dot::F16>,
-                Format::BF16 => batch_sums::<S, dot::BF16>,
-                Format::F32 => batch_sums::<S, dot::F32>,
-            };
-            let tile_bytes = BLOCK * shape.row_bytes();
-            kernel(simd, &weights[op.weights[matrix]][tile * tile_bytes..][..tile_bytes], input, sums);
-            false
-        });
-    }
-
-    fn combine(&mut self, op: &Matmul, tokens: Range<usize>) {
-        let mut output = std::mem::take(&mut self.floats[op.output]);
-        let (simd, floats, input) = (self.simd, &self.floats, &self.operands[op.input]);
-        let (input_blocks, blocks) = (self.plan.values[op.input].blocks, self.plan.values[op.output].blocks);
-        let sums = self.scratch.as_chunks::<BLOCK>().0;
-        let rows = &mut output.as_chunks_mut::<BLOCK>().0[..tokens.len() * blocks];
-        self.fault |= self.pool.for_each_chunk(rows, blocks, |token, row| {
-            let input = &input[(tokens.start + token) * input_blocks..];
-            let factor = op.norm.map_or(1.0, |norm| {
-                let squares = row_sum(input_blocks, |block| input[block].squares);
-                exact::reciprocal_sqrt(squares * norm.inverse_width + norm.epsilon)
+    /// Leaves the products in the scratch, by block of the output, matrix and token, so that each thread writes a run
+    /// of its own. Activations are taken here too, where the work is shared out even for one token.
+    fn multiply(&mut self, op: &Matmul, tokens: &Range<usize>) {
+        let (simd, shapes, weights, vectors) = (self.simd, &self.plan.weights, &self.weights, &self.vectors);
+        let (packed, factors) = (&self.packed[op.input], &mut self.factors[..tokens.len()]);
+        for (factor, token) in factors.iter_mut().zip(tokens.clone()) {
+            *factor = op.norm.map_or(1.0, |norm| {
+                let squares = packed.squares(token);
+                norm.factor(row_sum(squares.len(), |block| squares[block]))
             });
+        }
+        let (input, factors, run) = (packed.tokens(tokens), &*factors, products_per_block(op) * tokens.len());
+        let sums = &mut self.scratch.as_chunks_mut().0[..self.plan.values[op.output].blocks * run];
+        self.fault |= self.pool.for_each_chunk(sums, run, |mut block, sums| {
+            let mut first = 0;
+            while let Some(later) = block.checked_sub(shapes[op.weights[first]].tiles()) {
+                (block, first) = (later, first + 1);
+            }
+            for (sums, &weight) in sums.chunks_mut(tokens.len()).zip(&op.weights[first..]) {
+                let tile_bytes = BLOCK * shapes[weight].row_bytes();
+                let kernel = tile::kernel(shapes[weight].format);
+                kernel(simd, &weights[weight][block * tile_bytes..][..tile_bytes], input, sums);
+            }
             simd.vectorize(
                 #[inline(always)]
                 || {
                     let mut fault = false;
-                    for (block, output) in row.iter_mut().enumerate() {
-                        for (output, sum) in output.iter_mut().zip(&sums[block * tokens.len() + token]) {
-                            *output = settle(sum * factor, &mut fault);
-                        }
-                        match op.combine {
-                            Combine::Concatenate => {}
-                            Combine::GateSilu => {
-                                for (output, up) in
-                                    output.iter_mut().zip(&sums[(blocks + block) * tokens.len() + token])
-                                {
-                                    *output = gated_silu(*output, settle(up * factor, &mut fault), &mut fault);
-                                }
-                            }
-                            Combine::AddTo(residual) => {
-                                let residual = &floats[residual].as_chunks::<BLOCK>().0[token * blocks + block];
-                                for (output, residual) in output.iter_mut().zip(residual) {
-                                    *output = settle(residual + *output, &mut fault);
-                                }
-                            }
+                    for (sums, &bias) in sums.chunks_mut(tokens.len()).zip(&op.biases[first..]) {
+                        let bias = vector(vectors, bias).map(|bias| &bias[block * BLOCK..]);
+                        for (sums, factor) in sums.iter_mut().zip(factors) {
+                            fault |= combine_with(sums, Some(&[*factor; BLOCK]), |sum, factor| sum * factor);
+                            fault |= combine_with(sums, bias, |product, bias| product + bias);
                         }
                     }
-                    fault
+                    let (products, ups) = sums.as_flattened_mut().split_at_mut(tokens.len() * BLOCK);
+                    if let Combine::Gate(activation) | Combine::Activate(activation, _) = op.combine {
+                        activate(activation, products);
+                    }
+                    fault | combine_with(products, Some(ups), |gate, up| gate * up)
+                },
+            )
+        });
+    }
+
+    /// Puts the products in rows.
+    fn combine(&mut self, op: &Matmul, tokens: &Range<usize>) {
+        let mut output = std::mem::take(&mut self.floats[op.output]);
+        let (simd, floats, values) = (self.simd, &self.floats, &self.plan.values);
+        let (products, run) = (self.scratch.as_chunks::<BLOCK>().0, products_per_block(op) * tokens.len());
+        let width = values[op.output].width();
+        self.fault |= self.pool.for_each_chunk(&mut output[..tokens.len() * width], width, |token, row| {
+            let row_of = |value: usize| &floats[value][token * values[value].width()..];
+            simd.vectorize(
+                #[inline(always)]
+                || {
+                    for (block, output) in row.as_chunks_mut().0.iter_mut().enumerate() {
+                        *output = products[block * run + token];
+                    }
+                    match op.combine {
+                        Combine::AddTo(residual) => combine_with(row, Some(row_of(residual)), |a, b| b + a),
+                        Combine::Activate(_, Some((other, start))) => {
+                            combine_with(row, Some(&row_of(other)[start * BLOCK..]), |a, b| a * b)
+                        }
+                        _ => false,
+                    }
                 },
             )
         });
         self.floats[op.output] = output;
+    }
+}
+
+fn products_per_block(op: &Matmul) -> usize {
+    if matches!(op.combine, Combine::Gate(_)) { 2 } else { 1 }
+}
+
+/// A loop for each kind, so that each is vectorised.
+#[inline(always)]
+fn activate(activation: Activation, values: &mut [f32]) {
+    match activation {
+        Activation::Silu => values.iter_mut().for_each(|value| *value = Activation::Silu.apply(*value)),
+        Activation::Gelu => values.iter_mut().for_each(|value| *value = Activation::Gelu.apply(*value)),
+        Activation::SoftCap(cap) => values.iter_mut().for_each(|value| *value = Activation::SoftCap(cap).apply(*value)),
     }
 }

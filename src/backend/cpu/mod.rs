@@ -1,16 +1,21 @@
-//! The CPU back end: SIMD kernels over repacked weights, in memory that is all allocated up front.
+//! The CPU back end: SIMD kernels over repacked weights, in memory that is allocated up front, but for the
+//! KV cache's later pages.
 
 mod attention;
+mod cache;
 mod dot;
 mod matmul;
+mod normalize;
+mod pack;
 mod pick;
 mod pool;
 mod simd;
+mod tile;
 
-use super::{Capacity, HostBackend};
+use super::{Capacity, HostBackend, Step, numerical_error};
 use crate::error::{Result, filled, reserved};
-use crate::exact::{BLOCK, settle};
-use crate::plan::{Embed, Matmul, Op, Pick, Picked, Plan, ValueId, WeightId};
+use crate::exact::settle;
+use crate::plan::{Embed, Matmul, Op, Pick, Picked, Plan, Role, ValueId, Weight, WeightId};
 pub(super) use pick::Picker;
 use simd::{Native, Portable, Simd};
 use std::rc::Rc;
@@ -49,58 +54,61 @@ struct Cpu<S: Simd> {
     simd: S,
     plan: Rc<Plan>,
     pool: pool::Pool,
+    /// By weight; a weight is either here or in `vectors`.
     weights: Vec<Vec<u8>>,
-    /// By value; a value has its rows either here or in `operands`.
+    vectors: Vec<Vec<f32>>,
+    /// By value; a value has its rows either here or in `packed`.
     floats: Vec<Vec<f32>>,
-    operands: Vec<Vec<dot::Operand<S>>>,
-    caches: Vec<attention::Cache>,
-    /// The batch's cosines and sines, by rope.
-    angles: Vec<Vec<[f32; 2]>>,
+    packed: Vec<pack::Packed<S>>,
+    caches: Vec<cache::Cache>,
     /// Where threads leave an op's sums before they are put in rows.
     scratch: Vec<f32>,
+    /// What a matmul's norm multiplies each token's sums by.
+    factors: Vec<f32>,
     picker: Picker,
     fault: bool,
 }
 
 impl<S: Simd> Cpu<S> {
     fn new(simd: S, plan: Rc<Plan>, capacity: Capacity, threads: usize) -> Result<Self> {
-        const PURPOSE: &str = "activations";
-        let blocks = |packed: bool| {
-            let plan = &plan;
-            plan.values.iter().enumerate().map(move |(id, value)| {
-                if value.packed == packed { capacity.rows(plan, id) as u64 * value.blocks as u64 } else { 0 }
-            })
-        };
+        let floats = plan.values.iter().enumerate().map(|(id, value)| {
+            let count = if value.packed { 0 } else { capacity.rows(&plan, id) as u64 * value.width() as u64 };
+            filled(0.0, count, "activations")
+        });
+        let matrix =
+            |weight: &Weight| reserved(if weight.role == Role::Matrix { weight.bytes() } else { 0 }, "weights");
         let sums = |op: &Matmul| {
             let rows: u64 = op.weights.iter().map(|&weight| plan.weights[weight].padded_rows() as u64).sum();
             rows * capacity.rows(&plan, op.output) as u64
         };
-        let mixed = plan.caches.iter().map(|&heads| attention::scratch_width(heads) as u64 * capacity.batch as u64);
+        let mixed = plan.caches.iter().map(|&cache| attention::scratch_width(cache) as u64 * capacity.batch as u64);
+        let packed = (0..plan.values.len()).map(|value| pack::Packed::new(&plan, value, capacity.batch));
         Ok(Self {
             simd,
             pool: pool::Pool::new(threads)?,
-            weights: plan.weights.iter().map(|weight| reserved(weight.bytes(), "weights")).collect::<Result<_>>()?,
-            floats: blocks(false).map(|count| filled(0.0, count * BLOCK as u64, PURPOSE)).collect::<Result<_>>()?,
-            operands: blocks(true).map(|count| filled(Default::default(), count, PURPOSE)).collect::<Result<_>>()?,
-            caches: plan
-                .caches
-                .iter()
-                .map(|&heads| attention::Cache::new(heads, capacity.context))
-                .collect::<Result<_>>()?,
-            angles: plan.ropes.iter().map(|rope| vec![[0.0; 2]; capacity.batch * rope.pairs()]).collect(),
-            scratch: filled(0.0, plan.matmuls().map(sums).chain(mixed).max().unwrap_or(0), PURPOSE)?,
+            weights: plan.weights.iter().map(matrix).collect::<Result<_>>()?,
+            vectors: vec![Vec::new(); plan.weights.len()],
+            floats: floats.collect::<Result<_>>()?,
+            packed: packed.collect::<Result<_>>()?,
+            caches: plan.caches.iter().map(|&shape| cache::Cache::new(shape, capacity)).collect::<Result<_>>()?,
+            scratch: filled(0.0, plan.matmuls().map(sums).chain(mixed).max().unwrap_or(0), "activations")?,
+            factors: vec![1.0; capacity.batch],
             picker: Picker::new(plan.vocabulary)?,
             fault: false,
             plan,
         })
     }
 
-    fn embed(&mut self, op: &Embed, tokens: &[u32]) {
+    fn embed(&mut self, op: &Embed, step: &Step<'_>) {
         let (table, bytes) = (&self.plan.weights[op.table], &self.weights[op.table]);
-        for (row, &id) in self.floats[op.output].as_chunks_mut().0.chunks_exact_mut(table.blocks()).zip(tokens) {
-            for (block, output) in row.iter_mut().enumerate() {
-                let weights = dot::layout(table.format).block(table.format, bytes, table.blocks(), id as usize, block);
-                *output = weights.to_floats().map(|weight| settle(weight, &mut self.fault));
+        let outputs = self.floats[op.output].as_chunks_mut().0.chunks_exact_mut(table.blocks());
+        for (token, (outputs, &id)) in outputs.zip(step.tokens).enumerate() {
+            let row = if op.by_position { step.position + token } else { id as usize };
+            for (block, output) in outputs.iter_mut().enumerate() {
+                *output = dot::layout(table.format).block(table.format, bytes, table.blocks(), row, block).to_floats();
+                for value in output {
+                    *value = settle(settle(*value, &mut self.fault) * op.scale, &mut self.fault);
+                }
             }
         }
     }
@@ -108,39 +116,56 @@ impl<S: Simd> Cpu<S> {
 
 impl<S: Simd> HostBackend for Cpu<S> {
     fn upload(&mut self, weight: WeightId, rows: &[u8]) {
-        let (shape, stored) = (&self.plan.weights[weight], &mut self.weights[weight]);
-        if shape.is_gain {
-            stored.extend_from_slice(rows);
+        let shape = &self.plan.weights[weight];
+        if shape.role == Role::Matrix {
+            dot::layout(shape.format).repack(shape.format, shape.blocks(), rows, &mut self.weights[weight]);
         } else {
-            dot::layout(shape.format).repack(shape.format, shape.columns, rows, stored);
+            self.vectors[weight] = rows.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect();
         }
     }
 
-    fn forward(&mut self, tokens: &[u32], position: usize, with_head: bool) -> bool {
-        let (plan, count) = (self.plan.clone(), tokens.len());
-        for (rope, angles) in plan.ropes.iter().zip(&mut self.angles) {
-            rope.fill(position, &mut angles[..count * rope.pairs()]);
+    fn forward(&mut self, step: &Step<'_>) -> Result<()> {
+        let (plan, count) = (self.plan.clone(), step.tokens.len());
+        self.caches.iter_mut().try_for_each(|cache| cache.grow(step.end()))?;
+        if let Some((value, rows)) = &step.supplied {
+            self.floats[*value][..rows.len()].copy_from_slice(rows);
         }
         for op in &plan.body {
             match op {
-                Op::Embed(op) => self.embed(op, tokens),
+                Op::Embed(op) => self.embed(op, step),
                 Op::Pack(op) => self.pack(op, count),
                 Op::Matmul(op) => self.matmul(op, 0..count),
-                Op::Rotate(op) => self.rotate(op, count, position),
-                Op::Attend(op) => self.attend(op, count, position),
+                Op::Normalize(op) => self.normalize(op, count),
+                Op::Attend(op) => self.attend(op, step),
             }
         }
-        if with_head {
-            self.matmul(&plan.head, count - 1..count);
+        if step.logit_rows > 0 {
+            self.matmul(&plan.head, count - step.logit_rows..count);
         }
-        std::mem::take(&mut self.fault)
+        if std::mem::take(&mut self.fault) { Err(numerical_error()) } else { Ok(()) }
     }
 
     fn floats(&mut self, value: ValueId) -> &mut [f32] {
         &mut self.floats[value]
     }
 
-    fn pick(&mut self, pick: &Pick) -> Result<Picked> {
-        self.picker.pick(&self.floats[self.plan.head.output][..self.plan.vocabulary], pick)
+    fn pick(&mut self, row: usize, pick: &Pick) -> Result<Picked> {
+        let (logits, plan) = (self.plan.head.output, &self.plan);
+        self.picker.pick(&self.floats[logits][row * plan.values[logits].width()..][..plan.vocabulary], pick)
     }
+}
+
+#[inline(always)]
+fn vector(vectors: &[Vec<f32>], weight: Option<WeightId>) -> Option<&[f32]> {
+    weight.map(|weight| &vectors[weight][..])
+}
+
+/// Sets each value to the settled `join` of it and its partner, if there are partners. Returns the fault flag.
+#[inline(always)]
+fn combine_with(values: &mut [f32], partners: Option<&[f32]>, join: impl Fn(f32, f32) -> f32) -> bool {
+    let mut fault = false;
+    for (value, &partner) in values.iter_mut().zip(partners.unwrap_or_default()) {
+        *value = settle(join(*value, partner), &mut fault);
+    }
+    fault
 }

@@ -203,7 +203,7 @@ impl Device {
     }
 
     /// `buffers` may offer more than the shader declares.
-    pub(super) fn bind(&self, pipeline: &Pipeline, buffers: &[(&str, &wgpu::Buffer)]) -> wgpu::BindGroup {
+    pub(super) fn bind(&self, pipeline: &Pipeline, buffers: &[(&str, wgpu::Buffer)]) -> wgpu::BindGroup {
         self.count(|counters| counters.objects_made += 1);
         let entries = pipeline.bindings.iter().zip(0..).map(|(declared, binding)| {
             let offered = buffers.iter().find(|(name, _)| *name == declared.name);
@@ -212,6 +212,14 @@ impl Device {
         });
         let entries = &entries.collect::<Vec<_>>();
         self.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout: &pipeline.layout, entries })
+    }
+
+    /// Submits what `record` encodes.
+    pub(super) fn send(&self, record: impl FnOnce(&mut wgpu::CommandEncoder)) -> Option<wgpu::SubmissionIndex> {
+        self.count(|counters| counters.submits += 1);
+        let mut encoder = self.device.create_command_encoder(&Default::default());
+        record(&mut encoder);
+        self.queue.submit([encoder.finish()])
     }
 
     /// Submits what `record` encodes, waits for it, and returns the first `bytes` of `readback`.
@@ -223,15 +231,10 @@ impl Device {
     ) -> Result<Vec<u32>> {
         let (sender, mapped) = oneshot::channel();
         let ((), verdict) = self.checked(|| {
-            let mut encoder = self.device.create_command_encoder(&Default::default());
-            record(&mut encoder);
-            self.queue.submit([encoder.finish()]);
+            self.send(record);
             readback.map_async(wgpu::MapMode::Read, ..bytes, |result| _ = sender.send(result));
         });
-        self.count(|counters| {
-            counters.submits += 1;
-            counters.bytes_read_back += bytes;
-        });
+        self.count(|counters| counters.bytes_read_back += bytes);
         // Blocks natively. In a browser it cannot, and the event loop does the waiting.
         let polled = self.device.poll(wgpu::PollType::wait_indefinitely());
         let is_mapped = matches!(polled, Ok(_) | Err(wgpu::PollError::CantWait)) && matches!(mapped.await, Ok(Ok(())));

@@ -4,6 +4,8 @@ use super::device::{Device, Pipeline};
 use super::fields::Fields;
 use super::shader::{GRID_WIDTH, Shader};
 use crate::error::{Result, bail};
+use crate::exact::ATTENTION_TILE;
+use crate::plan::Cache;
 use std::cell::RefCell;
 use std::rc::Rc;
 use wgpu::{Buffer, BufferUsages};
@@ -21,6 +23,9 @@ pub struct Resources {
 #[derive(Clone, Copy)]
 pub enum Groups {
     Fixed(usize),
+    PerLogitRow(usize),
+    /// For one token: its heads times the tiles that it sees.
+    PerHeadAndTile(Cache),
     /// This many for each tile of so many tokens.
     PerTokens {
         groups: usize,
@@ -35,8 +40,32 @@ pub enum Groups {
 
 pub struct Dispatch {
     pipeline: Rc<Pipeline>,
+    buffers: Vec<(&'static str, Buffer)>,
     bindings: wgpu::BindGroup,
     groups: Groups,
+}
+
+impl Dispatch {
+    /// Binds `new` wherever `old` was bound.
+    pub fn replace(&mut self, device: &Device, old: &[Buffer; 2], new: &[Buffer; 2]) {
+        let mut changed = false;
+        for (_, buffer) in &mut self.buffers {
+            if let Some(index) = old.iter().position(|old| old == buffer) {
+                (*buffer, changed) = (new[index].clone(), true);
+            }
+        }
+        if changed {
+            self.bindings = device.bind(&self.pipeline, &self.buffers);
+        }
+    }
+}
+
+/// What the number of workgroups depends on; `Batch` in exact.wgsl.
+#[derive(Clone, Copy, Default)]
+pub struct Batch {
+    pub tokens: usize,
+    pub position: usize,
+    pub logit_rows: usize,
 }
 
 const STORAGE: BufferUsages = BufferUsages::STORAGE.union(BufferUsages::COPY_DST).union(BufferUsages::COPY_SRC);
@@ -51,6 +80,20 @@ impl Resources {
     }
 
     pub fn storage(&self, bytes: u64, purpose: &str) -> Result<Buffer> {
+        self.check_size(bytes, purpose).map(|()| self.plain_storage(bytes))
+    }
+
+    /// For a size that has been checked.
+    pub fn plain_storage(&self, bytes: u64) -> Buffer {
+        self.buffer(bytes, STORAGE)
+    }
+
+    pub fn release(&self, buffer: &Buffer) {
+        self.owned.borrow_mut().retain(|owned| owned != buffer);
+        buffer.destroy();
+    }
+
+    pub fn check_size(&self, bytes: u64, purpose: &str) -> Result<()> {
         let limit = self.device.binding_bytes;
         if bytes > limit {
             let (needed, allowed) = (bytes >> 20, limit >> 20);
@@ -59,7 +102,7 @@ impl Resources {
                 "{purpose} needs a {needed} MiB buffer and the GPU allows {allowed}; lower the context length"
             );
         }
-        Ok(self.buffer(bytes, STORAGE))
+        Ok(())
     }
 
     pub fn uniform(&self, fields: &Fields) -> Buffer {
@@ -72,8 +115,10 @@ impl Resources {
         buffer
     }
 
-    pub fn set_batch(&self, tokens: usize, position: usize) {
-        let fields = [("zero", &[0][..]), ("tokens", &[tokens as u32]), ("position", &[position as u32])];
+    pub fn set_batch(&self, batch: Batch) {
+        let [tokens, position, logit_rows] =
+            [batch.tokens, batch.position, batch.logit_rows].map(|count| [count as u32]);
+        let fields = [("zero", &[0][..]), ("tokens", &tokens), ("position", &position), ("logit_rows", &logit_rows)];
         self.device.write(&self.batch, 0, &self.batch_fields.encode(&fields));
     }
 
@@ -81,14 +126,15 @@ impl Resources {
         &self,
         shader: &Shader,
         params: &[(&str, &[u32])],
-        buffers: &[(&str, &Buffer)],
+        buffers: &[(&'static str, &Buffer)],
         groups: Groups,
     ) -> Dispatch {
         let pipeline = self.device.pipeline(shader);
         let uniform = self.uniform(&pipeline.params);
         self.device.write(&uniform, 0, &pipeline.params.encode(params));
         let common = [("batch", &self.batch), ("fault", &self.fault), ("params", &uniform)];
-        Dispatch { bindings: self.device.bind(&pipeline, &[&common, buffers].concat()), pipeline, groups }
+        let buffers: Vec<_> = common.iter().chain(buffers).map(|&(name, buffer)| (name, buffer.clone())).collect();
+        Dispatch { bindings: self.device.bind(&pipeline, &buffers), buffers, pipeline, groups }
     }
 
     /// Records one compute pass.
@@ -96,12 +142,16 @@ impl Resources {
         &self,
         encoder: &mut wgpu::CommandEncoder,
         dispatches: impl IntoIterator<Item = &'a Dispatch>,
-        tokens: usize,
+        Batch { tokens, position, logit_rows }: Batch,
     ) {
         let mut pass = encoder.begin_compute_pass(&Default::default());
         for dispatch in dispatches {
             let groups = match dispatch.groups {
                 Groups::Fixed(groups) => groups,
+                Groups::PerLogitRow(groups) => groups * logit_rows,
+                Groups::PerHeadAndTile(cache) => {
+                    cache.queries * (position / ATTENTION_TILE + 1 - cache.visible(position).start / ATTENTION_TILE)
+                }
                 Groups::PerTokens { groups, tokens: tile } => groups * tokens.div_ceil(tile),
                 Groups::Threads { per_token, size } => (per_token * tokens).div_ceil(size),
             } as u32;

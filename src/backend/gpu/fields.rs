@@ -48,7 +48,7 @@ fn shape(kind: &str) -> (usize, usize) {
     }
     match kind {
         "u32" | "f32" | "atomic<u32>" => (1, 1),
-        "vec2<u32>" => (2, 2),
+        "vec2<u32>" | "vec2<f32>" => (2, 2),
         "vec3<u32>" => (4, 3),
         _ => panic!("no layout is known for the WGSL type {kind}"),
     }

@@ -1,18 +1,21 @@
 //! The buffers of a plan: weights, values and caches.
 
+use super::caches::CacheBuffers;
 use super::dispatch::Resources;
 use crate::backend::Capacity;
 use crate::error::Result;
-use crate::exact::{ATTENTION_TILE, BLOCK};
-use crate::plan::{Plan, Weight};
+use crate::exact::BLOCK;
+use crate::plan::{Plan, Role, Weight, WeightId};
 use crate::quant::Layout;
 use wgpu::Buffer;
 
-/// See operand.wgsl for both.
+/// See matrix.wgsl, operand.wgsl and vectors.wgsl.
 const LAYOUT: Layout = Layout { rows: BLOCK, unit: 16 };
 const OPERAND_BYTES: usize = 11 * 16;
+pub const ABSENT: u32 = u32::MAX;
 
-/// A weight, split by rows over as many buffers as the binding limit demands.
+/// A matrix, split by rows over as many buffers as the binding limit demands.
+#[derive(Default)]
 pub struct Shards {
     pub buffers: Vec<Buffer>,
     /// Tiles in each buffer but the last. If there are several, a power of two, so that matrices split in step.
@@ -23,6 +26,9 @@ pub struct Shards {
 
 impl Shards {
     fn new(resources: &Resources, weight: &Weight) -> Result<Self> {
+        if weight.role != Role::Matrix {
+            return Ok(Self::default());
+        }
         let limit = resources.device.options.weight_binding_bytes.unwrap_or(resources.device.binding_bytes);
         let tile_bytes = weight.bytes() / weight.tiles() as u64;
         let tiles = if weight.bytes() <= limit { weight.tiles() } else { 1 << (limit / tile_bytes).max(1).ilog2() };
@@ -32,12 +38,10 @@ impl Shards {
         Ok(Self { buffers, tiles, shard_bytes: tiles as u64 * tile_bytes, uploaded: 0 })
     }
 
-    pub fn append(&mut self, resources: &Resources, weight: &Weight, rows: &[u8]) {
+    fn append(&mut self, resources: &Resources, weight: &Weight, rows: &[u8]) {
         let mut packed = Vec::new();
-        if !weight.is_gain {
-            LAYOUT.repack(weight.format, weight.columns, rows, &mut packed);
-        }
-        let mut bytes = if weight.is_gain { rows } else { &packed };
+        LAYOUT.repack(weight.format, weight.blocks(), rows, &mut packed);
+        let mut bytes = &packed[..];
         while !bytes.is_empty() {
             let (shard, offset) = ((self.uploaded / self.shard_bytes) as usize, self.uploaded % self.shard_bytes);
             let (piece, rest) = bytes.split_at(bytes.len().min((self.shard_bytes - offset) as usize));
@@ -49,16 +53,18 @@ impl Shards {
 }
 
 pub struct Memory {
-    pub weights: Vec<Shards>,
+    /// By weight; a weight is either here or in `vectors`, where it has its start.
+    pub matrices: Vec<Shards>,
+    pub vector_starts: Vec<u32>,
+    pub vectors: Buffer,
     pub values: Vec<Buffer>,
-    /// Keys and values.
-    pub caches: Vec<[Buffer; 2]>,
+    pub caches: Vec<CacheBuffers>,
+    /// What attention makes of each tile in a decode step.
+    pub partials: Buffer,
     /// The batch's cosines and sines, by rope.
     pub angles: Vec<Buffer>,
     /// The batch's tokens.
     pub ids: Buffer,
-    /// The gain of a pack that has none.
-    pub ones: Buffer,
 }
 
 impl Memory {
@@ -67,23 +73,34 @@ impl Memory {
             let block_bytes = if value.packed { OPERAND_BYTES } else { 4 * BLOCK };
             resources.storage((capacity.rows(plan, id) * block_bytes) as u64 * value.blocks as u64, "a batch")
         });
-        let caches = plan.caches.iter().map(|heads| {
-            let bytes = capacity.context.next_multiple_of(ATTENTION_TILE) as u64 * (2 * heads.kv * heads.size) as u64;
-            Ok([resources.storage(bytes, "the KV cache")?, resources.storage(bytes, "the KV cache")?])
-        });
         let angles =
             plan.ropes.iter().map(|rope| resources.storage((8 * capacity.batch * rope.pairs()) as u64, "RoPE"));
-
-        let widest = plan.values.iter().filter(|value| value.packed).map(|value| value.width()).max().unwrap_or(0);
-        let ones = resources.storage(4 * widest as u64, "a gain")?;
-        resources.device.write(&ones, 0, bytemuck::cast_slice(&vec![1f32; widest]));
+        let partial_bytes = plan.caches.iter().map(|cache| {
+            let tiles = cache.tiles(capacity.context, capacity.batch) + 1;
+            4 * tiles as u64 * (cache.queries * (2 + cache.size)) as u64
+        });
+        let (mut vector_starts, mut vector_bytes) = (Vec::new(), 0);
+        for weight in &plan.weights {
+            vector_starts.push((vector_bytes / 4) as u32);
+            vector_bytes += if weight.role == Role::Vector { weight.bytes() } else { 0 };
+        }
+        let caches = plan.caches.iter().map(|&shape| CacheBuffers::new(resources, shape, capacity));
         Ok(Self {
             caches: caches.collect::<Result<_>>()?,
+            partials: resources.storage(partial_bytes.max().unwrap_or(0), "attention")?,
             values: values.collect::<Result<_>>()?,
             angles: angles.collect::<Result<_>>()?,
-            weights: plan.weights.iter().map(|weight| Shards::new(resources, weight)).collect::<Result<_>>()?,
+            matrices: plan.weights.iter().map(|weight| Shards::new(resources, weight)).collect::<Result<_>>()?,
+            vectors: resources.storage(vector_bytes, "the gains")?,
+            vector_starts,
             ids: resources.storage(4 * capacity.batch as u64, "a batch")?,
-            ones,
         })
+    }
+
+    pub fn upload(&mut self, resources: &Resources, id: WeightId, weight: &Weight, rows: &[u8]) {
+        match weight.role {
+            Role::Matrix => self.matrices[id].append(resources, weight, rows),
+            _ => resources.device.write(&self.vectors, 4 * u64::from(self.vector_starts[id]), rows),
+        }
     }
 }

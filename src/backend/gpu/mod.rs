@@ -1,5 +1,6 @@
 //! The GPU back end, in browsers and natively. A step is one submit of dispatches that were built at load.
 
+mod caches;
 mod device;
 mod dispatch;
 mod fields;
@@ -9,12 +10,12 @@ mod pick;
 mod shader;
 
 use super::cpu::Picker;
-use super::{Capacity, numerical_error};
+use super::{Capacity, Step, numerical_error};
 use crate::error::{Error, Result};
 use crate::plan::{Pick, Picked, Plan, WeightId};
 pub use device::{Adapter, Counters, Device, DeviceOptions};
-use dispatch::{Dispatch, READBACK, Resources};
-pub use shader::Shader;
+use dispatch::{Batch, Dispatch, READBACK, Resources};
+pub use shader::{AttentionShader, Shader};
 use std::rc::Rc;
 use wgpu::{Buffer, CommandEncoder};
 
@@ -37,7 +38,6 @@ pub(super) struct GpuBackend {
     greedy: pick::Greedy,
     sampling: Sampling,
     readback: Buffer,
-    angles: Vec<[f32; 2]>,
     unconfirmed_bytes: usize,
 }
 
@@ -53,9 +53,8 @@ impl GpuBackend {
                 decode: lowering.body(1),
                 prefill: lowering.body(shader::TOKEN_TILE),
                 head: lowering.head(),
-                readback: resources.buffer(greedy.picked.size() + logits.size(), READBACK),
+                readback: resources.buffer(greedy.picked.size() + 4 * plan.vocabulary as u64, READBACK),
                 sampling: Sampling::OnCpu(Picker::new(plan.vocabulary)?),
-                angles: Vec::new(),
                 unconfirmed_bytes: 0,
                 greedy,
                 plan,
@@ -76,7 +75,7 @@ impl GpuBackend {
     }
 
     pub async fn upload(&mut self, weight: WeightId, rows: &[u8]) -> Result<()> {
-        self.memory.weights[weight].append(&self.resources, &self.plan.weights[weight], rows);
+        self.memory.upload(&self.resources, weight, &self.plan.weights[weight], rows);
         self.unconfirmed_bytes += rows.len();
         if self.unconfirmed_bytes >= UPLOAD_WINDOW {
             self.unconfirmed_bytes = 0;
@@ -85,19 +84,24 @@ impl GpuBackend {
         Ok(())
     }
 
-    pub async fn run(&mut self, tokens: &[u32], position: usize, pick: Option<&Pick>) -> Result<Option<Picked>> {
+    pub async fn run(&mut self, step: &Step<'_>, pick: Option<&Pick>) -> Result<Option<Picked>> {
+        for cache in &mut self.memory.caches {
+            cache.grow(step.end(), &self.resources, [&mut self.decode, &mut self.prefill]).await?;
+        }
+        let batch = Batch { tokens: step.tokens.len(), position: step.position, logit_rows: step.logit_rows };
         let device = &self.resources.device;
-        self.resources.set_batch(tokens.len(), position);
-        device.write(&self.memory.ids, 0, bytemuck::cast_slice(tokens));
-        for (rope, buffer) in self.plan.ropes.iter().zip(&self.memory.angles) {
-            self.angles.resize(tokens.len() * rope.pairs(), [0.0; 2]);
-            rope.fill(position, &mut self.angles);
-            device.write(buffer, 0, bytemuck::cast_slice(&self.angles));
+        self.resources.set_batch(batch);
+        device.write(&self.memory.ids, 0, bytemuck::cast_slice(step.tokens));
+        for (angles, buffer) in step.angles.iter().zip(&self.memory.angles) {
+            device.write(buffer, 0, bytemuck::cast_slice(angles));
+        }
+        if let Some((value, rows)) = &step.supplied {
+            device.write(&self.memory.values[*value], 0, bytemuck::cast_slice(rows));
         }
         let words = self.submit(pick, |encoder| {
-            let body = if tokens.len() == 1 { &self.decode } else { &self.prefill };
-            let head = self.head.iter().filter(|_| pick.is_some());
-            self.resources.record(encoder, body.iter().chain(head), tokens.len());
+            let body = if batch.tokens == 1 { &self.decode } else { &self.prefill };
+            let head = self.head.iter().filter(|_| batch.logit_rows > 0);
+            self.resources.record(encoder, body.iter().chain(head), batch);
         });
         let words = words.await?;
         pick.map(|pick| self.finish_pick(&words, pick)).transpose()

@@ -1,10 +1,10 @@
 //! Turns a plan's ops into dispatches.
 
 use super::dispatch::{Dispatch, Groups, Resources};
-use super::memory::Memory;
-use super::shader::{CombineShader, MatmulShader, Shader};
-use crate::exact::{BLOCK, PARTS};
-use crate::plan::{Attend, Combine, Embed, Matmul, Op, Pack, Plan, Rotate};
+use super::memory::{ABSENT, Memory};
+use super::shader::{AttentionShader, CombineShader, MatmulShader, Shader};
+use crate::exact::{Activation, BLOCK, Norm, PARTS};
+use crate::plan::{Attend, Combine, Embed, Matmul, Normalize, Op, Pack, Plan, WeightId};
 use wgpu::Buffer;
 
 pub struct Lowering<'a> {
@@ -13,15 +13,17 @@ pub struct Lowering<'a> {
     pub plan: &'a Plan,
 }
 
+type Buffers<'a> = Vec<(&'static str, &'a Buffer)>;
+
 impl Lowering<'_> {
-    /// The body, with matmuls that take `token_tile` tokens at a time.
+    /// The body, with matmuls that take `token_tile` tokens at a time. With 1, it runs only one token.
     pub fn body(&self, token_tile: usize) -> Vec<Dispatch> {
         let ops = self.plan.body.iter().flat_map(|op| match op {
             Op::Embed(op) => self.embed(op),
             Op::Pack(op) => vec![self.pack(op)],
             Op::Matmul(op) => self.matmul(op, Some(token_tile)),
-            Op::Rotate(op) => vec![self.rotate(op)],
-            Op::Attend(op) => vec![self.attend(op)],
+            Op::Normalize(op) => vec![self.normalize(op)],
+            Op::Attend(op) => self.attend(op, token_tile == 1),
         });
         ops.collect()
     }
@@ -30,48 +32,85 @@ impl Lowering<'_> {
         self.matmul(&self.plan.head, None)
     }
 
+    fn vector(&self, vector: Option<WeightId>) -> u32 {
+        vector.map_or(ABSENT, |id| self.memory.vector_starts[id])
+    }
+
+    /// The buffers that every op has, and where its pack's gain starts.
+    fn buffers(&self, input: usize, output: usize, pack: Option<&Pack>) -> (Buffers<'_>, [u32; 1]) {
+        let values = &self.memory.values;
+        let mut buffers =
+            vec![("input", &values[input]), ("output", &values[output]), ("vectors", &self.memory.vectors)];
+        buffers.extend(pack.map(|pack| ("packed", &values[pack.output])));
+        (buffers, [self.vector(pack.and_then(|pack| pack.gain))])
+    }
+
     fn embed(&self, op: &Embed) -> Vec<Dispatch> {
-        let (table, shards) = (&self.plan.weights[op.table], &self.memory.weights[op.table]);
+        let (table, shards) = (&self.plan.weights[op.table], &self.memory.matrices[op.table]);
         let rows = (shards.tiles * BLOCK) as u32;
         let dispatches = shards.buffers.iter().zip(0..).map(|(shard, index)| {
-            self.resources.dispatch(
-                &Shader::Embed(table.format),
-                &[("blocks", &[table.blocks() as u32]), ("first_row", &[index * rows]), ("rows", &[rows])],
-                &[("ids", &self.memory.ids), ("weights_0", shard), ("output", &self.memory.values[op.output])],
-                Groups::Threads { per_token: table.blocks(), size: 64 },
-            )
+            let params = [
+                ("blocks", &[table.blocks() as u32][..]),
+                ("first_row", &[index * rows]),
+                ("rows", &[rows]),
+                ("by_position", &[op.by_position.into()]),
+                ("scale", &[op.scale.to_bits()]),
+            ];
+            let buffers = [("ids", &self.memory.ids), ("weights_0", shard), ("output", &self.memory.values[op.output])];
+            let groups = Groups::Threads { per_token: table.blocks(), size: 64 };
+            self.resources.dispatch(&Shader::Embed(table.format), &params, &buffers, groups)
         });
         dispatches.collect()
     }
 
     fn pack(&self, op: &Pack) -> Dispatch {
-        let width = self.plan.values[op.input].width();
-        let [gain, packed] = self.pack_buffers(op);
-        let buffers = [("input", &self.memory.values[op.input]), gain, packed];
-        let groups = Groups::Threads { per_token: width, size: 256 };
-        self.resources.dispatch(&Shader::Pack, &[("width", &[width as u32])], &buffers, groups)
+        let (width, (buffers, gain)) =
+            (self.plan.values[op.input].width(), self.buffers(op.input, op.output, Some(op)));
+        let params = [("width", &[width as u32][..]), ("pack_gain", &gain)];
+        self.resources.dispatch(&Shader::Pack, &params, &buffers, Groups::Threads { per_token: width, size: 256 })
     }
 
-    fn pack_buffers(&self, op: &Pack) -> [(&'static str, &Buffer); 2] {
-        let gain = op.gain.map_or(&self.memory.ones, |gain| &self.memory.weights[gain].buffers[0]);
-        [("gain", gain), ("packed", &self.memory.values[op.output])]
+    fn normalize(&self, op: &Normalize) -> Dispatch {
+        let (mut buffers, pack_gain) = self.buffers(op.input, op.output, op.pack.as_ref());
+        buffers.push(("addend", &self.memory.values[op.addend.unwrap_or(op.input)]));
+        let (width, stride) = (self.plan.values[op.input].width(), op.size.next_multiple_of(BLOCK));
+        let [inverse_width, epsilon] = norm_bits(op.norm);
+        let params = [
+            ("width", &[width as u32][..]),
+            ("stride", &[stride as u32]),
+            ("size", &[op.size as u32]),
+            ("centres", &[op.centres.into()]),
+            ("inverse_width", &inverse_width),
+            ("epsilon", &epsilon),
+            ("gain", &[self.vector(op.gain)]),
+            ("bias", &[self.vector(op.bias)]),
+            ("adds", &[op.addend.is_some().into()]),
+            ("scale", &[op.scale.to_bits()]),
+            ("learned_scale", &[self.vector(op.learned_scale)]),
+            ("pack_gain", &pack_gain),
+        ];
+        let groups = Groups::PerTokens { groups: width / stride * stride.div_ceil(256), tokens: 1 };
+        self.resources.dispatch(&Shader::Normalize { packs: op.pack.is_some() }, &params, &buffers, groups)
     }
 
-    /// One dispatch, unless a matrix is split. With no `token_tile`, only the last token is multiplied.
+    /// One dispatch, unless a matrix is split. With no `token_tile`, only the tokens that get logits are multiplied.
     fn matmul(&self, op: &Matmul, token_tile: Option<usize>) -> Vec<Dispatch> {
-        let values = &self.memory.values;
-        let mut buffers = vec![("operands", &values[op.input]), ("output", &values[op.output])];
-        buffers.extend(op.pack.iter().flat_map(|pack| self.pack_buffers(pack)));
-        let combine = match op.combine {
-            Combine::Concatenate => CombineShader::Concatenate,
-            Combine::GateSilu => CombineShader::GateSilu,
-            Combine::AddTo(residual) => {
-                buffers.push(("residual", &values[residual]));
-                CombineShader::AddTo
-            }
+        let (mut buffers, pack_gain) = self.buffers(op.input, op.output, op.pack.as_ref());
+        let (combine, activation, other) = match op.combine {
+            Combine::Concatenate => (CombineShader::Concatenate, None, None),
+            Combine::Gate(activation) => (CombineShader::Gate, Some(activation), None),
+            Combine::Activate(activation, other) => (CombineShader::Activate, Some(activation), other),
+            Combine::AddTo(residual) => (CombineShader::AddTo, None, Some((residual, 0))),
         };
+        let (activation, cap) = match activation {
+            None | Some(Activation::Silu) => (0, [0; 2]),
+            Some(Activation::Gelu) => (1, [0; 2]),
+            Some(Activation::SoftCap(cap)) => (2, cap.map(f32::to_bits)),
+        };
+        let values = &self.memory.values;
+        buffers.extend([("operands", &values[op.input]), ("other", &values[other.map_or(op.input, |other| other.0)])]);
         let matrices: Vec<_> =
-            op.weights.iter().map(|&id| (&self.plan.weights[id], &self.memory.weights[id])).collect();
+            op.weights.iter().map(|&id| (&self.plan.weights[id], &self.memory.matrices[id])).collect();
         let shader = Shader::Matmul(MatmulShader {
             formats: matrices.iter().map(|(shape, _)| shape.format).collect(),
             combine,
@@ -83,16 +122,17 @@ impl Lowering<'_> {
         let tallest = matrices.iter().map(|(shape, _)| shape.tiles()).max().unwrap_or(0);
         let split = matrices.iter().filter(|(_, shards)| shards.buffers.len() > 1);
         let stride = split.map(|(_, shards)| shards.tiles).min().unwrap_or(tallest);
-        let blocks = self.plan.values[op.input].blocks;
+        let (blocks, [inverse_width, epsilon]) = (self.plan.values[op.input].blocks, norm_bits(op.norm));
         let dispatches = (0..tallest).step_by(stride).map(|start| {
-            let mut buffers = buffers.clone();
-            let (mut tiles, mut first_tile, mut first_block, mut blocks_before) = ([0; 3], [0; 3], [0; 3], 0);
+            let (mut buffers, mut blocks_before) = (buffers.clone(), 0);
+            let [mut tiles, mut first_tile, mut first_block, mut biases] = [[0; 3]; 4];
             for (slot, (shape, shards)) in matrices.iter().enumerate() {
                 let shard = (start / shards.tiles).min(shards.buffers.len() - 1);
                 buffers.push((["weights_0", "weights_1", "weights_2"][slot], &shards.buffers[shard]));
                 tiles[slot] = stride.min(shape.tiles().saturating_sub(start)) as u32;
                 first_tile[slot] = (start % shards.tiles) as u32;
                 first_block[slot] = (blocks_before + start) as u32;
+                biases[slot] = self.vector(op.biases[slot]).saturating_add((start * BLOCK) as u32);
                 blocks_before += shape.tiles();
             }
             let groups = if combine == CombineShader::Concatenate { tiles.iter().sum() } else { tiles[0] } as usize;
@@ -100,57 +140,66 @@ impl Lowering<'_> {
                 ("blocks", &[blocks as u32][..]),
                 ("part_blocks", &[blocks.div_ceil(PARTS) as u32]),
                 ("output_blocks", &[self.plan.values[op.output].blocks as u32]),
-                ("last_only", &[token_tile.is_none().into()]),
-                ("inverse_width", &[op.norm.map_or(0, |norm| norm.inverse_width.to_bits())]),
-                ("epsilon", &[op.norm.map_or(0, |norm| norm.epsilon.to_bits())]),
+                ("is_head", &[token_tile.is_none().into()]),
+                ("inverse_width", &inverse_width),
+                ("epsilon", &epsilon),
+                ("activation", &[activation]),
+                ("cap", &cap),
+                ("other_blocks", &[other.map_or(0, |(value, _)| self.plan.values[value].blocks as u32)]),
+                ("other_start", &[other.map_or(0, |(_, start)| start as u32)]),
+                ("pack_gain", &pack_gain),
                 ("tiles", &tiles),
                 ("first_tile", &first_tile),
                 ("first_block", &first_block),
+                ("biases", &biases),
             ];
-            let groups = token_tile.map_or(Groups::Fixed(groups), |tokens| Groups::PerTokens { groups, tokens });
+            let groups = token_tile.map_or(Groups::PerLogitRow(groups), |tokens| Groups::PerTokens { groups, tokens });
             self.resources.dispatch(&shader, &params, &buffers, groups)
         });
         dispatches.collect()
     }
 
-    fn rotate(&self, op: &Rotate) -> Dispatch {
-        let (heads, [keys, values]) = (self.plan.caches[op.cache], &self.memory.caches[op.cache]);
-        let output_width = self.plan.values[op.output].width();
-        let params = [
-            ("query_heads", &[heads.queries as u32][..]),
-            ("kv_heads", &[heads.kv as u32]),
-            ("pairs", &[heads.size as u32 / 2]),
-            ("input_width", &[self.plan.values[op.input].width() as u32]),
-            ("output_width", &[output_width as u32]),
-            ("score_scale", &[heads.score_scale().to_bits()]),
-            ("starts", &op.starts.map(|start| start as u32)),
-        ];
-        let buffers = [
-            ("input", &self.memory.values[op.input]),
+    fn attend(&self, op: &Attend, is_decode: bool) -> Vec<Dispatch> {
+        let (shape, cache) = (self.plan.caches[op.cache], &self.memory.caches[op.cache]);
+        let (mut buffers, pack_gain) = self.buffers(op.input, op.output, op.pack.as_ref());
+        buffers.extend([
             ("angles", &self.memory.angles[op.rope]),
-            ("output", &self.memory.values[op.output]),
-            ("keys", keys),
-            ("values", values),
-        ];
-        let groups = Groups::Threads { per_token: (output_width + heads.kv * heads.size) / 2, size: 64 };
-        self.resources.dispatch(&Shader::Rotate, &params, &buffers, groups)
-    }
-
-    fn attend(&self, op: &Attend) -> Dispatch {
-        let (heads, [keys, values]) = (self.plan.caches[op.cache], &self.memory.caches[op.cache]);
+            ("queries", &self.memory.values[op.queries]),
+            ("partials", &self.memory.partials),
+            ("keys", &cache.buffers[0]),
+            ("values", &cache.buffers[1]),
+        ]);
+        let (width, [inverse_width, epsilon]) = (self.plan.values[op.output].width(), norm_bits(Some(op.norm)));
         let params = [
-            ("query_heads", &[heads.queries as u32][..]),
-            ("kv_heads", &[heads.kv as u32]),
-            ("pairs", &[heads.size as u32 / 2]),
-            ("width", &[self.plan.values[op.output].width() as u32]),
+            ("query_heads", &[shape.queries as u32][..]),
+            ("kv_heads", &[shape.kv as u32]),
+            ("pairs", &[shape.size as u32 / 2]),
+            ("input_width", &[self.plan.values[op.input].width() as u32]),
+            ("width", &[width as u32]),
+            ("window", &[shape.window.map_or(u32::MAX, |window| window as u32)]),
+            ("ring_tiles", &[cache.ring as u32]),
+            ("stores", &[op.stores.into()]),
+            ("score_scale", &[op.score_scale.to_bits()]),
+            ("inverse_width", &inverse_width),
+            ("epsilon", &epsilon),
+            ("pack_gain", &pack_gain),
+            ("starts", &op.parts.map(|part| part.start as u32)),
+            ("normed", &op.parts.map(|part| part.is_normed.into())),
+            ("gains", &op.parts.map(|part| self.vector(part.gain))),
         ];
-        let (queries, output) = (&self.memory.values[op.queries], &self.memory.values[op.output]);
-        let buffers = [("queries", queries), ("keys", keys), ("values", values), ("output", output)];
-        self.resources.dispatch(
-            &Shader::Attention,
-            &params,
-            &buffers,
-            Groups::PerTokens { groups: heads.queries, tokens: 1 },
-        )
+        let dispatch = |shader, groups| self.resources.dispatch(&Shader::Attention(shader), &params, &buffers, groups);
+        if is_decode {
+            let merge = AttentionShader::Merge { packs: op.pack.is_some() };
+            let columns = Groups::Threads { per_token: width, size: 256 };
+            return vec![dispatch(AttentionShader::Split, Groups::PerHeadAndTile(shape)), dispatch(merge, columns)];
+        }
+        let heads = |kv| Groups::PerTokens { groups: shape.queries + kv, tokens: 1 };
+        let rotate = dispatch(AttentionShader::Rotate, heads(if op.stores { shape.kv } else { 0 }));
+        let walk = dispatch(AttentionShader::Walk, heads(0));
+        [rotate, walk].into_iter().chain(op.pack.iter().map(|pack| self.pack(pack))).collect()
     }
+}
+
+fn norm_bits(norm: Option<Norm>) -> [[u32; 1]; 2] {
+    norm.map_or([[0]; 2], |norm| [[norm.inverse_width.to_bits()], [norm.epsilon.to_bits()]])
 }

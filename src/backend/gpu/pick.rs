@@ -1,6 +1,6 @@
 //! Chooses a token on the GPU, so that only the choice is read back.
 
-use super::dispatch::{Dispatch, Groups, Resources};
+use super::dispatch::{Batch, Dispatch, Groups, Resources};
 use super::fields::Fields;
 use super::shader::Shader;
 use crate::backend::numerical_error;
@@ -113,7 +113,7 @@ impl Greedy {
         resources.device.write(&self.settings, 0, &self.settings_fields.encode(&settings));
         match sampler.filter(|_| !pick.is_plain_argmax()) {
             Some(sampler) => sampler.record(self, resources, encoder, pick),
-            None => resources.record(encoder, &self.argmax, 1),
+            None => resources.record(encoder, &self.argmax, Batch::default()),
         }
     }
 
@@ -144,7 +144,7 @@ impl Greedy {
 
 impl Sampler {
     pub fn new(resources: &Resources, greedy: &Greedy) -> Result<Self> {
-        let scores = resources.storage(greedy.logits.size(), "the sampler")?;
+        let scores = resources.storage(4 * greedy.vocabulary as u64, "the sampler")?;
         let adjustments = resources.storage((greedy.vocabulary * size_of::<Adjustment>()) as u64, "the sampler")?;
         let search = resources.storage(Fields::of(&Shader::Tally.source(), "Search").bytes(), "the sampler")?;
 
@@ -201,6 +201,10 @@ impl Sampler {
             (&self.alternatives, pick.report.is_some_and(|alternatives| alternatives > 0)),
             (std::slice::from_ref(&self.report), pick.report.is_some()),
         ];
-        resources.record(encoder, stages.into_iter().filter(|(_, wanted)| *wanted).flat_map(|(stage, _)| stage), 1);
+        resources.record(
+            encoder,
+            stages.into_iter().filter(|(_, wanted)| *wanted).flat_map(|(stage, _)| stage),
+            Batch::default(),
+        );
     }
 }

@@ -20,8 +20,8 @@ pub enum Shader {
     Embed(Format),
     Pack,
     Matmul(MatmulShader),
-    Rotate,
-    Attention,
+    Normalize { packs: bool },
+    Attention(AttentionShader),
     Argmax,
     Adjust,
     Tally,
@@ -41,8 +41,17 @@ pub struct MatmulShader {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CombineShader {
     Concatenate,
-    GateSilu,
+    Gate,
+    Activate,
     AddTo,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AttentionShader {
+    Rotate,
+    Walk,
+    Split,
+    Merge { packs: bool },
 }
 
 /// A buffer that a shader declares; its place in the list is its binding number.
@@ -52,16 +61,18 @@ pub struct Binding {
 }
 
 impl Shader {
-    /// Every variant that a plan can ask for.
+    /// Every variant that a plan can ask for, but for mixes of formats: a matmul's matrices share no code, so each
+    /// format comes once in each place.
     pub fn all() -> Vec<Self> {
-        let mut all = vec![Self::Pack, Self::Rotate, Self::Attention, Self::Argmax];
-        all.extend([Self::Adjust, Self::Tally, Self::Narrow, Self::Report]);
+        use AttentionShader::*;
+        let mut all = vec![Self::Pack, Self::Argmax, Self::Adjust, Self::Tally, Self::Narrow, Self::Report];
+        all.extend([Rotate, Walk, Split, Merge { packs: false }, Merge { packs: true }].map(Self::Attention));
+        all.extend([false, true].map(|packs| Self::Normalize { packs }));
         all.extend(Format::ALL.map(Self::Embed));
-        let concatenations = (1..=3).map(|count| (CombineShader::Concatenate, count));
-        for (combine, count) in concatenations.chain([(CombineShader::GateSilu, 2), (CombineShader::AddTo, 1)]) {
-            let base = Format::ALL.len();
-            for mix in 0..base.pow(count) {
-                let formats: Vec<_> = (0..count).map(|slot| Format::ALL[mix / base.pow(slot) % base]).collect();
+        let others = [(CombineShader::Gate, 2), (CombineShader::Activate, 1), (CombineShader::AddTo, 1)];
+        for (combine, count) in (1..=3).map(|count| (CombineShader::Concatenate, count)).chain(others) {
+            for first in 0..Format::ALL.len() {
+                let formats: Vec<_> = Format::ALL.into_iter().cycle().skip(first).take(count).collect();
                 all.extend((0..8).map(|switches| {
                     let (packs, packed_dot) = (switches & 1 != 0, switches & 2 != 0);
                     let tokens = if switches & 4 != 0 { TOKEN_TILE } else { 1 };
@@ -93,15 +104,23 @@ impl Shader {
     fn body(&self) -> String {
         let search = |kernel| [piece!("scores"), piece!("sample/search"), kernel].concat();
         match self {
-            Self::Embed(format) => {
-                let decoded = if format.is_float() { "FloatBlock" } else { "IntegerBlock" };
-                let decoder = decoder(*format).replace("SLOT", "0");
-                [piece!("operand"), &decoder, &piece!("embed").replace("DECODED", decoded)].concat()
-            }
-            Self::Pack => [piece!("operand"), piece!("pack_blocks"), piece!("pack")].concat(),
+            Self::Embed(format) => [piece!("packing"), &for_matrix(piece!("embed"), *format, 0)].concat(),
+            Self::Pack => [packer(true), piece!("pack")].concat(),
             Self::Matmul(matmul) => matmul.body(),
-            Self::Rotate => [piece!("cache"), piece!("rotate")].concat(),
-            Self::Attention => [piece!("cache"), piece!("attention")].concat(),
+            Self::Normalize { packs } => [packer(*packs), piece!("lane_sum"), piece!("normalize")].concat(),
+            Self::Attention(kernel) => {
+                let (head, tile) = (
+                    concat!(piece!("vectors"), piece!("lane_sum"), piece!("attention/head")),
+                    piece!("attention/tile"),
+                );
+                let pieces = match *kernel {
+                    AttentionShader::Rotate => [head, "", piece!("attention/rotate")],
+                    AttentionShader::Walk => ["", tile, piece!("attention/walk")],
+                    AttentionShader::Split => [head, tile, piece!("attention/split")],
+                    AttentionShader::Merge { packs } => [packer(packs), "", piece!("attention/merge")],
+                };
+                piece!("attention/cache").to_owned() + &pieces.concat()
+            }
             Self::Argmax => [piece!("scores"), piece!("argmax")].concat(),
             Self::Adjust => [piece!("scores"), piece!("sample/adjust")].concat(),
             Self::Tally => search(piece!("sample/tally")),
@@ -114,40 +133,49 @@ impl Shader {
 impl MatmulShader {
     fn body(&self) -> String {
         let mut body = format!("const TOKENS = {}u;\n", self.tokens);
-        body += piece!("operand");
+        body += piece!("packing");
         body += if self.packed_dot { piece!("dot_packed") } else { piece!("dot_plain") };
-        body += if self.packs { piece!("pack_blocks") } else { piece!("pack_none") };
+        body += packer(self.packs);
         body += piece!("matmul");
         for (slot, &format) in self.formats.iter().enumerate() {
-            let term = match format {
-                Format::F32 => "wide_term",
-                _ if format.is_float() => "narrow_term",
-                _ => "integer_term",
-            };
-            body += &[decoder(format), piece!("matmul_slot")]
-                .concat()
-                .replace("SLOT", &slot.to_string())
-                .replace("TERM", term);
+            body += &for_matrix(piece!("matmul_slot"), format, slot);
         }
         for absent in self.formats.len()..3 {
             body += &format!("fn sum_part_{absent}(thread: Thread, tile: u32) {{}}\n");
         }
         body + match self.combine {
             CombineShader::Concatenate => piece!("combine/concatenate"),
-            CombineShader::GateSilu => piece!("combine/gate_silu"),
+            CombineShader::Gate => concat!(piece!("activation"), piece!("combine/gate")),
+            CombineShader::Activate => concat!(piece!("activation"), piece!("combine/activate")),
             CombineShader::AddTo => piece!("combine/add_to"),
         }
     }
 }
 
-fn decoder(format: Format) -> &'static str {
-    match format {
-        Format::F32 => piece!("quant/f32"),
-        Format::F16 => piece!("quant/f16"),
-        Format::BF16 => piece!("quant/bf16"),
-        Format::Q8_0 => piece!("quant/q8_0"),
-        Format::Q4_0 => piece!("quant/q4_0"),
+fn packer(packs: bool) -> &'static str {
+    match packs {
+        true => concat!(piece!("vectors"), piece!("operand"), piece!("pack_blocks")),
+        false => concat!(piece!("vectors"), piece!("operand"), piece!("pack_none")),
     }
+}
+
+/// The binding and the decoder of one matrix, and `user`, with their names in capitals filled in.
+fn for_matrix(user: &str, format: Format, slot: usize) -> String {
+    let term = match format.packing() {
+        Some(packing) if packing.scales.has_offset() => "offset_term",
+        Some(_) => "integer_term",
+        None if format == Format::F32 => "wide_term",
+        None => "narrow_term",
+    };
+    // 32 rows of so many bytes, in vec4s.
+    let size = |bytes: usize| format!("{}u", 2 * bytes);
+    [piece!("matrix"), format.decoder(), user]
+        .concat()
+        .replace("SLOT", &slot.to_string())
+        .replace("TERM", term)
+        .replace("DECODED", if format.is_float() { "FloatBlock" } else { "IntegerBlock" })
+        .replace("BLOCK_SIZE", &size(format.block_bytes()))
+        .replace("GROUP_SIZE", &size(format.group_bytes()))
 }
 
 fn declared_binding(line: &str) -> Option<Binding> {

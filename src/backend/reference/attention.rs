@@ -1,9 +1,11 @@
 //! RoPE, the KV cache and attention.
 
 use super::Reference;
+use crate::backend::Step;
 use crate::exact::{ATTENTION_TILE, NO_SCORE, cache_half, exp, half_to_float, merge_factors, reciprocal};
 use crate::exact::{rescaled_sum, round_to_13_bits, settle};
-use crate::plan::{Attend, Rotate};
+use crate::plan::Attend;
+use std::ops::Range;
 
 /// What the cache holds for one position, rounded to f16.
 #[derive(Clone)]
@@ -23,9 +25,10 @@ fn rotated(heads: &[f32], angles: &[[f32; 2]], fault: &mut bool) -> Vec<f32> {
 }
 
 /// One head's attention. `columns` are those of its KV head in a cache entry.
-fn attend(query: &[f32], cache: &[Entry], columns: std::ops::Range<usize>) -> Vec<f32> {
+fn attend(query: &[f32], cache: &[Entry], visible: Range<usize>, columns: Range<usize>) -> Vec<f32> {
     let (mut peak, mut total, mut mixed) = (NO_SCORE, 0.0, vec![0.0; query.len()]);
-    for tile in cache.chunks(ATTENTION_TILE) {
+    for first in (0..visible.end).step_by(ATTENTION_TILE).skip(visible.start / ATTENTION_TILE) {
+        let tile = &cache[first.max(visible.start)..visible.end.min(first + ATTENTION_TILE)];
         let score = |entry: &Entry| query.iter().zip(&entry.keys[columns.clone()]).fold(0.0, |sum, (q, k)| sum + q * k);
         let scores: Vec<f32> = tile.iter().map(score).collect();
         let tile_peak = scores.iter().copied().fold(NO_SCORE, f32::max);
@@ -42,32 +45,40 @@ fn attend(query: &[f32], cache: &[Entry], columns: std::ops::Range<usize>) -> Ve
 }
 
 impl Reference {
-    pub(super) fn rotate(&mut self, op: &Rotate, token: usize, position: usize) {
-        let (heads, input) = (self.plan.caches[op.cache], self.row(op.input, token));
-        let mut angles = vec![[0.0; 2]; heads.size / 2];
-        self.plan.ropes[op.rope].fill(position, &mut angles);
-        let part = |index: usize, count: usize| &input[op.starts[index]..][..count * heads.size];
-        let fault = &mut self.fault;
-
-        let queries = rotated(part(0, heads.queries), &angles, fault);
-        let queries =
-            queries.iter().map(|query| round_to_13_bits(settle(query * heads.score_scale(), fault))).collect();
-        let keys = rotated(part(1, heads.kv), &angles, fault);
-        let [keys, values] = [&keys, part(2, heads.kv)]
-            .map(|row| row.iter().map(|&value| half_to_float(cache_half(value, fault))).collect());
-
-        let zeros = vec![0.0; heads.kv * heads.size];
-        self.caches[op.cache].resize(position, Entry { keys: zeros.clone(), values: zeros });
-        self.caches[op.cache].push(Entry { keys, values });
-        self.store(op.output, token, queries);
+    /// A token's queries, keys or values, each head through its norm.
+    fn heads(&mut self, op: &Attend, token: usize, kind: usize, count: usize) -> Vec<f32> {
+        let (part, size) = (op.parts[kind], self.plan.caches[op.cache].size);
+        let (input, gain, mut normed) = (self.row(op.input, token), self.vector(part.gain), Vec::new());
+        for head in input[part.start..].chunks(size).take(count) {
+            let factor = if part.is_normed { op.norm.factor_of(head, 0.0) } else { 1.0 };
+            for (element, value) in head.iter().enumerate() {
+                let value = settle(value * factor, &mut self.fault);
+                normed.push(gain.as_ref().map_or(value, |gain| settle(value * gain[element], &mut self.fault)));
+            }
+        }
+        normed
     }
 
-    pub(super) fn attend(&mut self, op: &Attend, token: usize) {
-        let (heads, queries) = (self.plan.caches[op.cache], self.row(op.queries, token));
-        let output = queries.chunks(heads.size).take(heads.queries).enumerate().flat_map(|(head, query)| {
-            let start = head / (heads.queries / heads.kv) * heads.size;
-            attend(query, &self.caches[op.cache], start..start + heads.size)
+    pub(super) fn attend(&mut self, op: &Attend, token: usize, step: &Step<'_>) {
+        let (shape, position) = (self.plan.caches[op.cache], step.position + token);
+        let angles = &step.angles[op.rope][token * shape.size / 2..][..shape.size / 2];
+        if op.stores {
+            let keys = rotated(&self.heads(op, token, 1, shape.kv), angles, &mut self.fault);
+            let [keys, values] = [keys, self.heads(op, token, 2, shape.kv)]
+                .map(|row| row.iter().map(|&value| half_to_float(cache_half(value, &mut self.fault))).collect());
+            let zeros = vec![0.0; shape.kv * shape.size];
+            self.caches[op.cache].resize(position, Entry { keys: zeros.clone(), values: zeros });
+            self.caches[op.cache].push(Entry { keys, values });
+        }
+        let mut queries = rotated(&self.heads(op, token, 0, shape.queries), angles, &mut self.fault);
+        queries
+            .iter_mut()
+            .for_each(|query| *query = round_to_13_bits(settle(*query * op.score_scale, &mut self.fault)));
+        let output = queries.chunks(shape.size).enumerate().flat_map(|(head, query)| {
+            let start = head / (shape.queries / shape.kv) * shape.size;
+            attend(query, &self.caches[op.cache], shape.visible(position), start..start + shape.size)
         });
         self.store(op.output, token, output.collect());
+        op.pack.iter().for_each(|pack| self.pack(pack, token));
     }
 }

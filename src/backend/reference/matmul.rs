@@ -1,7 +1,7 @@
 //! Pack and matmul.
 
 use super::Reference;
-use crate::exact::{BLOCK, gated_silu, quantize, reciprocal_sqrt, round_to_13_bits, row_sum, settle, sum_of_squares};
+use crate::exact::{BLOCK, quantize, round_to_13_bits, row_sum, settle, sum_of_squares};
 use crate::plan::{Combine, Matmul, Pack};
 use crate::quant::Block;
 
@@ -17,9 +17,19 @@ pub struct Operand {
 
 fn term(weights: &Block, operand: &Operand) -> f32 {
     match weights {
-        Block::Integers { scale, values } => {
-            let dot: i32 = values.iter().zip(operand.integers).map(|(&w, a)| i32::from(w) * i32::from(a)).sum();
-            dot as f32 * (scale * operand.scale)
+        Block::Integers(weights) => {
+            // Every such sum is below 2^24, and so is exact as a float.
+            let sum = |multiples: [i32; 2], weight: &dyn Fn(usize) -> i8| {
+                let product = |at: usize| multiples[at / 16] * i32::from(weight(at)) * i32::from(operand.integers[at]);
+                (0..BLOCK).map(product).sum::<i32>() as f32
+            };
+            let dot = sum(weights.scale.multiples, &|at| weights.values[at]);
+            match weights.offset {
+                None => dot * (weights.scale.unit * operand.scale),
+                Some(offset) => {
+                    (dot * weights.scale.unit + sum(offset.multiples, &|_| 1) * offset.unit) * operand.scale
+                }
+            }
         }
         Block::Floats(values) => values.iter().zip(operand.floats).fold(0.0, |sum, (w, a)| sum + w * a),
     }
@@ -39,24 +49,29 @@ impl Reference {
 
     pub(super) fn matmul(&mut self, op: &Matmul, token: usize, output_row: usize) {
         let input = &self.operands[op.input][token];
-        let factor = op.norm.map_or(1.0, |norm| {
-            reciprocal_sqrt(row_sum(input.len(), |block| input[block].squares) * norm.inverse_width + norm.epsilon)
-        });
+        let factor = op.norm.map_or(1.0, |norm| norm.factor(row_sum(input.len(), |block| input[block].squares)));
         let mut fault = false;
         let mut products = Vec::new();
-        for &weight in &op.weights {
-            let sum = |row| row_sum(input.len(), |block| term(&self.block(weight, row, block), &input[block]));
-            let rows = 0..self.plan.weights[weight].padded_rows();
-            products.push(rows.map(|row| settle(sum(row) * factor, &mut fault)).collect::<Vec<_>>());
+        for (&weight, &bias) in op.weights.iter().zip(&op.biases) {
+            let bias = self.vector(bias);
+            let rows = (0..self.plan.weights[weight].padded_rows()).map(|row| {
+                let sum = row_sum(input.len(), |block| term(&self.block(weight, row, block), &input[block]));
+                let product = settle(sum * factor, &mut fault);
+                bias.as_ref().map_or(product, |bias| settle(product + bias[row], &mut fault))
+            });
+            products.push(rows.collect::<Vec<_>>());
         }
+        let first_with = |other: &[f32], join: &dyn Fn(f32, f32) -> f32| {
+            products[0].iter().zip(other).map(|(&product, &other)| join(product, other)).collect()
+        };
         let output = match op.combine {
             Combine::Concatenate => products.concat(),
-            Combine::GateSilu => {
-                products[0].iter().zip(&products[1]).map(|(&gate, &up)| gated_silu(gate, up, &mut fault)).collect()
+            Combine::Gate(activation) => first_with(&products[1], &|gate, up| activation.apply(gate) * up),
+            Combine::Activate(activation, None) => products[0].iter().map(|&value| activation.apply(value)).collect(),
+            Combine::Activate(activation, Some((value, start))) => {
+                first_with(&self.row(value, token)[start * BLOCK..], &|gate, other| activation.apply(gate) * other)
             }
-            Combine::AddTo(residual) => {
-                self.row(residual, token).iter().zip(&products[0]).map(|(a, b)| a + b).collect()
-            }
+            Combine::AddTo(residual) => first_with(&self.row(residual, token), &|product, residual| residual + product),
         };
         self.fault |= fault;
         self.store(op.output, output_row, output);

@@ -2,9 +2,10 @@
 
 mod attention;
 mod matmul;
+mod normalize;
 mod pick;
 
-use super::{Capacity, HostBackend};
+use super::{Capacity, HostBackend, Step, numerical_error};
 use crate::error::Result;
 use crate::exact::{BLOCK, settle};
 use crate::plan::{Embed, Op, Pick, Picked, Plan, ValueId, WeightId};
@@ -13,7 +14,7 @@ use std::rc::Rc;
 
 pub struct Reference {
     plan: Rc<Plan>,
-    /// Padded rows, in the order and format of a file.
+    /// Padded rows, in their plain order.
     weights: Vec<Vec<u8>>,
     floats: Vec<Vec<f32>>,
     /// By value, token and block.
@@ -37,18 +38,24 @@ impl Reference {
         }
     }
 
-    fn embed(&mut self, op: &Embed, token: usize, id: u32) {
-        let blocks = 0..self.plan.weights[op.table].blocks();
-        let row = blocks.flat_map(|block| self.block(op.table, id as usize, block).to_floats()).collect();
-        self.store(op.output, token, row);
+    fn embed(&mut self, op: &Embed, token: usize, row: usize) {
+        let scaled =
+            self.weight_row(op.table, row).into_iter().map(|weight| settle(weight, &mut self.fault) * op.scale);
+        let scaled = scaled.collect();
+        self.store(op.output, token, scaled);
     }
 
     fn block(&self, weight: WeightId, row: usize, block: usize) -> Block {
         let shape = &self.plan.weights[weight];
-        let format = shape.format.row();
-        (format.decode)(
-            &self.weights[weight][(row * shape.blocks() + block) * format.block_bytes..][..format.block_bytes],
-        )
+        shape.format.decode(&self.weights[weight][row * shape.row_bytes()..], block)
+    }
+
+    fn weight_row(&self, weight: WeightId, row: usize) -> Vec<f32> {
+        (0..self.plan.weights[weight].blocks()).flat_map(|block| self.block(weight, row, block).to_floats()).collect()
+    }
+
+    fn vector(&self, weight: Option<WeightId>) -> Option<Vec<f32>> {
+        weight.map(|weight| self.weight_row(weight, 0))
     }
 
     fn row(&self, value: ValueId, token: usize) -> Vec<f32> {
@@ -71,30 +78,34 @@ impl HostBackend for Reference {
     }
 
     /// One token at a time: a batch is defined to equal that.
-    fn forward(&mut self, tokens: &[u32], position: usize, with_head: bool) -> bool {
+    fn forward(&mut self, step: &Step<'_>) -> Result<()> {
         let plan = self.plan.clone();
-        for (token, &id) in tokens.iter().enumerate() {
+        if let Some((value, rows)) = &step.supplied {
+            self.floats[*value][..rows.len()].copy_from_slice(rows);
+        }
+        for (token, &id) in step.tokens.iter().enumerate() {
             for op in &plan.body {
                 match op {
-                    Op::Embed(op) => self.embed(op, token, id),
+                    Op::Embed(op) if op.by_position => self.embed(op, token, step.position + token),
+                    Op::Embed(op) => self.embed(op, token, id as usize),
                     Op::Pack(op) => self.pack(op, token),
                     Op::Matmul(op) => self.matmul(op, token, token),
-                    Op::Rotate(op) => self.rotate(op, token, position + token),
-                    Op::Attend(op) => self.attend(op, token),
+                    Op::Normalize(op) => self.normalize(op, token),
+                    Op::Attend(op) => self.attend(op, token, step),
                 }
             }
         }
-        if with_head {
-            self.matmul(&plan.head, tokens.len() - 1, 0);
+        for row in 0..step.logit_rows {
+            self.matmul(&plan.head, step.tokens.len() - step.logit_rows + row, row);
         }
-        std::mem::take(&mut self.fault)
+        if std::mem::take(&mut self.fault) { Err(numerical_error()) } else { Ok(()) }
     }
 
     fn floats(&mut self, value: ValueId) -> &mut [f32] {
         &mut self.floats[value]
     }
 
-    fn pick(&mut self, pick: &Pick) -> Result<Picked> {
-        pick::pick(&self.floats[self.plan.head.output][..self.plan.vocabulary], pick)
+    fn pick(&mut self, row: usize, pick: &Pick) -> Result<Picked> {
+        pick::pick(&self.row(self.plan.head.output, row)[..self.plan.vocabulary], pick)
     }
 }

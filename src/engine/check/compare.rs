@@ -95,10 +95,10 @@ fn describe(plan: &Plan, op: &Op) -> String {
     match op {
         Op::Embed(embed) => format!("the lookup in {}", weight(&embed.table)),
         Op::Pack(_) => "a pack".to_owned(),
-        Op::Rotate(rotate) => format!("RoPE in layer {}", rotate.cache),
+        Op::Normalize(norm) => format!("the norm with {}", norm.gain.as_ref().map_or("no gain".to_owned(), weight)),
         Op::Attend(attend) => format!("attention in layer {}", attend.cache),
         Op::Matmul(Matmul { weights, combine, .. }) => {
-            let kind = if *combine == Combine::GateSilu { "gated matmul" } else { "matmul" };
+            let kind = if matches!(combine, Combine::Gate(_)) { "gated matmul" } else { "matmul" };
             format!("the {kind} with {}", weights.iter().map(weight).collect::<Vec<_>>().join(", "))
         }
     }

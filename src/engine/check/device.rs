@@ -1,12 +1,12 @@
 //! The check at every load on a GPU: a miniature of the model, which runs the very pipelines that the model will.
 
 use super::compare::{compare_loaded, compare_loaded_picks, load_pair};
-use super::{Logits, PickCase, Shape, Synthetic, Values, Verdict};
+use super::{Logits, PickCase, Shape, Synthetic, Values, Verdict, invent};
 use crate::backend::Target;
 use crate::engine::host::Platform;
 use crate::error::{Result, bail};
-use crate::exact::ATTENTION_TILE;
-use crate::format::Settings;
+use crate::exact::{ATTENTION_TILE, BLOCK};
+use crate::format::{Layer, Settings};
 use crate::plan::Plan;
 use crate::quant::Format;
 use std::collections::BTreeMap;
@@ -18,6 +18,7 @@ const SHAPE: Shape = Shape { layers: 1, width: 32, feed_forward: 288, heads: [2,
 /// A prefill that straddles attention's first two tiles, then a decode step.
 const START: usize = ATTENTION_TILE - 4;
 const BATCHES: [usize; 2] = [8, 1];
+const WINDOW: usize = 7;
 
 pub struct DeviceReport {
     pub model: Verdict,
@@ -59,25 +60,28 @@ async fn check_sampler(pair: &mut [crate::backend::Backend; 2]) -> Result<()> {
     }
 }
 
-/// One small layer for each mix of formats that the model's layers have.
+/// One small layer for each kind of layer, and each mix of formats, that the model has.
 fn miniature(plan: &Plan, settings: &Settings) -> Result<Plan> {
     let mut layers: BTreeMap<Option<usize>, BTreeMap<&str, Format>> = BTreeMap::new();
     for weight in &plan.weights {
         let (layer, part) = layer_and_part(&weight.name);
         layers.entry(layer).or_default().insert(part, weight.format);
     }
-    let outside = layers.remove(&None).unwrap_or_default();
-    let mut mixes = Vec::new();
-    for formats in layers.into_values() {
-        if !mixes.contains(&formats) {
-            mixes.push(formats);
+    let (outside, small) = (layers.remove(&None).unwrap_or_default(), SHAPE.settings(&settings.architecture));
+    let mut kinds = Vec::new();
+    for (layer, formats) in settings.layers.iter().zip(layers.into_values()) {
+        let window = layer.window.map(|_| WINDOW);
+        let kind = (Layer { window, shares_cache: layer.shares_cache, ..small.layers[0] }, formats);
+        if !kinds.contains(&kind) {
+            kinds.push(kind);
         }
     }
     let format = |name: &str| {
         let (layer, part) = layer_and_part(name);
-        layer.map_or(Some(&outside), |layer| mixes.get(layer))?.get(part).copied()
+        layer.map_or(Some(&outside), |layer| Some(&kinds.get(layer)?.1))?.get(part).copied()
     };
-    Shape { layers: mixes.len(), ..SHAPE }.plan(&settings.architecture, &format)
+    let (layers, per_layer_width) = (kinds.iter().map(|kind| kind.0).collect(), settings.per_layer_width.min(BLOCK));
+    invent(&Settings { layers, per_layer_width, soft_cap: settings.soft_cap, ..small }, SHAPE.vocabulary, &format)
 }
 
 fn layer_and_part(name: &str) -> (Option<usize>, &str) {

@@ -3,11 +3,13 @@
 mod compare;
 mod device;
 mod pick_cases;
+mod shape;
 mod suite;
 mod synthetic;
 
 pub use compare::{Verdict, compare_model, compare_picks};
 pub use device::{DeviceReport, device};
 pub use pick_cases::{Logits, PickCase};
+pub use shape::{Shape, invent};
 pub use suite::{Case, suite};
-pub use synthetic::{Shape, Synthetic, Values};
+pub use synthetic::{Synthetic, Values};

@@ -1,8 +1,10 @@
 //! The full comparison: every kernel in every format, over awkward shapes and values.
 
-use super::{Logits, PickCase, Shape, Synthetic, Values, Verdict, compare_model, compare_picks};
+use super::{Logits, PickCase, Shape, Synthetic, Values, Verdict, compare_model, compare_picks, invent};
 use crate::backend::Target;
 use crate::error::Result;
+use crate::format::{Layer, Settings};
+use crate::models::MODELS;
 use crate::quant::Format;
 use std::rc::Rc;
 
@@ -30,39 +32,74 @@ const RAGGED: Shape = Shape { layers: 1, width: 45, feed_forward: 77, heads: [3,
 /// Rows of 9 and 17 blocks leave the last parts short or empty.
 const UNEVEN: Shape = Shape { layers: 1, width: 288, feed_forward: 544, heads: [6, 2, 48], vocabulary: 130 };
 
+fn llama(shape: Shape) -> (Settings, usize) {
+    (shape.settings("llama"), shape.vocabulary)
+}
+
+/// With all that the architecture can have. The layers slide, do not, and share the caches of those two.
+fn with_every_feature(architecture: &str, shape: Shape, window: usize) -> (Settings, usize) {
+    let mut settings = Shape { layers: 4, ..shape }.settings(architecture);
+    for (index, layer) in settings.layers.iter_mut().enumerate() {
+        let (window, head_size) =
+            if index % 2 == 0 { (Some(window), layer.head_size) } else { (None, 2 * layer.head_size) };
+        *layer = Layer { window, head_size, shares_cache: index >= 2, ..*layer };
+    }
+    (Settings { per_layer_width: 64, soft_cap: Some(3.0), ..settings }, shape.vocabulary)
+}
+
 pub fn suite() -> Result<Vec<Case>> {
     let mut cases = Vec::new();
-    let mut add_model = |name: String, shape: Shape, format: &dyn Fn(&str) -> Format, values, batches: &[usize]| {
-        let plan = Rc::new(shape.plan("llama", &|name| Some(format(name)))?);
+    let mut add_model = |name, (settings, vocabulary), format: &dyn Fn(&str) -> Format, values, batches: &[usize]| {
+        // Biases would hide the smallest values, and make the extreme ones uneven.
+        let has = |name: &str| values == Values::Ordinary || !name.ends_with(".bias");
+        let plan = Rc::new(invent(&settings, vocabulary, &|name| has(name).then(|| format(name)))?);
         let model = Synthetic { plan, values, seed: cases.len() as u64 };
         cases.push(Case { name, kind: Kind::Model { model, batches: batches.to_vec() } });
         Ok::<_, crate::Error>(())
     };
     for format in Format::ALL {
         let name = format.row().name;
-        add_model(format!("{name}, ragged shapes"), RAGGED, &|_| format, Values::Ordinary, &[3, 1, 9, 1])?;
+        add_model(format!("{name}, ragged shapes"), llama(RAGGED), &|_| format, Values::Ordinary, &[3, 1, 9, 1])?;
         for values in [Values::Ordinary, Values::Large, Values::Tiny, Values::Extreme, Values::Overflowing] {
-            add_model(format!("{name}, {values:?} values"), UNEVEN, &|_| format, values, &[5, 1])?;
+            add_model(format!("{name}, {values:?} values"), llama(UNEVEN), &|_| format, values, &[5, 1])?;
         }
     }
     let q8 = |_: &str| Format::Q8_0;
     let mixed = |name: &str| Format::ALL[name.bytes().map(usize::from).sum::<usize>() % Format::ALL.len()];
     add_model(
         "mixed formats, three layers".into(),
-        Shape { layers: 3, ..RAGGED },
+        llama(Shape { layers: 3, ..RAGGED }),
         &mixed,
         Values::Ordinary,
         &[8, 1, 1],
     )?;
-    add_model("very long rows".into(), Shape { feed_forward: 14_336, ..RAGGED }, &q8, Values::Ordinary, &[2, 1])?;
+    add_model(
+        "very long rows".into(),
+        llama(Shape { feed_forward: 14_336, ..RAGGED }),
+        &q8,
+        Values::Ordinary,
+        &[2, 1],
+    )?;
     for heads in [[2, 2, 2], [4, 2, 64], [2, 1, 130], [1, 1, 512]] {
         for values in [Values::Ordinary, Values::Large] {
             let name = format!("attention over three tiles, heads {heads:?}, {values:?} values");
-            add_model(name, Shape { heads, ..Shape::SMALLEST }, &q8, values, &[63, 1, 1, 62, 1, 1, 3])?;
+            add_model(name, llama(Shape { heads, ..Shape::SMALLEST }), &q8, values, &[63, 1, 1, 62, 1, 1, 3])?;
         }
     }
+    for (architecture, _) in MODELS.into_iter().filter(|(name, _)| !matches!(*name, "smollm3" | "qwen2")) {
+        for (shape, values) in [(RAGGED, Values::Ordinary), (UNEVEN, Values::Large), (RAGGED, Values::Tiny)] {
+            let name = format!("{architecture} with every feature, {values:?} values");
+            add_model(name, with_every_feature(architecture, shape, 5), &q8, values, &[7, 1, 2])?;
+        }
+    }
+    for window in [1, 64, 97] {
+        let (name, model) =
+            (format!("a window of {window} around its ring"), with_every_feature("gemma4", Shape::SMALLEST, window));
+        add_model(name, model, &q8, Values::Ordinary, &[31, 31, 1, 1, 1, 30, 31, 1, 1, 1, 31, 1])?;
+    }
+    add_model("a KV cache that grows".into(), llama(Shape::SMALLEST), &q8, Values::Ordinary, &[511, 1, 1, 520, 1])?;
     let tall = Shape { vocabulary: 32 * 4097 - 5, ..Shape::SMALLEST };
-    add_model("a head that folds its dispatch".into(), tall, &q8, Values::Ordinary, &[2])?;
+    add_model("a head that folds its dispatch".into(), llama(tall), &q8, Values::Ordinary, &[2])?;
 
     for vocabulary in [1, 255, 49_152, 151_936, 262_144, 262_147] {
         cases.push(Case { name: format!("argmax of {vocabulary}"), kind: Kind::Picks(PickCase::argmax(vocabulary)) });

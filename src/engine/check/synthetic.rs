@@ -1,44 +1,17 @@
 //! Models with generated weights.
 
-use crate::backend::{Backend, Capacity, Target};
+use crate::backend::{Backend, Capacity, StoredRows, Target};
 use crate::error::Result;
 use crate::exact::{BLOCK, Random};
-use crate::format::Settings;
-use crate::models;
-use crate::plan::{Builder, Combine, Invented, Op, Plan, WeightId};
-use crate::quant::Format;
+use crate::plan::{Combine, Op, Plan, Role, Weight, WeightId};
+use crate::quant::{Packing, Scales};
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use std::ops::Range;
 use std::rc::Rc;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Shape {
-    pub layers: usize,
-    pub width: usize,
-    pub feed_forward: usize,
-    /// Query heads, KV heads, and their size.
-    pub heads: [usize; 3],
-    pub vocabulary: usize,
-}
-
-impl Shape {
-    pub const SMALLEST: Self = Self { layers: 1, width: 32, feed_forward: 32, heads: [1, 1, 32], vocabulary: 32 };
-
-    pub fn plan(self, architecture: &str, format: &dyn Fn(&str) -> Option<Format>) -> Result<Plan> {
-        let Self { layers, width, feed_forward, heads: [heads, kv_heads, head_size], vocabulary } = self;
-        let settings = Settings {
-            architecture: architecture.to_owned(),
-            layers,
-            width,
-            feed_forward,
-            heads,
-            kv_heads,
-            head_size,
-            norm_epsilon: 1e-5,
-            rope_theta: 10_000.0,
-            trained_context: 4096,
-        };
-        models::find(architecture)?(Builder::inventing(Invented { vocabulary, format }), &settings)
-    }
-}
+/// Rows that are made and uploaded at once.
+const PIECE_ROWS: usize = 32 * BLOCK;
 
 /// What kind of numbers a model's weights lead to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,13 +34,40 @@ pub struct Synthetic {
     pub seed: u64,
 }
 
+/// A stored table whose rows are made as they are read.
+struct Generated {
+    columns: usize,
+}
+
+impl StoredRows for Generated {
+    fn read<'a>(&'a self, tokens: &'a [u32]) -> LocalBoxFuture<'a, Result<Vec<f32>>> {
+        let row = |&token: &u32| {
+            let mut random = Random::new(token.into());
+            (0..self.columns).map(move |_| 0.2 * random.signed_unit())
+        };
+        std::future::ready(Ok(tokens.iter().flat_map(row).collect())).boxed_local()
+    }
+}
+
 impl Synthetic {
     pub async fn load(&self, capacity: Capacity, target: &Target) -> Result<Backend> {
         let mut backend = Backend::compile(self.plan.clone(), capacity, target).await?;
-        for weight in 0..self.plan.weights.len() {
-            backend.upload(weight, &self.rows(weight)?).await?;
-        }
+        self.upload(&mut backend).await?;
         Ok(backend)
+    }
+
+    pub async fn upload(&self, backend: &mut Backend) -> Result<()> {
+        for (id, weight) in self.plan.weights.iter().enumerate() {
+            if weight.role == Role::Stored {
+                backend.attach(Box::new(Generated { columns: weight.columns }));
+            }
+            let (amplitude, mut random) = (self.amplitude(id), Random::new(self.seed << 20 | id as u64));
+            for first in (0..weight.padded_rows()).step_by(PIECE_ROWS) {
+                let rows = first..weight.padded_rows().min(first + PIECE_ROWS);
+                backend.upload(id, &self.rows(weight, rows, amplitude, &mut random)?).await?;
+            }
+        }
+        Ok(())
     }
 
     pub fn tokens(&self, count: usize) -> Vec<u32> {
@@ -81,38 +81,61 @@ impl Synthetic {
         let weight = &self.plan.weights[id];
         let is_table = self.plan.body.iter().any(|op| matches!(op, Op::Embed(embed) if embed.table == id));
         let combine = self.plan.matmuls().find(|matmul| matmul.weights.contains(&id)).map(|matmul| matmul.combine);
-        let unit = if is_table || weight.is_gain { 1.0 } else { (3.0 / weight.columns as f32).sqrt() };
+        let unit = if combine.is_none() || is_table { 1.0 } else { (3.0 / weight.columns as f32).sqrt() };
         unit * match (self.values, combine) {
             (Values::Ordinary | Values::Extreme, _) => 1.0,
-            (Values::Large, _) if is_table => 6e4,
+            (Values::Large, _) if is_table => 3e4,
             (Values::Large, Some(Combine::AddTo(_))) => 1e3,
             (Values::Large, Some(_)) => 40.0,
-            (Values::Tiny, _) if !weight.is_gain => 2e-4,
+            (Values::Tiny, _) if weight.role == Role::Matrix || weight.name.ends_with(".bias") => 2e-4,
             (Values::Overflowing, _) => 3e4,
             _ => 1.0,
         }
     }
 
-    fn rows(&self, id: WeightId) -> Result<Vec<u8>> {
-        let (weight, amplitude) = (&self.plan.weights[id], self.amplitude(id));
-        let (format, mut random) = (weight.format.row(), Random::new(self.seed << 20 | id as u64));
-        let mut bytes = vec![0; weight.bytes() as usize];
-        for (row, blocks) in bytes.chunks_exact_mut(weight.row_bytes()).take(weight.rows).enumerate() {
-            for (block, bytes) in blocks.chunks_exact_mut(format.block_bytes).enumerate() {
-                let mut value = || match (self.values, weight.is_gain) {
-                    (Values::Extreme, _) => amplitude,
-                    (_, true) => amplitude * (1.0 + 0.5 * random.signed_unit()),
-                    (_, false) => amplitude * random.signed_unit(),
-                };
-                let values =
-                    std::array::from_fn(|index| if block * BLOCK + index < weight.columns { value() } else { 0.0 });
-                (format.encode)(&values, bytes);
-                // Quantising never yields some of the bytes that a file may hold, such as Q8_0's -128.
-                if self.values == Values::Extreme && !weight.format.is_float() {
-                    bytes[format.scale_bytes..].fill([0x80, 0xff, 0x7f, 0x00][row % 4]);
+    fn rows(&self, weight: &Weight, rows: Range<usize>, amplitude: f32, random: &mut Random) -> Result<Vec<u8>> {
+        let (format, mut bytes) = (weight.format, vec![0; rows.len() * weight.row_bytes()]);
+        for (row, bytes) in (rows.start..weight.rows).zip(bytes.chunks_exact_mut(weight.row_bytes())) {
+            for block in 0..weight.blocks() {
+                let [group, start] = format.offsets(block);
+                if let Some(packing) = format.packing() {
+                    let block = &mut bytes[start..][..format.block_bytes()];
+                    for word in block.chunks_mut(4) {
+                        word.copy_from_slice(&random.bits().to_le_bytes()[..word.len()]);
+                    }
+                    if self.values == Values::Extreme {
+                        block.fill([0x80, 0xff, 0x7f, 0x00][row % 4]);
+                    }
+                    let at = if format.group_bytes() > 0 { group } else { start };
+                    write_scales(packing, amplitude * (0.75 + 0.25 * random.signed_unit()), &mut bytes[at..]);
+                } else if let Some(encode) = format.row().encode {
+                    let mut value = || match (self.values, weight.role) {
+                        (Values::Extreme, _) => amplitude,
+                        (_, Role::Matrix) => amplitude * random.signed_unit(),
+                        _ => amplitude * (1.0 + 0.5 * random.signed_unit()),
+                    };
+                    let values =
+                        std::array::from_fn(|index| if block * BLOCK + index < weight.columns { value() } else { 0.0 });
+                    encode(&values, &mut bytes[start..][..format.block_bytes()]);
                 }
             }
         }
-        weight.format.convert(bytes, weight.format)
+        if format.is_float() { format.convert(bytes, format) } else { Ok(bytes) }
+    }
+}
+
+/// Writes the f16 scale and offset that bring random bytes to about ±`amplitude`.
+fn write_scales(packing: Packing, amplitude: f32, halves: &mut [u8]) {
+    let reach = if packing.table.is_some() { 127.0 } else { (1 << (packing.low_bits + packing.high_bits - 1)) as f32 };
+    let multiple = match packing.scales {
+        Scales::Scale | Scales::ScaleAndOffset => 1.0,
+        Scales::Grouped | Scales::GroupedHalves => 128.0,
+        Scales::GroupedNibbles => 15.0,
+    };
+    let scales = [amplitude / (reach * multiple), -amplitude / multiple];
+    for (bytes, scale) in
+        halves.as_chunks_mut().0.iter_mut().zip(scales).take(1 + usize::from(packing.scales.has_offset()))
+    {
+        *bytes = half::f16::from_f32(scale).to_le_bytes();
     }
 }

@@ -1,24 +1,25 @@
 //! Finds a source's files and reads all but the weights.
 
 use super::reader::{Opener, Reader};
+use super::shards;
 use super::source::{Source, choose_gguf, without_query};
 use crate::error::{Error, ErrorCode, Result, bail, error};
 use crate::format::hugging_face::{self, Config, TextFiles, safetensors};
-use crate::format::{Checkpoint, gguf, parse_json};
+use crate::format::{Checkpoint, Tensor, gguf, parse_json};
 use crate::models;
 
-/// The first guess at a GGUF header's length.
-const FIRST_READ: usize = 64 << 10;
+const WEIGHTS: &str = "model.safetensors";
+const INDEX: &str = "model.safetensors.index.json";
 
 pub struct Found<'a> {
     pub checkpoint: Checkpoint,
-    pub weights: Reader<'a>,
+    /// Of the files that hold the weights.
+    pub readers: Vec<Reader<'a>>,
     /// GGUF files are used as they are.
     pub is_safetensors: bool,
 }
 
 pub async fn find<'a>(opener: Opener<'a>, source: &Source) -> Result<Found<'a>> {
-    let is_absent = |error: &Error| error.code == ErrorCode::ModelNotFound;
     match source {
         Source::Gguf(location) => read_gguf(opener, location).await,
         Source::Folder(prefix, suffix) => read_folder(opener, prefix, suffix).await,
@@ -32,7 +33,9 @@ pub async fn find<'a>(opener: Opener<'a>, source: &Source) -> Result<Found<'a>> 
                         ErrorCode::ModelNotFound | ErrorCode::NotAModel | ErrorCode::AccessDenied
                     ) =>
                 {
-                    read_gguf(opener, url).await.map_err(|other| if is_absent(&other) { error } else { other })
+                    read_gguf(opener, url)
+                        .await
+                        .map_err(|other| if other.code == ErrorCode::ModelNotFound { error } else { other })
                 }
                 found => found,
             }
@@ -43,9 +46,7 @@ pub async fn find<'a>(opener: Opener<'a>, source: &Source) -> Result<Found<'a>> 
                 Some(_) => None,
                 None => match read_folder(opener, &folder, "").await {
                     // GGUF repositories may hold a config.json too, often a mere stub.
-                    Err(error) if matches!(opener.open(&format!("{folder}model.safetensors")).await, Ok(None)) => {
-                        Some(error)
-                    }
+                    Err(error) if lacks_safetensors(opener, &folder).await => Some(error),
                     found => return found,
                 },
             };
@@ -55,6 +56,11 @@ pub async fn find<'a>(opener: Opener<'a>, source: &Source) -> Result<Found<'a>> 
             }
         }
     }
+}
+
+async fn lacks_safetensors(opener: Opener<'_>, folder: &str) -> bool {
+    let lacks = async |name: &str| matches!(opener.open(&format!("{folder}{name}")).await, Ok(None));
+    lacks(WEIGHTS).await && lacks(INDEX).await
 }
 
 /// The path of a GGUF file, fit for a URL.
@@ -77,35 +83,65 @@ fn not_found(location: &str) -> Error {
 }
 
 async fn read_gguf<'a>(opener: Opener<'a>, location: &str) -> Result<Found<'a>> {
-    let mut weights = opener.open(location).await?.ok_or_else(|| not_found(location))?;
-    let checkpoint = gguf_checkpoint(&mut weights).await.map_err(|error| weights.blame(error))?;
-    Ok(Found { checkpoint, weights, is_safetensors: false })
+    let (mut header, mut first) = open_gguf(opener, location).await?;
+    let (index, count) = header.part().map_err(|error| first.blame(error))?;
+    let part = async |wanted: usize| {
+        let location =
+            shards::gguf_part(location, wanted, count).map_err(|error| error.about(without_query(location)))?;
+        let (header, mut reader) = open_gguf(opener, &location).await?;
+        if header.part() != Ok((wanted, count)) {
+            return Err(reader.blame(error!(InvalidModel, "this is not part {} of {count}", wanted + 1)));
+        }
+        reader.close();
+        Ok((header, reader))
+    };
+    if count > 1 {
+        first.close();
+        if index > 0 {
+            (header, first) = part(0).await?;
+        }
+    }
+    // First, since an unknown architecture makes every later complaint beside the point.
+    header.architecture().and_then(models::find).map_err(|error| first.blame(error))?;
+    let mut readers = vec![first];
+    for wanted in 1..count {
+        let (more, reader) = part(wanted).await?;
+        header.join(more).map_err(|error| reader.blame(error))?;
+        readers.push(reader);
+    }
+    let checkpoint = header.into_checkpoint().map_err(|error| readers[0].blame(error))?;
+    Ok(Found { checkpoint, readers, is_safetensors: false })
 }
 
-async fn gguf_checkpoint(reader: &mut Reader<'_>) -> Result<Checkpoint> {
+async fn open_gguf<'a>(opener: Opener<'a>, location: &str) -> Result<(gguf::Header, Reader<'a>)> {
+    let mut reader = opener.open(location).await?.ok_or_else(|| not_found(location))?;
+    Ok((gguf_header(&mut reader).await.map_err(|error| reader.blame(error))?, reader))
+}
+
+async fn gguf_header(reader: &mut Reader<'_>) -> Result<gguf::Header> {
     if safetensors::header_length(reader.head(safetensors::PROBE_BYTES).await?).is_ok() {
         bail!(
             NotAModel,
             "a safetensors file is only part of a model; load its folder, with config.json and tokenizer.json"
         );
     }
-    let mut length = FIRST_READ;
+    let (mut parser, mut offset) = (gguf::Parser::default(), 0);
     loop {
-        let start = reader.head(length).await?;
-        if let Some(header) = gguf::Header::parse(start)? {
-            // First, since an unknown architecture makes every later complaint beside the point.
-            models::find(header.architecture()?)?;
-            return header.into_checkpoint();
+        let bytes = reader.some(offset).await?;
+        if let Some(header) = parser.push(bytes)? {
+            return Ok(header);
         }
-        if start.len() < length {
-            bail!(
-                TruncatedFile,
-                "the file is cut short: it ends inside its header, at byte {}; fetch it again",
-                start.len()
-            );
+        if bytes.is_empty() {
+            bail!(TruncatedFile, "the file is cut short: it ends inside its header, at byte {offset}; fetch it again");
         }
-        length *= 2;
+        offset += bytes.len() as u64;
     }
+}
+
+async fn safetensors_table(reader: &mut Reader<'_>, file: usize) -> Result<Vec<Tensor>> {
+    let length = safetensors::header_length(reader.head(safetensors::PROBE_BYTES).await?)?;
+    reader.expect_length(length as u64).await?;
+    safetensors::tensors(&reader.read_exact(0, length).await?, file)
 }
 
 async fn read_folder<'a>(opener: Opener<'a>, prefix: &str, suffix: &str) -> Result<Found<'a>> {
@@ -119,30 +155,41 @@ async fn read_folder<'a>(opener: Opener<'a>, prefix: &str, suffix: &str) -> Resu
 
     let config = Config::parse(without_query(&at("config.json")), &required("config.json").await?)?;
     models::find(config.architecture()?)?;
-    let settings = config.settings()?;
-    let Some(mut weights) = opener.open(&at("model.safetensors")).await? else {
-        if optional("model.safetensors.index.json").await?.is_some() {
-            bail!(
-                UnsupportedFormat,
-                "the weights are sharded over several safetensors files; use a GGUF file of this model"
-            );
+    let settings = hugging_face::settings(&config)?;
+
+    let (mut readers, mut tensors) = (Vec::new(), Vec::new());
+    let mut single = opener.open(&at(WEIGHTS)).await?;
+    let is_page = match &mut single {
+        Some(reader) => is_html(reader.head(safetensors::PROBE_BYTES).await.unwrap_or_default()),
+        None => false,
+    };
+    let index = if single.is_none() || is_page { optional(INDEX).await? } else { None };
+    if let Some(index) = index {
+        for name in shards::indexed_files(&index).map_err(|error| error.about(INDEX))? {
+            let mut reader = opener.open(&at(&name)).await?.ok_or_else(|| not_found(&at(&name)))?;
+            tensors.extend(safetensors_table(&mut reader, readers.len()).await.map_err(|error| reader.blame(error))?);
+            reader.close();
+            readers.push(reader);
         }
-        return Err(not_found(&at("model.safetensors")));
-    };
-    let tensors = async {
-        let length = safetensors::header_length(weights.head(safetensors::PROBE_BYTES).await?)?;
-        weights.expect_length(length as u64).await?;
-        safetensors::tensors(&weights.read_exact(0, length).await?, &config)
-    };
-    let tensors = tensors.await.map_err(|error| weights.blame(error))?;
+    } else {
+        let mut reader = single.ok_or_else(|| not_found(&at(WEIGHTS)))?;
+        tensors = safetensors_table(&mut reader, 0).await.map_err(|error| reader.blame(error))?;
+        readers.push(reader);
+    }
+    hugging_face::translate(&mut tensors, &config).map_err(|error| readers[0].blame(error))?;
+
+    let chat_template = optional("chat_template.jinja").await?;
+    let is_multimodal = chat_template.is_none() && config.is_multimodal();
     let files = TextFiles {
         tokenizer: required("tokenizer.json").await?,
         tokenizer_config: optional("tokenizer_config.json").await?,
         generation_config: optional("generation_config.json").await?,
-        chat_template: optional("chat_template.jinja").await?,
+        processor_template: if is_multimodal { optional("chat_template.json").await? } else { None },
+        chat_template,
     };
-    let checkpoint = Checkpoint { settings, tensors, vocabulary: hugging_face::vocabulary(&files, &config)? };
-    Ok(Found { checkpoint, weights, is_safetensors: true })
+    let rows = tensors.iter().find(|tensor| tensor.name == "token_embd.weight").map_or(usize::MAX, |table| table.rows);
+    let checkpoint = Checkpoint { settings, tensors, vocabulary: hugging_face::vocabulary(&files, &config, rows)? };
+    Ok(Found { checkpoint, readers, is_safetensors: true })
 }
 
 fn is_html(bytes: &[u8]) -> bool {

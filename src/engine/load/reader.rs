@@ -1,7 +1,7 @@
 //! Reads ranges of a file through one stream, which is opened again only for a jump.
 
 use super::source::without_query;
-use crate::engine::host::{Files, Opened};
+use crate::engine::host::{Files, Opened, Storage};
 use crate::error::{Error, Result, bail, error};
 use crate::format::MAX_HEADER_BYTES;
 use futures_util::StreamExt;
@@ -32,7 +32,7 @@ impl<'a> Opener<'a> {
             head: Vec::new(),
             piece: Vec::new(),
             piece_start: stream.start,
-            stream,
+            stream: Some(stream),
         }))
     }
 
@@ -55,15 +55,28 @@ pub struct Reader<'a> {
     opener: Opener<'a>,
     location: String,
     size: Option<u64>,
-    /// The start of the file. It is kept because finding a header's end reads past it.
+    /// The start of the file, which is read more than once to tell what the file is.
     head: Vec<u8>,
-    stream: Opened,
+    stream: Option<Opened>,
     /// The last piece that the stream gave.
     piece: Vec<u8>,
     piece_start: u64,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    pub fn files(&self) -> &'a dyn Files {
+        self.opener.files
+    }
+
+    pub fn in_place(&self) -> Result<Option<Box<dyn Storage>>> {
+        self.files().in_place(&self.location)
+    }
+
+    /// Ends the request until the next read. Browsers allow a host only six at once.
+    pub fn close(&mut self) {
+        (self.stream, self.piece) = (None, Vec::new());
+    }
+
     /// Names this file in an error.
     pub fn blame(&self, error: Error) -> Error {
         error.about(without_query(&self.location))
@@ -101,34 +114,44 @@ impl Reader<'_> {
 
     /// Returns fewer bytes only at the end of the file.
     async fn read(&mut self, offset: u64, length: usize) -> Result<Vec<u8>> {
-        let mut bytes = part(&self.head, offset, length).to_vec();
-        let next = offset + bytes.len() as u64;
-        if bytes.len() < length
-            && !(self.piece_start..=self.piece_start + self.piece.len() as u64 + MAX_SKIP).contains(&next)
-        {
-            let reopened = self.opener.stream(&self.location, next).await?;
-            self.stream = reopened.ok_or_else(|| error!(ReadFailed, "the file vanished while it was being read"))?;
-            (self.piece, self.piece_start) = (Vec::new(), self.stream.start);
-        }
+        let mut bytes = Vec::with_capacity(length.min(MAX_SKIP as usize));
         while bytes.len() < length {
-            let wanted = part(&self.piece, offset + bytes.len() as u64 - self.piece_start, length - bytes.len());
-            if wanted.is_empty() {
-                let Some(piece) = self.stream.pieces.next().await else {
-                    // An ended stream may not be asked again.
-                    self.stream.pieces = futures_util::stream::empty().boxed_local();
-                    break;
-                };
-                self.piece_start += std::mem::replace(&mut self.piece, piece?).len() as u64;
-            } else {
-                bytes.extend_from_slice(wanted);
+            match self.some(offset + bytes.len() as u64).await? {
+                [] => break,
+                some => bytes.extend_from_slice(&some[..some.len().min(length - bytes.len())]),
             }
         }
         Ok(bytes)
     }
+
+    /// As many bytes from `offset` on as come at once; none only at the end of the file.
+    pub async fn some(&mut self, offset: u64) -> Result<&[u8]> {
+        if offset < self.head.len() as u64 {
+            return Ok(from(&self.head, offset));
+        }
+        let is_near = (self.piece_start..=self.piece_start + self.piece.len() as u64 + MAX_SKIP).contains(&offset);
+        let stream = match self.stream.take().filter(|_| is_near) {
+            Some(stream) => stream,
+            None => {
+                let reopened = self.opener.stream(&self.location, offset).await?;
+                let stream = reopened.ok_or_else(|| error!(ReadFailed, "the file vanished while it was being read"))?;
+                (self.piece, self.piece_start) = (Vec::new(), stream.start);
+                stream
+            }
+        };
+        let stream = self.stream.insert(stream);
+        while offset - self.piece_start >= self.piece.len() as u64 {
+            let Some(piece) = stream.pieces.next().await else {
+                // An ended stream may not be asked again.
+                stream.pieces = futures_util::stream::empty().boxed_local();
+                break;
+            };
+            self.piece_start += std::mem::replace(&mut self.piece, piece?).len() as u64;
+        }
+        Ok(from(&self.piece, offset - self.piece_start))
+    }
 }
 
-/// As much of a range as `bytes` has.
-fn part(bytes: &[u8], offset: u64, length: usize) -> &[u8] {
-    let rest = &bytes[offset.min(bytes.len() as u64) as usize..];
-    &rest[..length.min(rest.len())]
+fn from(bytes: &[u8], offset: u64) -> &[u8] {
+    &bytes[offset.min(bytes.len() as u64) as usize..]
 }

@@ -12,7 +12,7 @@ use crate::plan::Plan;
 use std::rc::Rc;
 
 /// Tokens in a prefill step. A step cannot be cancelled, and a GPU that works on one for seconds is reset.
-const GPU_BATCH: usize = 64;
+pub const GPU_BATCH: usize = 64;
 const SOFTWARE_GPU_BATCH: usize = 8;
 const CPU_BATCH: usize = 32;
 /// Beyond this, decoding waits on memory and more threads only wait with it.

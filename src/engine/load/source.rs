@@ -1,5 +1,6 @@
 //! The ways to name a model.
 
+use super::shards::is_later_gguf_part;
 use crate::error::{Result, bail};
 
 /// A location is a URL, a path, or the name of a file that a page handed in.
@@ -54,7 +55,9 @@ impl Source {
         let (folder, name) =
             location.split_at(location.rfind(['/', std::path::MAIN_SEPARATOR]).map_or(0, |slash| slash + 1));
         match name {
-            "" | "config.json" | "model.safetensors" => Self::Folder(folder.to_owned(), String::new()),
+            "" | "config.json" | "model.safetensors" | "model.safetensors.index.json" => {
+                Self::Folder(folder.to_owned(), String::new())
+            }
             _ => Self::Gguf(location.to_owned()),
         }
     }
@@ -63,7 +66,9 @@ impl Source {
     pub fn of_folder(prefix: &str, names: &[String]) -> Result<Self> {
         let ggufs: Vec<_> = names.iter().filter(|name| is_model_gguf(name)).collect();
         Ok(match (names, &ggufs[..]) {
-            _ if names.iter().any(|name| name == "model.safetensors") => Self::Folder(prefix.to_owned(), String::new()),
+            _ if names.iter().any(|name| name == "model.safetensors" || name == "model.safetensors.index.json") => {
+                Self::Folder(prefix.to_owned(), String::new())
+            }
             (_, [only]) => Self::Gguf(format!("{prefix}{only}")),
             ([only], _) => Self::of_file(&format!("{prefix}{only}")),
             (_, []) => Self::Folder(prefix.to_owned(), String::new()),
@@ -93,10 +98,10 @@ fn is_gguf(path: &str) -> bool {
     path.to_ascii_lowercase().ends_with(".gguf")
 }
 
-/// Repositories keep image projectors and draft heads beside their models.
+/// Repositories keep image projectors and draft heads beside their models. A split model counts by its first part.
 fn is_model_gguf(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
-    is_gguf(name) && !name.starts_with("mmproj") && !name.starts_with("mtp-")
+    is_gguf(name) && !name.starts_with("mmproj") && !name.starts_with("mtp-") && !is_later_gguf_part(name)
 }
 
 /// The repository's GGUF file in a quantisation, or else in the first of a few good ones.
@@ -110,7 +115,10 @@ pub fn choose_gguf<'a>(paths: &[&'a str], quantization: Option<&str>) -> Result<
     };
     let chosen = match quantization {
         Some(tag) => tagged(tag),
-        None => ["Q8_0", "Q4_0", "F16", "BF16", "F32"].into_iter().find_map(tagged).or(ggufs.first().copied()),
+        None => ["Q8_0", "Q4_0", "F16", "BF16", "F32", "Q4_K_M", "Q5_K_M", "Q6_K"]
+            .into_iter()
+            .find_map(tagged)
+            .or(ggufs.first().copied()),
     };
     match chosen {
         Some(path) => Ok(path),

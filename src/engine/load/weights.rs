@@ -1,66 +1,145 @@
-//! Streams weights from their file to a back end, a bounded piece at a time.
+//! Streams weights from their files to a back end, a bounded piece at a time.
 
 use super::reader::Reader;
+use super::stored::StoredTable;
 use crate::backend::Backend;
 use crate::engine::{Phase, Progress};
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::exact::BLOCK;
-use crate::format::Tensor;
-use crate::plan::{Plan, Weight};
+use crate::format::{Arrangement, Tensor};
+use crate::plan::{Plan, Role, Weight, WeightId};
+use crate::quant::Format;
 use std::collections::BTreeMap;
 
 /// A piece is about this large, or one tile of rows if that is more.
 const PIECE_BYTES: u64 = 2 << 20;
+/// A transposed tensor is held whole. GPT-2 XL's largest has 41 MB.
+const MAX_TRANSPOSED_BYTES: u64 = 128 << 20;
 
-pub fn total_bytes(tensors: &[Tensor]) -> u64 {
-    tensors.iter().fold(0, |total, tensor| total.saturating_add(tensor.end() - tensor.offset))
+/// The tensors that the plan reads, in their files' order, so that one request serves each file.
+pub fn needed<'a>(tensors: &'a [Tensor], plan: &Plan) -> Result<Vec<(&'a Tensor, WeightId)>> {
+    let ids: BTreeMap<&str, usize> = plan.weights.iter().zip(0..).map(|(weight, id)| (&*weight.name, id)).collect();
+    let mut needed: Vec<_> = tensors.iter().filter_map(|tensor| Some((tensor, *ids.get(&*tensor.name)?))).collect();
+    needed.sort_by_key(|(tensor, _)| (tensor.file, tensor.offset));
+    for &(tensor, id) in &needed {
+        let is_possible = match (tensor.arrangement, plan.weights[id].role) {
+            (Arrangement::Transposed, _) => tensor.bytes() <= MAX_TRANSPOSED_BYTES,
+            (Arrangement::Paired(head), Role::Matrix) => tensor.rows.is_multiple_of(head),
+            (Arrangement::Paired(head), _) => tensor.columns.is_multiple_of(head),
+            (_, role) => role != Role::Divisors || tensor.format == Format::F32,
+        };
+        if !is_possible {
+            bail!(UnsupportedFormat, "tensor {} has a size or a format that cannot be rearranged", tensor.name);
+        }
+    }
+    Ok(needed)
 }
 
-/// Goes in the file's order, so that one request serves the whole download.
+pub fn total_bytes(needed: &[(&Tensor, WeightId)]) -> u64 {
+    needed.iter().fold(0, |total, (tensor, _)| total.saturating_add(tensor.bytes()))
+}
+
 pub async fn upload(
-    reader: &mut Reader<'_>,
-    tensors: &[Tensor],
-    plan: &Plan,
+    readers: &mut [Reader<'_>],
+    needed: &[(&Tensor, WeightId)],
     backend: &mut Backend,
     on_progress: &dyn Fn(Progress),
 ) -> Result<()> {
-    let ids: BTreeMap<&str, usize> = plan.weights.iter().zip(0..).map(|(weight, id)| (&*weight.name, id)).collect();
-    let mut in_order: Vec<_> = tensors.iter().filter_map(|tensor| Some((tensor, *ids.get(&*tensor.name)?))).collect();
-    in_order.sort_by_key(|(tensor, _)| tensor.offset);
-    let mut progress = Progress { phase: Phase::Weights, loaded: 0, total: total_bytes(tensors) };
-    on_progress(progress);
-
-    for (tensor, id) in in_order {
-        // Whole tiles, and whole heads where their rows have to be reordered.
-        let head = tensor.paired_rows.unwrap_or(1);
-        let unit =
-            (1..=BLOCK).map(|heads| heads * head).find(|rows| rows.is_multiple_of(BLOCK)).unwrap_or(BLOCK * head);
-        let piece_rows = ((PIECE_BYTES / tensor.row_bytes()) as usize / unit).max(1) * unit;
-        for first in (0..tensor.rows).step_by(piece_rows) {
-            let length = piece_rows.min(tensor.rows - first) * tensor.row_bytes() as usize;
-            let stored = reader.read_exact(tensor.offset + first as u64 * tensor.row_bytes(), length).await?;
-            let weight = &plan.weights[id];
-            let rows = tensor.format.convert(arranged(stored, tensor, weight), weight.format);
-            backend.upload(id, &rows.map_err(|error| error.about(&format!("tensor {}", tensor.name)))?).await?;
-            progress.loaded += length as u64;
-            on_progress(progress);
+    let mut progress = Progress { phase: Phase::Weights, loaded: 0, total: total_bytes(needed) };
+    let mut on_bytes = |bytes| {
+        progress.loaded += bytes;
+        on_progress(progress);
+    };
+    on_bytes(0);
+    for tensors in needed.chunk_by(|a, b| a.0.file == b.0.file) {
+        let reader = &mut readers[tensors[0].0.file];
+        for &(tensor, id) in tensors {
+            let uploaded = upload_tensor(reader, tensor, id, backend, &mut on_bytes).await;
+            uploaded.map_err(|error| reader.blame(error))?;
         }
+        reader.close();
     }
     Ok(())
 }
 
-/// Pads rows to whole blocks and tiles, and puts RoPE's pairs half a head apart.
-fn arranged(stored: Vec<u8>, tensor: &Tensor, weight: &Weight) -> Vec<u8> {
-    let (stored_bytes, padded_bytes) = (tensor.row_bytes() as usize, tensor.format.padded_row_bytes(tensor.columns));
+async fn upload_tensor(
+    reader: &mut Reader<'_>,
+    tensor: &Tensor,
+    id: WeightId,
+    backend: &mut Backend,
+    on_bytes: &mut dyn FnMut(u64),
+) -> Result<()> {
+    let weight = backend.plan().weights[id].clone();
+    if weight.role == Role::Stored {
+        backend.attach(Box::new(StoredTable::open(reader, tensor, on_bytes).await?));
+        return Ok(());
+    }
+    // Whole tiles, and whole heads where their rows have to be reordered.
+    let unit = match tensor.arrangement {
+        Arrangement::Paired(head) => (1..BLOCK).map(|heads| heads * head).find(|rows| rows.is_multiple_of(BLOCK)),
+        Arrangement::Transposed => Some(tensor.rows),
+        _ => None,
+    };
+    let unit = unit.unwrap_or(BLOCK);
+    let piece_rows = ((PIECE_BYTES / tensor.row_bytes()) as usize / unit).max(1) * unit;
+    for first in (0..tensor.rows).step_by(piece_rows) {
+        let length = piece_rows.min(tensor.rows - first) * tensor.row_bytes() as usize;
+        let stored = reader.read_exact(tensor.offset + first as u64 * tensor.row_bytes(), length).await?;
+        let rows = match weight.role {
+            Role::Matrix => tensor.format.convert(matrix_rows(stored, tensor), weight.format),
+            _ => vector(stored, tensor, &weight),
+        };
+        backend.upload(id, &rows.map_err(|error| error.about(&format!("tensor {}", tensor.name)))?).await?;
+        on_bytes(length as u64);
+    }
+    Ok(())
+}
+
+/// Where an element or a row belongs, once RoPE's pairs are half a head apart.
+fn unpaired(index: usize, tensor: &Tensor) -> usize {
+    match tensor.arrangement {
+        Arrangement::Paired(head) => index - index % head + index % 2 * (head / 2) + index % head / 2,
+        _ => index,
+    }
+}
+
+fn padded_row_bytes(tensor: &Tensor) -> usize {
+    tensor.format.stored_row_bytes(tensor.columns.next_multiple_of(BLOCK) as u64).unwrap_or_default() as usize
+}
+
+/// Pads rows to whole blocks and tiles, and undoes their arrangement.
+fn matrix_rows(stored: Vec<u8>, tensor: &Tensor) -> Vec<u8> {
+    let (stored_bytes, padded_bytes) = (tensor.row_bytes() as usize, padded_row_bytes(tensor));
     let rows = stored.len() / stored_bytes;
-    let padded_rows = if weight.is_gain { rows } else { rows.next_multiple_of(BLOCK) };
-    if (rows, stored_bytes, None) == (padded_rows, padded_bytes, tensor.paired_rows) {
+    if rows.is_multiple_of(BLOCK) && stored_bytes == padded_bytes && tensor.arrangement == Arrangement::Plain {
         return stored;
     }
-    let mut arranged = vec![0; padded_rows * padded_bytes];
-    for (row, bytes) in stored.chunks_exact(stored_bytes).enumerate() {
-        let place = tensor.paired_rows.map_or(row, |head| row - row % head + row % 2 * (head / 2) + row % head / 2);
-        arranged[place * padded_bytes..][..stored_bytes].copy_from_slice(bytes);
+    let mut arranged = vec![0; rows.next_multiple_of(BLOCK) * padded_bytes];
+    if tensor.arrangement == Arrangement::Transposed {
+        let size = stored_bytes / tensor.columns;
+        for (index, bytes) in stored.chunks_exact(size).enumerate() {
+            arranged[index % rows * padded_bytes + index / rows * size..][..size].copy_from_slice(bytes);
+        }
+    } else {
+        for (row, bytes) in stored.chunks_exact(stored_bytes).enumerate() {
+            arranged[unpaired(row, tensor) * padded_bytes..][..stored_bytes].copy_from_slice(bytes);
+        }
     }
     arranged
+}
+
+fn vector(mut stored: Vec<u8>, tensor: &Tensor, weight: &Weight) -> Result<Vec<u8>> {
+    // These stay on the host, so the arithmetic's range is not theirs: Gemma 4 stops a pair from turning with 1e30.
+    if weight.role == Role::Divisors {
+        return Ok(stored);
+    }
+    stored.resize(padded_row_bytes(tensor), 0);
+    let floats = tensor.format.convert(stored, Format::F32)?;
+    let mut arranged = vec![[0; 4]; floats.len() / 4];
+    for (index, &bytes) in floats.as_chunks().0[..tensor.columns].iter().enumerate() {
+        let is_less_one = tensor.arrangement == Arrangement::LessOne;
+        arranged[unpaired(index, tensor)] =
+            if is_less_one { (f32::from_le_bytes(bytes) + 1.0).to_le_bytes() } else { bytes };
+    }
+    Ok(arranged.into_flattened())
 }

@@ -1,10 +1,15 @@
 //! From the files of a Hugging Face folder to the parts of a [`Checkpoint`](super::Checkpoint).
 
 mod config;
+mod names;
+mod pipeline;
 pub mod safetensors;
+mod settings;
 mod tokenizer;
 
 pub use config::Config;
+pub use names::translate;
+pub use settings::settings;
 pub use tokenizer::{TextFiles, vocabulary};
 
 use super::{json, not_a_model, parse_json};

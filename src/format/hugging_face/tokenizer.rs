@@ -1,20 +1,24 @@
 //! tokenizer.json and the files beside it.
 
+use super::pipeline::{self, steps};
 use super::{Config, parse_file};
 use crate::error::{Result, bail, error};
 use crate::format::checkpoint::MAX_DIMENSION;
-use crate::format::vocabulary::push_joined_merge;
-use crate::format::{SplitRule, Strings, TokenKind, Vocabulary};
+use crate::format::vocabulary::joined_merge;
+use crate::format::{Merges, Scheme, Strings, Strip, TokenKind, Vocabulary};
 use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
 /// The contents of a folder's files about text; all but the first may be absent.
+#[derive(Default)]
 pub struct TextFiles {
     pub tokenizer: Vec<u8>,
     pub tokenizer_config: Option<Vec<u8>>,
     pub generation_config: Option<Vec<u8>>,
     pub chat_template: Option<Vec<u8>>,
+    /// chat_template.json, where multimodal models used to keep it.
+    pub processor_template: Option<Vec<u8>>,
 }
 
 #[derive(Deserialize)]
@@ -43,16 +47,45 @@ struct AddedToken {
 struct Model {
     r#type: Option<String>,
     vocab: Entries,
-    merges: Option<Vec<Merge>>,
+    merges: Option<Sides>,
     byte_fallback: Option<bool>,
     ignore_merges: Option<bool>,
 }
 
+/// The sides of every merge. Reading them one by one keeps half a million from each having allocations of their own.
+#[derive(Default)]
+struct Sides(Strings);
+
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Merge {
-    Joined(String),
     Pair(String, String),
+    Joined(String),
+}
+
+impl<'de> Deserialize<'de> for Sides {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Sides {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("a list of merges")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
+        while let Some(merge) = list.next_element()? {
+            let sides = match &merge {
+                Merge::Pair(left, right) => [&**left, right],
+                Merge::Joined(merge) => joined_merge(merge).map_err(|error| serde::de::Error::custom(error.message))?,
+            };
+            sides.into_iter().for_each(|side| self.0.push(side));
+        }
+        Ok(self)
+    }
 }
 
 /// Tokens and their ids, in the file's order. Other kinds of model keep a list here, which reads as empty.
@@ -88,24 +121,34 @@ impl<'de> Visitor<'de> for Entries {
     }
 }
 
-pub fn vocabulary(files: &TextFiles, config: &Config) -> Result<Vocabulary> {
+/// `rows` is how many tokens the model has embeddings for.
+pub fn vocabulary(files: &TextFiles, config: &Config, rows: usize) -> Result<Vocabulary> {
     let optional = |name, bytes: &Option<Vec<u8>>| Config::parse(name, bytes.as_deref().unwrap_or(b"{}"));
-    let file: TokenizerFile = parse_file("tokenizer.json", &files.tokenizer)?;
+    let mut file: TokenizerFile = parse_file("tokenizer.json", &files.tokenizer)?;
     let settings = optional("tokenizer_config.json", &files.tokenizer_config)?;
     let generation = optional("generation_config.json", &files.generation_config)?;
 
-    let split = file.split_rule()?;
-    let (tokens, kinds) = file.tokens()?;
+    let (scheme, composes) = file.scheme()?;
+    let merges = file.model.merges.take().ok_or_else(|| error!(InvalidModel, "tokenizer.json has no merges"))?;
+    let (mut tokens, mut kinds) = file.tokens()?;
+    // Gemma 3's text models have no row for the image token that their tokenizer ends with.
+    if kinds.get(rows..).is_some_and(|spare| !spare.is_empty() && spare.iter().all(|&kind| kind == TokenKind::Control))
+    {
+        kinds.truncate(rows);
+        tokens = tokens.iter().take(rows).collect();
+    }
     let find = |text: &str| tokens.iter().position(|token| token == text).map(|id| id as u32);
     let special = |name: &str| {
         let token = settings.get(name).and_then(|token| token.as_str().or(token["content"].as_str()));
         token.and_then(find).or_else(|| config.ids(&format!("{name}_id")).first().copied())
     };
     let opening_token = file.opening_token().and_then(find);
-    let add_bos = settings.get("add_bos_token").and_then(Value::as_bool);
+    let add_bos = settings.flag("add_bos_token");
     Ok(Vocabulary {
-        merges: file.merges()?,
-        split,
+        merges: Merges::Ranked(merges.0),
+        scheme,
+        composes,
+        strips: file.strips(),
         ignore_merges: file.model.ignore_merges == Some(true),
         bos: special("bos_token").or(opening_token),
         eos: special("eos_token"),
@@ -122,7 +165,8 @@ fn chat_template(files: &TextFiles, settings: &Config) -> Result<Option<String>>
         let text = str::from_utf8(bytes).map_err(|_| error!(InvalidModel, "chat_template.jinja is not UTF-8"))?;
         return Ok(Some(text.trim_start_matches('\u{feff}').to_owned()));
     }
-    let template = match settings.get("chat_template") {
+    let processor = Config::parse("chat_template.json", files.processor_template.as_deref().unwrap_or(b"{}"))?;
+    let template = match settings.get("chat_template").or(processor.get("chat_template")) {
         Some(Value::Array(named)) => {
             named.iter().find(|entry| entry["name"] == "default").map(|entry| &entry["template"])
         }
@@ -131,45 +175,27 @@ fn chat_template(files: &TextFiles, settings: &Config) -> Result<Option<String>>
     Ok(template.and_then(Value::as_str).map(str::to_owned))
 }
 
-/// The steps of a pipeline stage that is absent, one step, or a sequence under `key`.
-fn steps<'a>(stage: &'a Value, key: &str) -> &'a [Value] {
-    match &stage[key] {
-        Value::Array(steps) => steps,
-        _ if stage.is_null() => &[],
-        _ => std::slice::from_ref(stage),
-    }
-}
-
 impl TokenizerFile {
-    fn split_rule(&self) -> Result<SplitRule> {
-        let kind = self.model.r#type.as_deref().unwrap_or("BPE");
-        if kind != "BPE" || self.model.byte_fallback == Some(true) {
-            let kind = if kind == "BPE" { "SentencePiece" } else { kind };
-            bail!(UnsupportedTokenizer, "tokenizer.json holds a {kind} model; byte-level BPE is supported");
+    fn scheme(&self) -> Result<(Scheme, bool)> {
+        if let Some(kind) = self.model.r#type.as_deref().filter(|&kind| kind != "BPE") {
+            bail!(UnsupportedTokenizer, "tokenizer.json holds a {kind} model; only BPE is supported");
         }
-        if let [first, ..] = steps(&self.normalizer, "normalizers") {
-            bail!(UnsupportedTokenizer, "the normaliser {} of tokenizer.json is not supported", first["type"]);
-        }
-        let is_gpt2 = |step: &Value| {
-            step["type"] == "ByteLevel" && step["use_regex"] != false && step["add_prefix_space"] != true
-        };
-        match steps(&self.pre_tokenizer, "pretokenizers") {
-            [bytes] if is_gpt2(bytes) => Ok(SplitRule::Gpt2),
-            [digits, bytes] if digits["individual_digits"] == true && is_gpt2(bytes) => Ok(SplitRule::SmolLm),
-            _ => bail!(
-                UnsupportedTokenizer,
-                "the splitting rule of tokenizer.json is neither GPT-2's nor SmolLM's: {}",
-                self.pre_tokenizer
-            ),
-        }
+        pipeline::scheme(&self.normalizer, &self.pre_tokenizer, self.model.byte_fallback == Some(true))
+    }
+
+    fn strips(&self) -> Vec<Strip> {
+        let strips = self.added_tokens.iter().flatten().map(|token| Strip {
+            token: token.id,
+            before: token.lstrip == Some(true),
+            after: token.rstrip == Some(true),
+        });
+        strips.filter(|strip| strip.before || strip.after).collect()
     }
 
     fn tokens(&self) -> Result<(Strings, Vec<TokenKind>)> {
         let added = self.added_tokens.as_deref().unwrap_or_default();
-        if let Some(token) =
-            added.iter().find(|token| [token.lstrip, token.rstrip, token.single_word].contains(&Some(true)))
-        {
-            bail!(UnsupportedTokenizer, "the added token {:?} strips spaces or matches whole words", token.content);
+        if let Some(token) = added.iter().find(|token| token.single_word == Some(true)) {
+            bail!(UnsupportedTokenizer, "the added token {:?} matches only whole words", token.content);
         }
         let normal = self.model.vocab.ids.iter().zip(self.model.vocab.texts.iter());
         let entries = normal.map(|(&id, text)| (id, text, TokenKind::Normal)).chain(added.iter().map(|token| {
@@ -190,18 +216,6 @@ impl TokenizerFile {
             by_id[id as usize] = (text, kind);
         }
         Ok((by_id.iter().map(|entry| entry.0).collect(), by_id.iter().map(|entry| entry.1).collect()))
-    }
-
-    fn merges(&self) -> Result<Strings> {
-        let listed = self.model.merges.as_ref().ok_or_else(|| error!(InvalidModel, "tokenizer.json has no merges"))?;
-        let mut merges = Strings::default();
-        for merge in listed {
-            match merge {
-                Merge::Joined(merge) => push_joined_merge(&mut merges, merge)?,
-                Merge::Pair(left, right) => [left, right].into_iter().for_each(|side| merges.push(side)),
-            }
-        }
-        Ok(merges)
     }
 
     /// The token that the post-processor puts before a text.

@@ -1,7 +1,7 @@
 //! x86-64 with AVX2, FMA and F16C.
 #![allow(unsafe_code)]
 
-use super::{Halves, LANES, Simd, Words};
+use super::{Halves, LANES, Simd, Words, mask};
 use bytemuck::cast;
 use std::arch::x86_64::*;
 
@@ -22,11 +22,19 @@ fn with_features<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
+#[inline(always)]
+fn shift(bits: usize) -> __m128i {
+    cast([bits as u64, 0])
+}
+
 impl Simd for Avx2 {
     const NAME: &'static str = "avx2";
     type Floats = __m256;
+    type Integers = __m256i;
     type Sums = __m256i;
-    type Weights = __m256i;
+    type Bytes = __m256i;
+    type Unsigned = __m256i;
+    type Signed = __m256i;
     type Quad = i32;
 
     fn detect() -> Option<Self> {
@@ -81,48 +89,81 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
+    fn field(self, halves: &Halves, from: usize, count: usize, is_signed: bool) -> __m256 {
+        let (up, down) = (shift(32 - from - count), shift(32 - count));
+        let raised = avx2!(self, _mm256_sll_epi32(_mm256_cvtepu16_epi32(cast(*halves)), up));
+        self.to_floats(avx2!(
+            self,
+            if is_signed { _mm256_sra_epi32(raised, down) } else { _mm256_srl_epi32(raised, down) }
+        ))
+    }
+
+    #[inline(always)]
+    fn load_bytes(self, words: &Words) -> __m256i {
+        cast(*words)
+    }
+
+    #[inline(always)]
+    fn bits(self, bytes: __m256i, from: usize, count: usize, to: usize) -> __m256i {
+        let by = shift(from.abs_diff(to));
+        let moved = avx2!(self, if from > to { _mm256_srl_epi16(bytes, by) } else { _mm256_sll_epi16(bytes, by) });
+        avx2!(self, _mm256_and_si256(moved, _mm256_set1_epi8(mask(count, to) as i8)))
+    }
+
+    #[inline(always)]
+    fn or(self, a: __m256i, b: __m256i) -> __m256i {
+        avx2!(self, _mm256_or_si256(a, b))
+    }
+
+    #[inline(always)]
+    fn look_up(self, table: &[i8; 16], indices: __m256i) -> __m256i {
+        avx2!(self, _mm256_shuffle_epi8(cast([*table; 2]), indices))
+    }
+
+    #[inline(always)]
     fn quad(activations: [i8; 4]) -> i32 {
         cast(activations)
     }
 
     #[inline(always)]
+    fn zero_integers(self) -> __m256i {
+        cast([0; LANES])
+    }
+
+    #[inline(always)]
     fn zero_sums(self) -> __m256i {
-        avx2!(self, _mm256_setzero_si256())
+        self.zero_integers()
     }
 
     #[inline(always)]
-    fn nibbles(self, words: &Words, high: bool) -> __m256i {
-        let words = cast(*words);
-        avx2!(self, _mm256_and_si256(if high { _mm256_srli_epi16::<4>(words) } else { words }, _mm256_set1_epi8(15)))
+    fn to_floats(self, integers: __m256i) -> __m256 {
+        avx2!(self, _mm256_cvtepi32_ps(integers))
     }
 
-    /// The sums stay in 16 bits: 8 * 2 * 15 * 127 is 30,480.
     #[inline(always)]
-    fn dot_nibbles(self, sums: __m256i, weights: __m256i, quad: &i32) -> __m256i {
+    fn unsigned(self, bytes: __m256i) -> __m256i {
+        bytes
+    }
+
+    #[inline(always)]
+    fn dot_unsigned(self, sums: __m256i, weights: __m256i, quad: &i32) -> __m256i {
         avx2!(self, _mm256_add_epi16(sums, _mm256_maddubs_epi16(weights, _mm256_set1_epi32(*quad))))
     }
 
     #[inline(always)]
-    fn nibble_totals(self, sums: __m256i, offset: i32) -> __m256 {
-        let widened = avx2!(self, _mm256_madd_epi16(sums, _mm256_set1_epi16(1)));
-        self.byte_totals(avx2!(self, _mm256_add_epi32(widened, _mm256_set1_epi32(offset))))
+    fn add_sums(self, integers: __m256i, sums: __m256i) -> __m256i {
+        avx2!(self, _mm256_add_epi32(integers, _mm256_madd_epi16(sums, _mm256_set1_epi16(1))))
     }
 
     #[inline(always)]
-    fn bytes(self, words: &Words) -> __m256i {
-        cast(*words)
+    fn signed(self, bytes: __m256i) -> __m256i {
+        bytes
     }
 
     /// The weights' signs move to the activations. A pair cannot saturate: 2 * 128 * 127 is 32,512.
     #[inline(always)]
-    fn dot_bytes(self, sums: __m256i, weights: __m256i, quad: &i32) -> __m256i {
+    fn dot_signed(self, integers: __m256i, weights: __m256i, quad: &i32) -> __m256i {
         let signed = avx2!(self, _mm256_sign_epi8(_mm256_set1_epi32(*quad), weights));
-        let pairs = avx2!(self, _mm256_maddubs_epi16(_mm256_abs_epi8(weights), signed));
-        avx2!(self, _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1))))
-    }
-
-    #[inline(always)]
-    fn byte_totals(self, sums: __m256i) -> __m256 {
-        avx2!(self, _mm256_cvtepi32_ps(sums))
+        self.add_sums(integers, avx2!(self, _mm256_maddubs_epi16(_mm256_abs_epi8(weights), signed)))
     }
 }

@@ -25,10 +25,14 @@ pub type Halves = [u8; 2 * LANES];
 pub trait Simd: Copy + Send + Sync + 'static {
     const NAME: &'static str;
     type Floats: Copy;
-    /// Running dot products.
+    type Integers: Copy;
+    /// Running dot products, which may be 16 bits wide.
     type Sums: Copy;
-    /// Four weights a lane, unpacked.
-    type Weights: Copy;
+    /// Four bytes a lane.
+    type Bytes: Copy;
+    /// Those bytes, ready for a dot product.
+    type Unsigned: Copy;
+    type Signed: Copy;
     /// Four activations, ready to be spread over the lanes.
     type Quad: Copy + Default + Send + Sync;
 
@@ -55,18 +59,34 @@ pub trait Simd: Copy + Send + Sync + 'static {
         self.load_f16(halves)
     }
 
+    /// `count` bits of each lane's 16, from bit `from` on.
+    fn field(self, halves: &Halves, from: usize, count: usize, is_signed: bool) -> Self::Floats;
+
+    fn load_bytes(self, words: &Words) -> Self::Bytes;
+    /// Moves `count` bits of each byte from bit `from` to bit `to`, and clears the others.
+    fn bits(self, bytes: Self::Bytes, from: usize, count: usize, to: usize) -> Self::Bytes;
+    fn or(self, a: Self::Bytes, b: Self::Bytes) -> Self::Bytes;
+    fn look_up(self, table: &[i8; 16], indices: Self::Bytes) -> Self::Bytes;
+
+    /// Activations are within -127..=127.
     fn quad(activations: [i8; 4]) -> Self::Quad;
+    fn zero_integers(self) -> Self::Integers;
     fn zero_sums(self) -> Self::Sums;
+    fn to_floats(self, integers: Self::Integers) -> Self::Floats;
 
-    /// The low or the high nibble of each byte, as 0..=15.
-    fn nibbles(self, words: &Words, high: bool) -> Self::Weights;
-    /// At most eight of these may go into one sum, which may be 16 bits wide.
-    fn dot_nibbles(self, sums: Self::Sums, weights: Self::Weights, quad: &Self::Quad) -> Self::Sums;
-    /// The sums of [`Self::dot_nibbles`], plus `offset`.
-    fn nibble_totals(self, sums: Self::Sums, offset: i32) -> Self::Floats;
+    /// For bytes below 64.
+    fn unsigned(self, bytes: Self::Bytes) -> Self::Unsigned;
+    /// The caller keeps the sum of two products from each call within 16 bits.
+    fn dot_unsigned(self, sums: Self::Sums, weights: Self::Unsigned, quad: &Self::Quad) -> Self::Sums;
+    fn add_sums(self, integers: Self::Integers, sums: Self::Sums) -> Self::Integers;
 
-    fn bytes(self, words: &Words) -> Self::Weights;
-    /// Activations are within -127..=127; weights may be -128.
-    fn dot_bytes(self, sums: Self::Sums, weights: Self::Weights, quad: &Self::Quad) -> Self::Sums;
-    fn byte_totals(self, sums: Self::Sums) -> Self::Floats;
+    /// For any bytes, -128 too.
+    fn signed(self, bytes: Self::Bytes) -> Self::Signed;
+    fn dot_signed(self, integers: Self::Integers, weights: Self::Signed, quad: &Self::Quad) -> Self::Integers;
+}
+
+/// The byte that keeps `count` bits from bit `to` on.
+#[inline(always)]
+fn mask(count: usize, to: usize) -> u8 {
+    ((1 << count) - 1) << to
 }

@@ -1,6 +1,6 @@
 //! Plain arrays, for CPUs that have no file here. The compiler vectorises what it can.
 
-use super::{Halves, LANES, Simd, Words};
+use super::{Halves, LANES, Simd, Words, mask};
 use crate::exact::half_to_float;
 use std::array::from_fn;
 
@@ -10,8 +10,11 @@ pub struct Portable;
 impl Simd for Portable {
     const NAME: &'static str = "portable";
     type Floats = [f32; LANES];
+    type Integers = [i32; LANES];
     type Sums = [i32; LANES];
-    type Weights = [i8; 4 * LANES];
+    type Bytes = Words;
+    type Unsigned = Words;
+    type Signed = Words;
     type Quad = [i8; 4];
 
     fn detect() -> Option<Self> {
@@ -59,8 +62,41 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
+    fn field(self, halves: &Halves, from: usize, count: usize, is_signed: bool) -> Self::Floats {
+        from_fn(|lane| {
+            let raised = u16::from_le_bytes(halves.as_chunks().0[lane]) << (16 - from - count);
+            if is_signed { f32::from(raised as i16 >> (16 - count)) } else { f32::from(raised >> (16 - count)) }
+        })
+    }
+
+    #[inline(always)]
+    fn load_bytes(self, words: &Words) -> Words {
+        *words
+    }
+
+    #[inline(always)]
+    fn bits(self, bytes: Words, from: usize, count: usize, to: usize) -> Words {
+        from_fn(|index| bytes[index] >> from << to & mask(count, to))
+    }
+
+    #[inline(always)]
+    fn or(self, a: Words, b: Words) -> Words {
+        from_fn(|index| a[index] | b[index])
+    }
+
+    #[inline(always)]
+    fn look_up(self, table: &[i8; 16], indices: Words) -> Words {
+        from_fn(|index| table[usize::from(indices[index] & 15)] as u8)
+    }
+
+    #[inline(always)]
     fn quad(activations: [i8; 4]) -> Self::Quad {
         activations
+    }
+
+    #[inline(always)]
+    fn zero_integers(self) -> Self::Integers {
+        [0; LANES]
     }
 
     #[inline(always)]
@@ -69,33 +105,33 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
-    fn nibbles(self, words: &Words, high: bool) -> Self::Weights {
-        from_fn(|index| if high { words[index] >> 4 } else { words[index] & 15 } as i8)
+    fn to_floats(self, integers: Self::Integers) -> Self::Floats {
+        from_fn(|lane| integers[lane] as f32)
     }
 
     #[inline(always)]
-    fn dot_nibbles(self, sums: Self::Sums, weights: Self::Weights, quad: &Self::Quad) -> Self::Sums {
-        self.dot_bytes(sums, weights, quad)
+    fn unsigned(self, bytes: Words) -> Words {
+        bytes
     }
 
     #[inline(always)]
-    fn nibble_totals(self, sums: Self::Sums, offset: i32) -> Self::Floats {
-        from_fn(|lane| (sums[lane] + offset) as f32)
+    fn dot_unsigned(self, sums: Self::Sums, weights: Words, quad: &Self::Quad) -> Self::Sums {
+        self.dot_signed(sums, weights, quad)
     }
 
     #[inline(always)]
-    fn bytes(self, words: &Words) -> Self::Weights {
-        bytemuck::cast(*words)
+    fn add_sums(self, integers: Self::Integers, sums: Self::Sums) -> Self::Integers {
+        from_fn(|lane| integers[lane] + sums[lane])
     }
 
     #[inline(always)]
-    fn dot_bytes(self, sums: Self::Sums, weights: Self::Weights, quad: &Self::Quad) -> Self::Sums {
-        let product = |lane: usize, index: usize| i32::from(weights[4 * lane + index]) * i32::from(quad[index]);
-        from_fn(|lane| sums[lane] + product(lane, 0) + product(lane, 1) + product(lane, 2) + product(lane, 3))
+    fn signed(self, bytes: Words) -> Words {
+        bytes
     }
 
     #[inline(always)]
-    fn byte_totals(self, sums: Self::Sums) -> Self::Floats {
-        self.nibble_totals(sums, 0)
+    fn dot_signed(self, integers: Self::Integers, weights: Words, quad: &Self::Quad) -> Self::Integers {
+        let product = |lane: usize, index: usize| i32::from(weights[4 * lane + index] as i8) * i32::from(quad[index]);
+        from_fn(|lane| integers[lane] + product(lane, 0) + product(lane, 1) + product(lane, 2) + product(lane, 3))
     }
 }

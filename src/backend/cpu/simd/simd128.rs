@@ -1,6 +1,6 @@
 //! WebAssembly's 128-bit SIMD, two vectors to the eight lanes. Its only dot product takes 16-bit numbers.
 
-use super::{Halves, LANES, Simd, Words};
+use super::{Halves, LANES, Simd, Words, mask};
 use crate::exact::power_of_two;
 use bytemuck::cast;
 use std::arch::wasm32::*;
@@ -29,9 +29,12 @@ fn widen(halves: &Halves) -> Pair {
 impl Simd for Simd128 {
     const NAME: &'static str = "simd128";
     type Floats = Pair;
+    type Integers = Pair;
     type Sums = Pair;
+    type Bytes = Pair;
+    type Unsigned = [Pair; 2];
     /// Each lane's weights 0 and 2, then its weights 1 and 3: the two bytes of a 16-bit number part that way.
-    type Weights = [Pair; 2];
+    type Signed = [Pair; 2];
     type Quad = [i32; 2];
 
     fn detect() -> Option<Self> {
@@ -91,47 +94,79 @@ impl Simd for Simd128 {
     }
 
     #[inline(always)]
+    fn field(self, halves: &Halves, from: usize, count: usize, is_signed: bool) -> Pair {
+        let (raised, down) =
+            (each(widen(halves), |half| i32x4_shl(half, (32 - from - count) as u32)), 32 - count as u32);
+        self.to_floats(each(raised, |raised| if is_signed { i32x4_shr(raised, down) } else { u32x4_shr(raised, down) }))
+    }
+
+    #[inline(always)]
+    fn load_bytes(self, words: &Words) -> Pair {
+        cast(*words)
+    }
+
+    #[inline(always)]
+    fn bits(self, bytes: Pair, from: usize, count: usize, to: usize) -> Pair {
+        let by = from.abs_diff(to) as u32;
+        let moved = each(bytes, |bytes| if from > to { u16x8_shr(bytes, by) } else { u16x8_shl(bytes, by) });
+        each(moved, |moved| v128_and(moved, u8x16_splat(mask(count, to))))
+    }
+
+    #[inline(always)]
+    fn or(self, a: Pair, b: Pair) -> Pair {
+        zip(a, b, |a, b| v128_or(a, b))
+    }
+
+    #[inline(always)]
+    fn look_up(self, table: &[i8; 16], indices: Pair) -> Pair {
+        each(indices, |indices| i8x16_swizzle(cast(*table), indices))
+    }
+
+    #[inline(always)]
     fn quad([a, b, c, d]: [i8; 4]) -> [i32; 2] {
         cast([a, c, b, d].map(i16::from))
     }
 
     #[inline(always)]
-    fn zero_sums(self) -> Pair {
+    fn zero_integers(self) -> Pair {
         [i32x4_splat(0); 2]
     }
 
     #[inline(always)]
-    fn nibbles(self, words: &Words, high: bool) -> [Pair; 2] {
-        let nibble = |shift| each(cast(*words), |word| v128_and(u16x8_shr(word, shift), u16x8_splat(15)));
-        if high { [nibble(4), nibble(12)] } else { [nibble(0), nibble(8)] }
+    fn zero_sums(self) -> Pair {
+        self.zero_integers()
     }
 
     #[inline(always)]
-    fn dot_nibbles(self, sums: Pair, weights: [Pair; 2], quad: &[i32; 2]) -> Pair {
-        self.dot_bytes(sums, weights, quad)
+    fn to_floats(self, integers: Pair) -> Pair {
+        each(integers, |integers| f32x4_convert_i32x4(integers))
     }
 
     #[inline(always)]
-    fn nibble_totals(self, sums: Pair, offset: i32) -> Pair {
-        self.byte_totals(each(sums, |sum| i32x4_add(sum, i32x4_splat(offset))))
+    fn unsigned(self, bytes: Pair) -> [Pair; 2] {
+        [each(bytes, |bytes| v128_and(bytes, u16x8_splat(255))), each(bytes, |bytes| u16x8_shr(bytes, 8))]
     }
 
     #[inline(always)]
-    fn bytes(self, words: &Words) -> [Pair; 2] {
-        let words = cast(*words);
-        [each(words, |word| i16x8_shr(i16x8_shl(word, 8), 8)), each(words, |word| i16x8_shr(word, 8))]
+    fn dot_unsigned(self, sums: Pair, weights: [Pair; 2], quad: &[i32; 2]) -> Pair {
+        self.dot_signed(sums, weights, quad)
     }
 
     #[inline(always)]
-    fn dot_bytes(self, sums: Pair, weights: [Pair; 2], quad: &[i32; 2]) -> Pair {
+    fn add_sums(self, integers: Pair, sums: Pair) -> Pair {
+        zip(integers, sums, |a, b| i32x4_add(a, b))
+    }
+
+    #[inline(always)]
+    fn signed(self, bytes: Pair) -> [Pair; 2] {
+        [each(bytes, |bytes| i16x8_shr(i16x8_shl(bytes, 8), 8)), each(bytes, |bytes| i16x8_shr(bytes, 8))]
+    }
+
+    #[inline(always)]
+    fn dot_signed(self, integers: Pair, weights: [Pair; 2], quad: &[i32; 2]) -> Pair {
         let add_dots = |sums, half: usize| {
             zip(sums, weights[half], |sum, weights| i32x4_add(sum, i32x4_dot_i16x8(weights, i32x4_splat(quad[half]))))
         };
-        add_dots(add_dots(sums, 0), 1)
-    }
-
-    #[inline(always)]
-    fn byte_totals(self, sums: Pair) -> Pair {
-        each(sums, |sum| f32x4_convert_i32x4(sum))
+        add_dots(add_dots(integers, 0), 1)
     }
 }

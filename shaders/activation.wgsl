@@ -1,0 +1,19 @@
+// src/exact/activation.rs is the twin.
+
+fn times_sigmoid(value: f32, x: f32) -> f32 {
+    let decay = exact_exp(-abs(x));
+    return flush(mul(value, mul(reciprocal(add(1.0, decay)), select(1.0, decay, x < 0.0))));
+}
+
+// `params.activation` counts as `Activation` does: SiLU, GELU, a soft cap.
+fn activated(x: f32) -> f32 {
+    if params.activation == 0u {
+        return times_sigmoid(x, x);
+    }
+    if params.activation == 1u {
+        return times_sigmoid(x, mul(x, add(mul(mul(x, x), constant(0x3d922279u)), constant(0x3fcc422au))));
+    }
+    let decay = exact_exp(mul(abs(x), params.cap.y));
+    let capped = mul(mul(sub(1.0, decay), reciprocal(add(1.0, decay))), params.cap.x);
+    return flush(select(capped, -capped, x < 0.0));
+}

@@ -1,0 +1,116 @@
+//! Readies activations for a matmul.
+
+use super::dot::Operand;
+use super::pool::Pool;
+use super::simd::Simd;
+use super::tile::Tokens;
+use super::{Cpu, combine_with, vector};
+use crate::error::{Result, filled};
+use crate::exact::{BLOCK, quantize, round_to_13_bits, sum_of_squares};
+use crate::plan::{Pack, Plan, ValueId};
+use std::ops::Range;
+
+/// A packed value, by token and block. Only the forms that some matmul reads are made; the others are empty.
+pub struct Packed<S: Simd> {
+    integers: Vec<Operand<S>>,
+    floats: Vec<[f32; BLOCK]>,
+    squares: Vec<f32>,
+    blocks: usize,
+}
+
+impl<S: Simd> Packed<S> {
+    pub fn new(plan: &Plan, value: ValueId, batch: usize) -> Result<Self> {
+        let (blocks, readers) = (plan.values[value].blocks, || plan.matmuls().filter(|op| op.input == value));
+        let count = |is_needed: bool| if is_needed { (batch * blocks) as u64 } else { 0 };
+        let reads =
+            |floats| readers().flat_map(|op| &op.weights).any(|&id| plan.weights[id].format.is_float() == floats);
+        Ok(Self {
+            integers: filled(Operand::default(), count(reads(false)), "activations")?,
+            floats: filled([0.0; BLOCK], count(reads(true)), "activations")?,
+            squares: filled(0.0, count(readers().any(|op| op.norm.is_some())), "activations")?,
+            blocks,
+        })
+    }
+
+    pub fn tokens(&self, tokens: &Range<usize>) -> Tokens<'_, S> {
+        let range = tokens.start * self.blocks..tokens.end * self.blocks;
+        Tokens {
+            integers: self.integers.get(range.clone()).unwrap_or_default(),
+            floats: self.floats.get(range).unwrap_or_default(),
+            blocks: self.blocks,
+        }
+    }
+
+    pub fn squares(&self, token: usize) -> &[f32] {
+        &self.squares[token * self.blocks..][..self.blocks]
+    }
+}
+
+impl<S: Simd> Cpu<S> {
+    pub(super) fn pack(&mut self, op: &Pack, tokens: usize) {
+        let Packed { integers, floats, squares, blocks } = &mut self.packed[op.output];
+        let input = &self.floats[op.input].as_chunks().0[..tokens * *blocks];
+        let mut packer = Packer { simd: self.simd, pool: &mut self.pool, input, blocks: *blocks };
+        let gain = vector(&self.vectors, op.gain);
+        self.fault |= packer.fill(integers, gain, integer_operand)
+            | packer.fill(floats, gain, float_operand)
+            | packer.fill(squares, None, sum_of_squares);
+    }
+}
+
+struct Packer<'a, S> {
+    simd: S,
+    pool: &'a mut Pool,
+    input: &'a [[f32; BLOCK]],
+    blocks: usize,
+}
+
+impl<S: Simd> Packer<'_, S> {
+    /// Makes one form of every block, unless `packed` is empty. Returns the fault flag.
+    fn fill<T: Send>(
+        &mut self,
+        packed: &mut [T],
+        gain: Option<&[f32]>,
+        form: impl Fn(&[f32; BLOCK]) -> T + Sync,
+    ) -> bool {
+        let (simd, input, blocks) = (self.simd, self.input, self.blocks);
+        self.pool.for_each_chunk(packed.get_mut(..input.len()).unwrap_or_default(), blocks, |token, row| {
+            simd.vectorize(
+                #[inline(always)]
+                || {
+                    let mut fault = false;
+                    for (block, packed) in row.iter_mut().enumerate() {
+                        let mut values = input[token * blocks + block];
+                        if let Some(gain) = gain {
+                            let gain = &gain.as_chunks::<BLOCK>().0[block];
+                            fault |= combine_with(&mut values, Some(gain), |value, gain| value * gain);
+                        }
+                        *packed = form(&values);
+                    }
+                    fault
+                },
+            )
+        })
+    }
+}
+
+#[inline(always)]
+fn integer_operand<S: Simd>(values: &[f32; BLOCK]) -> Operand<S> {
+    let (scale, integers) = quantize(values);
+    let mut operand = Operand { scale, ..Operand::default() };
+    for (quad, integers) in operand.quads.iter_mut().zip(integers.as_chunks().0) {
+        *quad = S::quad(*integers);
+    }
+    for (sum, half) in operand.sums.iter_mut().zip(integers.as_chunks::<{ BLOCK / 2 }>().0) {
+        *sum = half.iter().map(|&integer| i16::from(integer)).sum::<i16>().into();
+    }
+    operand.sums[2] = operand.sums[0] + operand.sums[1];
+    operand
+}
+
+#[inline(always)]
+fn float_operand(values: &[f32; BLOCK]) -> [f32; BLOCK] {
+    let mut rounded = *values;
+    rounded.iter_mut().for_each(|value| *value = round_to_13_bits(*value));
+    rounded
+}

@@ -1,0 +1,95 @@
+//! A GGUF header's tokenizer.
+
+use super::header::Value;
+use super::{Header, missing, mistyped};
+use crate::error::{Result, bail};
+use crate::format::vocabulary::joined_merge;
+use crate::format::{Merges, Scheme, SpacePrefix, SplitRule, Strings, TokenKind, Vocabulary};
+
+impl Header {
+    pub fn into_vocabulary(mut self) -> Result<Vocabulary> {
+        let model = self.string("tokenizer.ggml.model")?.ok_or_else(|| missing("tokenizer.ggml.model"))?.to_owned();
+        let pre = self.string("tokenizer.ggml.pre")?;
+        let is_llama3 = model == "gpt2" && matches!(pre, Some("llama3" | "llama-v3" | "llama-bpe" | "falcon3"));
+        let flag = |name: &str| self.values.get(&format!("tokenizer.ggml.{name}")).and_then(Value::count);
+        let scheme = match &*model {
+            "gpt2" => Scheme::Bytes(if is_llama3 { SplitRule::Llama3 } else { split_rule(pre)? }),
+            "llama" if flag("add_space_prefix") != Some(0) => Scheme::Characters(SpacePrefix::Always),
+            "llama" | "gemma4" => Scheme::Characters(SpacePrefix::Never),
+            _ => bail!(
+                UnsupportedTokenizer,
+                "the tokenizer model {model:?} is not supported; gpt2, llama and gemma4 are"
+            ),
+        };
+        // Some Gemma 4 files deny the BOS token that the model needs.
+        let add_bos =
+            model == "gemma4" || flag("add_bos_token").map_or(model == "llama" || is_llama3, |flag| flag != 0);
+
+        let tokens = self.take_strings("tokenizer.ggml.tokens")?;
+        let merges = match &*model {
+            "llama" => Merges::Scores(self.per_token("scores", tokens.len(), |score| score.float().unwrap_or(0.0))?),
+            _ => Merges::Ranked(self.take_strings("tokenizer.ggml.merges")?.split_each(joined_merge)?),
+        };
+        let mut kinds = self.per_token("token_type", tokens.len(), |kind| match kind.count() {
+            Some(2 | 3) => TokenKind::Control,
+            Some(4) => TokenKind::Added,
+            Some(5) => TokenKind::Unused,
+            _ => TokenKind::Normal,
+        })?;
+        // Gemma 4's converter leaves this one a normal token.
+        if let Some(eos) = tokens.iter().position(|token| token == "<eos>").filter(|_| model == "gemma4") {
+            kinds[eos] = TokenKind::Control;
+        }
+        // Converters write -1 or 2^32 - 1 for a token that the model lacks.
+        let id = |name: &str| {
+            let id = self.values.get(&format!("tokenizer.ggml.{name}_token_id"))?.count()?;
+            (id < tokens.len()).then_some(id as u32)
+        };
+        Ok(Vocabulary {
+            kinds,
+            merges,
+            scheme,
+            composes: scheme == Scheme::Bytes(SplitRule::Qwen),
+            ignore_merges: is_llama3,
+            strips: Vec::new(),
+            bos: id("bos"),
+            eos: id("eos"),
+            add_bos,
+            stop_ids: [id("eot"), id("eom")].into_iter().flatten().collect(),
+            chat_template: self.string("tokenizer.chat_template")?.map(str::to_owned),
+            tokens,
+        })
+    }
+
+    /// A list that may be absent, and then reads as zeros.
+    fn per_token<T>(&self, name: &str, count: usize, read: impl Fn(Value) -> T) -> Result<Vec<T>> {
+        let key = format!("tokenizer.ggml.{name}");
+        let list = self.values.get(&key);
+        if list.is_some_and(|list| list.item(count.saturating_sub(1)).is_none() || list.item(count).is_some()) {
+            return Err(mistyped(&key, &format!("a list with a number for each of the {count} tokens")));
+        }
+        Ok((0..count).map(|id| read(list.and_then(|list| list.item(id)).unwrap_or(Value::Integer(0)))).collect())
+    }
+
+    fn take_strings(&mut self, key: &str) -> Result<Strings> {
+        match self.values.remove(key) {
+            None => Err(missing(key)),
+            Some(Value::Strings(strings)) => Ok(strings),
+            Some(_) => Err(mistyped(key, "a list of strings")),
+        }
+    }
+}
+
+fn split_rule(pre: Option<&str>) -> Result<SplitRule> {
+    Ok(match pre {
+        Some("gpt-2") => SplitRule::Gpt2,
+        Some("smollm") => SplitRule::SmolLm,
+        Some("smaug-bpe" | "dbrx") => SplitRule::Llama3,
+        Some("qwen2" | "deepseek-r1-qwen") => SplitRule::Qwen,
+        Some(other) => bail!(
+            UnsupportedTokenizer,
+            "the splitting rule {other:?} is not supported; GPT-2's, SmolLM's, Llama 3's and Qwen's are"
+        ),
+        None => bail!(UnsupportedTokenizer, "the file names no splitting rule (tokenizer.ggml.pre); convert it again"),
+    })
+}

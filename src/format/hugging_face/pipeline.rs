@@ -1,0 +1,83 @@
+//! Recognises what the normaliser and the pre-tokenizer of tokenizer.json do.
+
+use crate::error::{Result, bail};
+use crate::format::{Scheme, SpacePrefix, SplitRule};
+use serde_json::Value;
+
+/// Llama 3's expression and Qwen's differ only in how many digits they take at once.
+const BEFORE_DIGITS: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}";
+const AFTER_DIGITS: &str = r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+
+/// The steps of a pipeline stage that is absent, one step, or a sequence under `key`.
+pub fn steps<'a>(stage: &'a Value, key: &str) -> &'a [Value] {
+    match &stage[key] {
+        Value::Array(steps) => steps,
+        _ if stage.is_null() => &[],
+        _ => std::slice::from_ref(stage),
+    }
+}
+
+/// Also returns whether text is composed to NFC first.
+pub fn scheme(normalizer: &Value, pre_tokenizer: &Value, byte_fallback: bool) -> Result<(Scheme, bool)> {
+    let (mut composes, mut prepends, mut marks_spaces) = (false, false, false);
+    for step in steps(normalizer, "normalizers") {
+        match step["type"].as_str() {
+            Some("NFC") => composes = true,
+            Some("Prepend") if byte_fallback && step["prepend"] == "▁" => prepends = true,
+            Some("Replace") if byte_fallback && step["pattern"]["String"] == " " && step["content"] == "▁" => {
+                marks_spaces = true;
+            }
+            _ => bail!(UnsupportedTokenizer, "the normaliser {} of tokenizer.json is not supported", step["type"]),
+        }
+    }
+    let steps = steps(pre_tokenizer, "pretokenizers");
+    let scheme = match steps {
+        _ if !byte_fallback => split_rule(steps).map(Scheme::Bytes),
+        // Gemma splits at spaces, once there are none left.
+        _ if marks_spaces && steps.iter().all(|step| step["type"] == "Split" && step["pattern"]["String"] == " ") => {
+            Some(Scheme::Characters(if prepends { SpacePrefix::Always } else { SpacePrefix::Never }))
+        }
+        [step] if !prepends => metaspace_prefix(step).map(Scheme::Characters),
+        _ => None,
+    };
+    match scheme {
+        Some(scheme) => Ok((scheme, composes)),
+        None => bail!(
+            UnsupportedTokenizer,
+            "the splitting rule of tokenizer.json is none of GPT-2's, SmolLM's, Llama's, Qwen's and Gemma's: {pre_tokenizer}"
+        ),
+    }
+}
+
+fn split_rule(steps: &[Value]) -> Option<SplitRule> {
+    let (bytes, before) = steps.split_last()?;
+    if bytes["type"] != "ByteLevel" || bytes["add_prefix_space"] == true {
+        return None;
+    }
+    match (before, bytes["use_regex"] != false) {
+        ([], true) => Some(SplitRule::Gpt2),
+        ([digits], true) if digits["individual_digits"] == true => Some(SplitRule::SmolLm),
+        ([split], false) if split["behavior"] == "Isolated" && split["invert"] != true => {
+            match split["pattern"]["Regex"].as_str()?.strip_prefix(BEFORE_DIGITS)?.strip_suffix(AFTER_DIGITS)? {
+                "" => Some(SplitRule::Qwen),
+                "{1,3}" => Some(SplitRule::Llama3),
+                _ => None,
+            }
+        }
+        _ => None,
+    }
+}
+
+/// The older form has `add_prefix_space` where the newer has `prepend_scheme`.
+fn metaspace_prefix(step: &Value) -> Option<SpacePrefix> {
+    if step["type"] != "Metaspace" || step["replacement"] != "▁" {
+        return None;
+    }
+    let splits = step["split"] != false;
+    Some(match step["prepend_scheme"].as_str() {
+        _ if step["add_prefix_space"] == false => SpacePrefix::Metaspace { first: false, later: false, splits },
+        Some("never") => SpacePrefix::Metaspace { first: false, later: false, splits },
+        Some("first") => SpacePrefix::Metaspace { first: true, later: false, splits },
+        _ => SpacePrefix::Metaspace { first: true, later: true, splits },
+    })
+}

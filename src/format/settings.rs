@@ -1,0 +1,120 @@
+//! A model's shape, in one spelling whatever its files were.
+
+use super::MAX_DIMENSION;
+use crate::error::{Result, bail};
+
+const MAX_LAYERS: usize = 1024;
+const MAX_HEADS: usize = 1024;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// As GGUF spells it.
+    pub architecture: String,
+    pub width: usize,
+    pub layers: Vec<Layer>,
+    /// Of the embedding that each layer has for itself; 0 for none.
+    pub per_layer_width: usize,
+    pub norm_epsilon: f32,
+    /// Logits are squeezed to within this.
+    pub soft_cap: Option<f32>,
+    pub trained_context: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Layer {
+    pub feed_forward: usize,
+    pub heads: usize,
+    pub kv_heads: usize,
+    pub head_size: usize,
+    /// How many positions a query sees, in a sliding layer.
+    pub window: Option<usize>,
+    pub rope: RopeSettings,
+    /// Scores are divided by the square root of this, or else of the head size.
+    pub score_divisor: Option<f32>,
+    /// Reads the cache of the last layer that has one, and that slides if this one does.
+    pub shares_cache: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RopeSettings {
+    pub theta: f32,
+    /// The share of a head's pairs that turn: the fastest ones.
+    pub fraction: f32,
+    pub scaling: RopeScaling,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RopeScaling {
+    /// Divides every frequency.
+    Linear(f32),
+    /// Divides the frequencies that make fewer than `turns[0]` turns in the original context, keeps those that make
+    /// more than `turns[1]`, and blends in between.
+    Llama3 { factor: f32, turns: [f32; 2], original_context: f32 },
+}
+
+impl RopeSettings {
+    pub const NONE: Self = Self { fraction: 0.0, ..Self::plain(1.0) };
+
+    pub const fn plain(theta: f32) -> Self {
+        Self { theta, fraction: 1.0, scaling: RopeScaling::Linear(1.0) }
+    }
+
+    fn check(self) -> Result<()> {
+        check_number("RoPE base", self.theta, 1.0, f32::MAX)?;
+        check_number("share of RoPE", self.fraction, 0.0, 1.0)?;
+        match self.scaling {
+            RopeScaling::Linear(factor) => check_number("RoPE factor", factor, 1e-3, 1e6),
+            RopeScaling::Llama3 { factor, turns: [low, high], original_context } => {
+                check_number("RoPE factor", factor, 1e-3, 1e6)?;
+                check_number("range of RoPE's frequency factors", high - low, 1e-3, 1e6)?;
+                check_number("original context length", original_context, 1.0, MAX_DIMENSION as f32)
+            }
+        }
+    }
+}
+
+impl Settings {
+    /// Refuses settings so far out of range that computing with them could overflow.
+    pub(super) fn checked(self) -> Result<Self> {
+        check_count("width", self.width, MAX_DIMENSION)?;
+        check_count("context length", self.trained_context, MAX_DIMENSION)?;
+        check_count("width per layer", self.per_layer_width.max(1), MAX_DIMENSION / MAX_LAYERS)?;
+        check_number("norm epsilon", self.norm_epsilon, 0.0, 1.0)?;
+        check_number("soft cap", self.soft_cap.unwrap_or(1.0), 1e-3, 1e6)?;
+        for layer in &self.layers {
+            check_count("feed-forward width", layer.feed_forward, MAX_DIMENSION)?;
+            check_count("head count", layer.heads, MAX_HEADS)?;
+            check_count("KV head count", layer.kv_heads, MAX_HEADS)?;
+            check_count("head size", layer.head_size, MAX_DIMENSION / MAX_HEADS)?;
+            check_count("sliding window", layer.window.unwrap_or(1), MAX_DIMENSION)?;
+            check_number("attention scale", layer.score_divisor.unwrap_or(1.0), 1e-3, 1e6)?;
+            layer.rope.check()?;
+        }
+        Ok(self)
+    }
+}
+
+/// Reads each layer, once their count is known to be sane.
+pub(super) fn layers(count: usize, layer: impl Fn(usize) -> Result<Layer>) -> Result<Vec<Layer>> {
+    check_count("layer count", count, MAX_LAYERS)?;
+    (0..count).map(layer).collect()
+}
+
+/// Whether a layer is the last of a run of `period`.
+pub(super) fn ends_period(index: usize, period: usize) -> bool {
+    (index + 1).is_multiple_of(period)
+}
+
+fn check_count(name: &str, value: usize, limit: usize) -> Result<()> {
+    if !(1..=limit).contains(&value) {
+        bail!(InvalidModel, "the model's {name} is {value}; it must be between 1 and {limit}");
+    }
+    Ok(())
+}
+
+fn check_number(name: &str, value: f32, least: f32, most: f32) -> Result<()> {
+    if !(least..=most).contains(&value) {
+        bail!(InvalidModel, "the model's {name} is {value}; it must be between {least} and {most:e}");
+    }
+    Ok(())
+}

@@ -1,0 +1,149 @@
+//! The ops of a plan. `backend::reference` defines each.
+
+use super::{ValueId, WeightId};
+use crate::exact::{Activation, Norm};
+
+#[derive(Clone, Debug)]
+pub enum Op {
+    Embed(Embed),
+    Pack(Pack),
+    Matmul(Matmul),
+    Normalize(Normalize),
+    Attend(Attend),
+}
+
+/// Looks up a row for each token, and scales it.
+#[derive(Clone, Debug)]
+pub struct Embed {
+    pub table: WeightId,
+    /// The row is that of the token's position, not of its id.
+    pub by_position: bool,
+    pub scale: f32,
+    pub output: ValueId,
+}
+
+/// Readies floats for a matmul, one block at a time: times a gain, then as int8 and as 13-bit floats, beside the
+/// block's sum of squares.
+#[derive(Clone, Debug)]
+pub struct Pack {
+    pub input: ValueId,
+    pub gain: Option<WeightId>,
+    pub output: ValueId,
+}
+
+#[derive(Clone, Debug)]
+pub struct Matmul {
+    pub input: ValueId,
+    /// Divides the sums by the input's root mean square. Doing so last keeps [`Pack`] local to a block.
+    pub norm: Option<Norm>,
+    /// At most three, all as wide as the input.
+    pub weights: Vec<WeightId>,
+    /// What is added to each weight's product.
+    pub biases: Vec<Option<WeightId>>,
+    pub combine: Combine,
+    pub output: ValueId,
+    /// A pack of the output, done in the same pass.
+    pub pack: Option<Pack>,
+}
+
+/// How a matmul's products make its output.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Combine {
+    /// Side by side, each padded to whole blocks.
+    Concatenate,
+    /// The first through the activation, times the second.
+    Gate(Activation),
+    /// The one product through the activation; then times a value's columns, from a block on.
+    Activate(Activation, Option<(ValueId, usize)>),
+    /// The one product, added to this value.
+    AddTo(ValueId),
+}
+
+/// (norm(input) * gain + bias + addend) * scale * learned scale, leaving out whatever is absent.
+#[derive(Clone, Debug)]
+pub struct Normalize {
+    pub input: ValueId,
+    /// The norm is taken over each span of this many columns: the whole row, or else whole blocks.
+    pub size: usize,
+    pub norm: Option<Norm>,
+    /// Subtracts the mean first, as LayerNorm does.
+    pub centres: bool,
+    pub gain: Option<WeightId>,
+    pub bias: Option<WeightId>,
+    pub addend: Option<ValueId>,
+    pub scale: f32,
+    pub learned_scale: Option<WeightId>,
+    pub output: ValueId,
+    pub pack: Option<Pack>,
+}
+
+/// Norms and turns each head, stores keys and values in the cache, and takes each query's causal attention over it.
+#[derive(Clone, Debug)]
+pub struct Attend {
+    pub input: ValueId,
+    /// Queries, keys and values.
+    pub parts: [HeadPart; 3],
+    /// False where an earlier op has filled the cache, and only queries are read.
+    pub stores: bool,
+    pub norm: Norm,
+    pub rope: usize,
+    pub score_scale: f32,
+    pub cache: usize,
+    /// Where the readied queries wait for the keys of their batch.
+    pub queries: ValueId,
+    pub output: ValueId,
+    pub pack: Option<Pack>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct HeadPart {
+    /// The input's column where the first head starts.
+    pub start: usize,
+    pub is_normed: bool,
+    pub gain: Option<WeightId>,
+}
+
+impl Op {
+    /// The value that holds the op's result.
+    pub fn output(&self) -> ValueId {
+        match self {
+            Self::Embed(Embed { output, .. })
+            | Self::Pack(Pack { output, .. })
+            | Self::Matmul(Matmul { output, .. })
+            | Self::Normalize(Normalize { output, .. })
+            | Self::Attend(Attend { output, .. }) => *output,
+        }
+    }
+
+    /// Every value that the op names.
+    pub(super) fn values(&mut self) -> Vec<&mut ValueId> {
+        let (mut values, pack) = match self {
+            Self::Embed(op) => (vec![&mut op.output], None),
+            Self::Pack(op) => (Vec::new(), Some(op)),
+            Self::Matmul(op) => return op.values(),
+            Self::Normalize(op) => {
+                ([&mut op.input, &mut op.output].into_iter().chain(&mut op.addend).collect(), op.pack.as_mut())
+            }
+            Self::Attend(op) => (vec![&mut op.input, &mut op.queries, &mut op.output], op.pack.as_mut()),
+        };
+        values.extend(pack.into_iter().flat_map(Pack::values));
+        values
+    }
+}
+
+impl Pack {
+    fn values(&mut self) -> [&mut ValueId; 2] {
+        [&mut self.input, &mut self.output]
+    }
+}
+
+impl Matmul {
+    pub(super) fn values(&mut self) -> Vec<&mut ValueId> {
+        let mut values = vec![&mut self.input, &mut self.output];
+        if let Combine::AddTo(other) | Combine::Activate(_, Some((other, _))) = &mut self.combine {
+            values.push(other);
+        }
+        values.extend(self.pack.iter_mut().flat_map(Pack::values));
+        values
+    }
+}

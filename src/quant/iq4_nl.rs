@@ -1,0 +1,16 @@
+//! IQ4_NL: as Q4_0, but a nibble chooses one of 16 unevenly spaced values.
+
+use super::{FormatRow, Kind, Packing, Scales};
+
+pub const VALUES: [i8; 16] = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
+
+const PACKING: Packing = Packing { low_bits: 4, high_bits: 0, zero: 0, table: Some(VALUES), scales: Scales::Scale };
+
+pub const ROW: FormatRow = FormatRow {
+    name: "IQ4_NL",
+    gguf_type: 20,
+    stored_bytes: 18,
+    kind: Kind::Integers(PACKING),
+    arrange: None,
+    encode: None,
+};
