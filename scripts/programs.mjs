@@ -96,15 +96,16 @@ export async function startLlamaServer(model, { vulkan = false, port, args = [] 
 }
 
 /**
- * A model file that one of scripts/fixtures makes on first use.
+ * A model file that is made on first use, as a rule by one of scripts/fixtures.
  * @param {string} name
- * @param {(path: string) => string[]} command
+ * @param {(path: string) => string[] | Promise<string[]>} command
+ * @param {string} program one of the oracles
  * @returns {Promise<string>}
  */
-async function made(name, command) {
+async function made(name, command, program = "python") {
   const path = join(MODELS, name);
   if (!existsSync(path)) {
-    const { status, stderr } = await run(join(ORACLES, "python"), command(`${path}.partial`));
+    const { status, stderr } = await run(join(ORACLES, program), await command(`${path}.partial`));
     if (status !== 0) throw new Error(stderr);
     await rename(`${path}.partial`, path);
   }
@@ -128,4 +129,24 @@ export function realGguf(format) {
 /** @returns {Promise<string>} */
 export function wideVocabularyGguf() {
   return made("gemma-3-270m-Q4_K_M.gguf", (path) => ["scripts/fixtures/gemma3_for_tests.py", path]);
+}
+
+/**
+ * The real model as llama-quantize writes it.
+ * @param {string} kind such as Q4_K_M
+ * @returns {Promise<string>}
+ */
+export function realQuantised(kind) {
+  const command = async (/** @type {string} */ path) => [await realGguf("F16"), path, kind];
+  // Its Q4_0 is not realGguf's, which has every matrix in that format.
+  return made(`SmolLM2-135M-Instruct-llama-quantize-${kind}.gguf`, command, "llama-quantize");
+}
+
+/**
+ * Random weights in a real model's shape. It needs `scripts/setup.sh test_models oracles`.
+ * @param {"qwen3-0.6b" | "gemma4-e2b" | "wide-head"} name the last is a tiny model with 262,147 tokens
+ * @returns {Promise<string>}
+ */
+export function fullSizeGguf(name) {
+  return made(`random-${name}.gguf`, (path) => ["scripts/fixtures/full_size.py", name, path]);
 }

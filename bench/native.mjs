@@ -1,0 +1,136 @@
+// `samebit bench` against llama-bench: on the CPU one compiled for it, and on a GPU the Vulkan build.
+
+import { join } from "node:path";
+import { ORACLES, run, SAMEBIT } from "../scripts/programs.mjs";
+import { ROOT } from "../scripts/site.mjs";
+import { figure, interleave, median } from "./report.mjs";
+import { MODELS } from "./settings.mjs";
+
+/**
+ * @typedef {import("./settings.mjs").Settings} Settings
+ * @typedef {{ route: "cpu" | "gpu", threads: number }} Device
+ * @typedef {{ prefills: number[], depths: number[], tokens: number }} Sizes
+ * @typedef {object} Sample
+ * @property {Record<string, number>} rates by the test's title
+ * @property {string} device
+ * @property {number} [bandwidth]
+ * @property {number} [weightBytes]
+ */
+
+const PEERS = { cpu: join(ROOT, ".tools/llama.cpp/llama-bench"), gpu: join(ORACLES, "llama-bench") };
+
+/**
+ * @param {string} test
+ * @param {number} tokens
+ * @param {number} depth
+ */
+const title = (test, tokens, depth) => (test === "decode" ? `decode at ${depth}` : `prefill ${tokens}`);
+
+/**
+ * @param {string} program
+ * @param {(string | number | number[])[]} args
+ */
+export async function runForJson(program, args) {
+  const { status, stdout, stderr } = await run(program, args.map(String));
+  if (status !== 0) throw new Error(`${program} ${args.join(" ")} ended with ${status}:\n${stderr.slice(-1000)}`);
+  return JSON.parse(stdout);
+}
+
+/** @type {Record<"ours" | "peer", (file: string, device: Device, sizes: Sizes) => Promise<Sample>>} */
+const ENGINES = {
+  async ours(file, { route, threads }, { prefills, depths, tokens }) {
+    const sizes = ["--prefill", prefills, "--depth", depths, "--tokens", tokens, "--repeats", 1];
+    const result = await runForJson(SAMEBIT, [
+      "bench",
+      file,
+      "--route",
+      route,
+      "--threads",
+      threads,
+      ...sizes,
+      "--json",
+    ]);
+    /** @type {{ test: string, tokens: number, depth: number, median: number }[]} */
+    const rows = result.rows;
+    const rates = Object.fromEntries(rows.map((row) => [title(row.test, row.tokens, row.depth), row.median]));
+    return { ...result, rates, device: `${result.device}, threads ${result.threads}` };
+  },
+
+  async peer(file, { route, threads }, { prefills, depths, tokens }) {
+    const shared = ["-m", file, "-t", threads, "-ngl", route === "gpu" ? 99 : 0, "-r", 1, "-o", "json"];
+    // In one call, the depth would apply to the prefill too.
+    const rows = [
+      ...(await runForJson(PEERS[route], [...shared, "-p", prefills, "-n", 0])),
+      ...(await runForJson(PEERS[route], [...shared, "-p", 0, "-n", tokens, "-d", depths])),
+    ];
+    const rates = rows.map((row) => [title(row.n_gen ? "decode" : "prefill", row.n_prompt, row.n_depth), row.avg_ts]);
+    return { rates: Object.fromEntries(rates), device: rows[0][`${route}_info`] };
+  },
+};
+
+/** @param {boolean} evenInSoftware */
+async function hasVulkanDevice(evenInSoftware) {
+  // Unless a software adapter is named, llama.cpp passes over it.
+  if (evenInSoftware) process.env.GGML_VK_VISIBLE_DEVICES ??= "0";
+  return /Vulkan\d+:/.test((await run(PEERS.gpu, ["--list-devices"])).stdout);
+}
+
+/**
+ * @param {Sample[]} samples
+ * @param {string} test
+ */
+function ratesOf(samples, test) {
+  return samples.map(({ rates }) => {
+    if (!rates[test]) throw new Error(`there is no result for ${test}, only for ${Object.keys(rates).join(", ")}`);
+    return rates[test];
+  });
+}
+
+/**
+ * @param {Settings} settings
+ * @param {import("./report.mjs").Report} report
+ * @param {import("./settings.mjs").Model} model
+ * @param {Device[]} devices
+ */
+async function compareModel({ prefill, long, tokens, repeats }, report, model, devices) {
+  const sizes = { prefills: [prefill], depths: [prefill], tokens };
+  if (long) Object.assign(sizes, { prefills: [prefill, long.prefill], depths: [prefill, long.depth] });
+  const tests = [
+    ...sizes.prefills.map((n) => title("prefill", n, 0)),
+    ...sizes.depths.map((n) => title("decode", 0, n)),
+  ];
+  const file = await model.file();
+  const rows = [];
+  const used = [];
+  for (const device of devices) {
+    const samples = await interleave(repeats ?? 3, [ENGINES.ours, ENGINES.peer], (bench) => bench(file, device, sizes));
+    const [ourSamples, peerSamples] = [samples(ENGINES.ours), samples(ENGINES.peer)];
+    const bandwidth = median(ourSamples.map((sample) => sample.bandwidth ?? Number.NaN));
+    const limit = bandwidth / (ourSamples[0]?.weightBytes ?? Number.NaN);
+    const reads = `reads ${figure(bandwidth / 1e9)} GB/s, which allows ${figure(limit)} tokens/s`;
+    used.push(`samebit (${ourSamples[0]?.device}) ${reads}`, `llama.cpp: ${peerSamples[0]?.device}`);
+    for (const test of tests) {
+      const [ours, other] = [ratesOf(ourSamples, test), ratesOf(peerSamples, test)];
+      const shares = [ours, other].map((rates) => `${((100 * median(rates)) / limit).toFixed(0)}%`).join(", ");
+      const labels = [model.title, device.route.toUpperCase(), String(device.threads), test];
+      const target = device.route === "cpu" ? { atLeast: 1 } : undefined;
+      rows.push({ labels, ours, other, target, extra: [test.startsWith("decode") ? shares : ""] });
+    }
+  }
+  report.note(`${model.title}. ${[...new Set(used)].join("; ")}.`);
+  report.compare(["model", "route", "threads", "test", "samebit, tokens/s", "llama.cpp", "shares of bandwidth"], rows);
+}
+
+/**
+ * @param {Settings} settings
+ * @param {import("./report.mjs").Report} report
+ */
+export async function native(settings, report) {
+  report.section("Natively, against llama.cpp");
+  /** @type {Device[]} */
+  const devices = settings.threads.map((threads) => ({ route: "cpu", threads }));
+  if (await hasVulkanDevice(settings.gpu)) devices.push({ route: "gpu", threads: 1 });
+  else report.note("The GPU route and llama.cpp's Vulkan build were not measured: there is no hardware adapter.");
+  for (const model of settings.models ?? Object.values(MODELS))
+    await report.attempt(model.title, () => compareModel(settings, report, model, devices));
+}

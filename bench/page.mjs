@@ -1,0 +1,128 @@
+// Runs in a tab: holds one engine, ours or wllama, and times both by the same clock.
+
+/**
+ * @typedef {import("../pkg/dist/index.js").LoadOptions} LoadOptions
+ * @typedef {{ route: "cpu" | "gpu", threads: number, contextLength: number }} SharedOptions
+ * @typedef {SharedOptions & { speculate?: boolean, relaxedSimd?: boolean, sampler?: "cpu" }} Options
+ * @typedef {"samebit" | "wllama"} EngineName
+ * @typedef {{ threads: number, device: string, create(body: object): Promise<any> }} Engine
+ * @typedef {{ ms: number, computed: number, generated: number, text: string, ownRate: number }} Timed
+ */
+
+/** @type {Engine} */
+let engine;
+
+/**
+ * The paths are the benchmark's site's, which the type checker cannot follow.
+ * @param {string} path
+ */
+const fromSite = (path) => import(path);
+
+/** @type {Record<EngineName, (file: File, options: Options) => Promise<Engine>>} */
+const LOADERS = {
+  async samebit(file, options) {
+    /** @type {typeof import("../pkg/dist/index.js")} */
+    const { load } = await fromSite("/samebit/index.js");
+    const { info, chat, completions } = await load(file, /** @type {LoadOptions} */ ({ speculate: false, ...options }));
+    const create = (/** @type {any} */ body) =>
+      body.messages ? chat.completions.create(body) : completions.create(body);
+    return { threads: info.threads, device: info.device, create };
+  },
+
+  async wllama(file, { route, threads, contextLength }) {
+    const { Wllama } = await fromSite("/wllama/index.min.js");
+    const wllama = new Wllama({ default: "/wllama/wasm/wllama.wasm" }, { suppressNativeLog: true });
+    // Its fallback build would come from a CDN.
+    wllama.setCompat(null);
+    // One slot and no warm-up make its start as short and as small as it can be.
+    const lean = { n_parallel: 1, warmup: false };
+    // Without a full cache for sliding layers, it computes some of a cached prompt again.
+    const cache = { n_ctx: contextLength, swa_full: true };
+    const layers = route === "gpu" ? 999 : 0;
+    await wllama.loadModel([file], { n_threads: threads, n_gpu_layers: layers, ...lean, ...cache });
+    const device = `llama.cpp ${Wllama.getLibllamaVersion()}`;
+    return { threads: wllama.getNumThreads(), device, create: (body) => wllama.createCompletion(body) };
+  },
+};
+
+/**
+ * Copies a model into the origin's private file system, where a page would cache it.
+ * @param {string} url
+ * @param {string} name
+ */
+export async function store(url, name) {
+  const response = await fetch(url);
+  if (!response.ok || !response.body) throw new Error(`${url}: ${response.status}`);
+  const handle = await (await navigator.storage.getDirectory()).getFileHandle(name, { create: true });
+  await response.body.pipeTo(await handle.createWritable());
+}
+
+/**
+ * @param {EngineName} engineName
+ * @param {string} stored
+ * @param {Options} options
+ */
+export async function open(engineName, stored, options) {
+  if (!crossOriginIsolated) throw new Error("the page is not cross-origin isolated");
+  const handle = await (await navigator.storage.getDirectory()).getFileHandle(stored);
+  engine = await LOADERS[engineName](await handle.getFile(), options);
+  return { threads: engine.threads, device: engine.device };
+}
+
+/**
+ * @param {object} body greedy, unless it says otherwise
+ * @returns {Promise<Timed>} `computed` counts the prompt's tokens that were not in the cache
+ */
+export async function request(body) {
+  const start = performance.now();
+  const { timings, usage, choices } = await engine.create({ temperature: 0, top_k: 1, ...body });
+  return {
+    ms: performance.now() - start,
+    computed: timings.prompt_n,
+    generated: usage.completion_tokens,
+    text: choices[0].message?.content ?? choices[0].text,
+    ownRate: timings.predicted_per_second,
+  };
+}
+
+/**
+ * From before the engine's code is fetched to the reply.
+ * @param {Parameters<typeof open>} opening
+ * @param {object} body
+ */
+export async function openAndRequest(opening, body) {
+  const start = performance.now();
+  const info = await open(...opening);
+  return { ...info, ...(await request(body)), ms: performance.now() - start };
+}
+
+export async function adapter() {
+  const info = (await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" }))?.info;
+  const name = info ? `${info.vendor} ${info.architecture} ${info.description}`.trim() : "none";
+  return { name, hardware: !!info && !info.isFallbackAdapter && !/swiftshader|llvmpipe|software/i.test(name) };
+}
+
+/**
+ * The mean wait, in milliseconds, for a readback with no work before it.
+ * @param {number} times
+ */
+export async function readbackInterval(times) {
+  const [MAP_READ, COPY_DST] = [1, 8];
+  const device = await (await navigator.gpu.requestAdapter())?.requestDevice();
+  if (!device) throw new Error("there is no WebGPU adapter");
+  const buffer = device.createBuffer({ size: 4, usage: MAP_READ | COPY_DST });
+  const read = async () => {
+    const encoder = device.createCommandEncoder();
+    encoder.clearBuffer(buffer);
+    device.queue.submit([encoder.finish()]);
+    await buffer.mapAsync(MAP_READ);
+    buffer.unmap();
+  };
+  // The first one starts anywhere within an interval.
+  await read();
+  const start = performance.now();
+  for (let index = 0; index < times; index++) await read();
+  const interval = (performance.now() - start) / times;
+  device.destroy();
+  return interval;
+}

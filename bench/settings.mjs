@@ -1,0 +1,97 @@
+// The benchmark's flags, and its models with their targets.
+
+import { join, resolve } from "node:path";
+import { parseArgs } from "node:util";
+import { fullSizeGguf, realGguf, realQuantised, wideVocabularyGguf } from "../scripts/programs.mjs";
+import { ROOT } from "../scripts/site.mjs";
+
+/**
+ * @typedef {object} Model
+ * @property {string} title
+ * @property {() => Promise<string>} file
+ * @property {{ prefill: number, decode: number, simd128?: number }} targets ratios to wllama
+ * @property {boolean} [slow] whether a round of wllama takes minutes
+ * @typedef {ReturnType<typeof readSettings>} Settings
+ */
+
+const Q4_0 = { prefill: 10, decode: 8, simd128: 5 };
+const OTHERS = { prefill: 6, decode: 5 };
+
+/** @satisfies {Record<string, Model>} */
+export const MODELS = {
+  q4_0: { title: "SmolLM2-135M Q4_0", file: () => realGguf("Q4_0"), targets: Q4_0 },
+  q8_0: { title: "SmolLM2-135M Q8_0", file: () => realGguf("Q8_0"), targets: OTHERS },
+  q4_k_m: { title: "SmolLM2-135M Q4_K_M", file: () => realQuantised("Q4_K_M"), targets: OTHERS },
+  gemma3: { title: "Gemma 3 270M Q4_K_M", file: wideVocabularyGguf, targets: OTHERS },
+  qwen3: { title: "Qwen3-0.6B's shape, Q4_0", file: () => fullSizeGguf("qwen3-0.6b"), targets: Q4_0, slow: true },
+};
+
+/** @param {string[]} sections */
+const usage = (sections) => `usage: node bench/run.mjs [FLAGS]
+  --only LIST     ${sections.join(",")}
+  --models LIST   ${Object.keys(MODELS).join(",")}; by default all, and q4_0 for start
+  --threads LIST  1,2 by default
+  --repeats N     rounds; by default 3, 5 for speculation, and 1 for qwen3 in the browser
+  --long          adds a prefill 8 times as long, and decode 16 times as deep
+  --prefill N     tokens of prefill, and the depth of decode; 128 by default
+  --tokens N      steps of decode; 32 by default
+  --gpu           compares the GPU routes even on a software adapter, to try the benchmark itself
+  --package DIR   the built package; pkg/dist by default
+  --json FILE     target/bench.json by default
+SAMEBIT_BIN names the native program.`;
+
+/**
+ * @param {string} flag
+ * @param {string} text
+ */
+function count(flag, text) {
+  if (!/^[1-9]\d*$/.test(text)) throw new Error(`--${flag} takes whole numbers above 0, not "${text}"`);
+  return Number(text);
+}
+
+/**
+ * @template Value
+ * @param {string} flag
+ * @param {string} list
+ * @param {Record<string, Value>} known
+ */
+function choose(flag, list, known) {
+  return list.split(",").map((name) => {
+    if (!Object.hasOwn(known, name)) throw new Error(`--${flag} does not know "${name}"`);
+    return /** @type {Value} */ (known[name]);
+  });
+}
+
+/**
+ * Exits with the usage if a flag is wrong.
+ * @param {string[]} sections
+ */
+export function readSettings(sections) {
+  const [text, flag] = /** @type {const} */ ([{ type: "string" }, { type: "boolean" }]);
+  const lists = { only: text, models: text, threads: text };
+  const others = { repeats: text, prefill: text, tokens: text, package: text, json: text };
+  try {
+    const { values } = parseArgs({ options: { ...lists, ...others, long: flag, gpu: flag, help: flag } });
+    if (values.help) {
+      console.log(usage(sections));
+      process.exit(0);
+    }
+    const prefill = count("prefill", values.prefill ?? "128");
+    return {
+      only: choose("only", values.only ?? sections.join(), Object.fromEntries(sections.map((name) => [name, name]))),
+      /** @type {Model[] | undefined} */
+      models: values.models === undefined ? undefined : choose("models", values.models, MODELS),
+      threads: [...new Set((values.threads ?? "1,2").split(",").map((item) => count("threads", item)))],
+      repeats: values.repeats === undefined ? undefined : count("repeats", values.repeats),
+      prefill,
+      long: values.long ? { prefill: 8 * prefill, depth: 16 * prefill } : undefined,
+      tokens: count("tokens", values.tokens ?? "32"),
+      gpu: values.gpu ?? false,
+      package: resolve(values.package ?? join(ROOT, "pkg/dist")),
+      json: resolve(values.json ?? join(ROOT, "target/bench.json")),
+    };
+  } catch (error) {
+    console.error(`${error instanceof Error ? error.message : error}\n${usage(sections)}`);
+    process.exit(2);
+  }
+}

@@ -1,0 +1,110 @@
+// The benchmark's site, and tabs on it in which the functions of page.mjs can be called.
+
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { basename, join } from "node:path";
+import { chromium } from "playwright-core";
+import { chromiumPath, WEBGPU_FLAGS } from "../scripts/browsers.mjs";
+import { files, MODELS, ROOT, serve, TEST_SITE } from "../scripts/site.mjs";
+
+/**
+ * @typedef {typeof import("./page.mjs")} Page
+ * @typedef {<Name extends keyof Page>(name: Name, ...args: Parameters<Page[Name]>) => ReturnType<Page[Name]>} Tab
+ * @typedef {{ newTab(): Promise<Tab>, browser: import("playwright-core").Browser }} Session
+ * @typedef {object} Profile
+ * @property {<Result>(work: (session: Session) => Promise<Result>) => Promise<Result>} run in a fresh browser
+ * @property {string} stored the model's name in the private file system
+ */
+
+// Without Vulkan, Chromium on Linux finds only its software adapter.
+const FLAGS = [...WEBGPU_FLAGS, "--enable-features=Vulkan", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"];
+
+/** @param {string} packageFolder */
+export function serveSite(packageFolder) {
+  /** @type {import("../scripts/site.mjs").Handler} */
+  const isolate = async (_request, response) => {
+    response.setHeader("cross-origin-opener-policy", "same-origin");
+    response.setHeader("cross-origin-embedder-policy", "require-corp");
+    return false;
+  };
+  return serve([
+    isolate,
+    files("/samebit/", packageFolder),
+    files("/wllama/", join(ROOT, ".tools/wllama/node_modules/@wllama/wllama/esm")),
+    files("/bench/", join(ROOT, "bench")),
+    files("/gguf/", MODELS),
+    ...TEST_SITE,
+  ]);
+}
+
+/**
+ * @param {{ goto(url: string): Promise<unknown>, evaluate(code: string): Promise<any> }} page either driver's
+ * @param {string} url
+ * @returns {Promise<Tab>}
+ */
+export async function attach(page, url) {
+  await page.goto(url);
+  /** @type {(name: string, ...args: unknown[]) => any} */
+  const call = (name, ...args) =>
+    page.evaluate(`import("/bench/page.mjs").then((page) => page.${name}(...${JSON.stringify(args)}))`);
+  return call;
+}
+
+/**
+ * Gives `work` a Chromium profile that has a model stored. It is on disk, since a private window stores in memory.
+ * @param {import("./settings.mjs").Settings} settings
+ * @param {string} model a file in the models' folder
+ * @param {(profile: Profile) => Promise<void>} work
+ */
+export async function withProfile(settings, model, work) {
+  const [site, folder] = [await serveSite(settings.package), await mkdtemp(join(tmpdir(), "samebit-bench-"))];
+  /** @type {Profile["run"]} */
+  const run = async (inBrowser) => {
+    const context = await chromium.launchPersistentContext(folder, { executablePath: chromiumPath(), args: FLAGS });
+    try {
+      const browser = /** @type {import("playwright-core").Browser} */ (context.browser());
+      return await inBrowser({ browser, newTab: async () => attach(await context.newPage(), site.url) });
+    } finally {
+      await context.close();
+    }
+  };
+  try {
+    const stored = basename(model);
+    await run(async ({ newTab }) => (await newTab())("store", `/gguf/${stored}`, stored));
+    await work({ run, stored });
+  } finally {
+    site.close();
+    await rm(folder, { recursive: true, force: true, maxRetries: 3 });
+  }
+}
+
+const WORDS = "the old man went down to the river and saw that his boat was gone so he walked home".split(" ");
+
+/**
+ * Words that are one token each in every vocabulary here, since wllama takes no token ids.
+ * @param {number} count
+ */
+export const words = (count) => Array.from({ length: count }, (_, index) => ` ${WORDS[index % WORDS.length]}`).join("");
+
+/**
+ * Makes a raw request, and refuses a timing of other work than was asked for.
+ * @param {Tab} tab
+ * @param {{ prompt: string | number[], max_tokens: number } & Record<string, unknown>} body
+ * @param {number} computed how many of the prompt's tokens the cache should lack
+ * @returns {Promise<number>} milliseconds
+ */
+export async function timeExactly(tab, body, computed) {
+  const reply = await tab("request", { ignore_eos: true, ...body });
+  if (reply.computed === computed && reply.generated === body.max_tokens) return reply.ms;
+  const found = `${reply.computed} prompt tokens were computed and ${reply.generated} generated`;
+  throw new Error(`${found}, instead of ${computed} and ${body.max_tokens}`);
+}
+
+/**
+ * @param {string} name
+ * @param {number} asked
+ * @param {{ threads: number, device: string }} info
+ */
+export function describe(name, asked, { threads, device }) {
+  return `${name}: ${device}, ${threads === asked ? `threads ${threads}` : `**threads ${threads} instead of ${asked}**`}`;
+}
