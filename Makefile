@@ -2,7 +2,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: build native package demo test test-quick test-native test-wasm test-js test-full conformance agree bench-proxy lint format fixtures
+.PHONY: build native package demo test test-quick test-native test-wasm test-js test-full test-full-size test-arm conformance agree bench bench-proxy lint format fixtures
 
 TOOLS := $(CURDIR)/.tools
 export PATH := $(TOOLS)/rust/bin:$(TOOLS)/bin:$(TOOLS)/node/bin:$(TOOLS)/lint/bin:$(CURDIR)/node_modules/.bin:$(PATH)
@@ -49,6 +49,16 @@ test-wasm:
 test-full: test agree
 	$(RELEASE) $(NODE_TEST) tests/peers/*.test.mjs
 
+# Needs 6 GB of disk, and takes a while on a software adapter.
+test-full-size: build
+	scripts/setup.sh browsers test_models oracles
+	$(RELEASE) $(NODE_TEST) tests/peers/full-size.mjs
+
+# The NEON kernels, under qemu-user.
+test-arm:
+	scripts/setup.sh native
+	scripts/test-arm.sh
+
 conformance:
 	scripts/setup.sh test_models
 	cargo test --locked --test conformance
@@ -56,6 +66,12 @@ conformance:
 agree: build
 	scripts/setup.sh browsers model oracles
 	$(RELEASE) node scripts/agree.mjs
+
+# `make bench BENCH=--help` lists what can be left out or added.
+bench: build
+	scripts/setup.sh browsers test_models oracles
+	bench/setup.sh
+	$(RELEASE) node bench/run.mjs $(BENCH)
 
 bench-proxy: native
 	scripts/setup.sh package oracles
@@ -73,7 +89,7 @@ lint: package
 	ruff check scripts
 	ruff format --check scripts
 	mypy scripts/fixtures
-	shellcheck scripts/*.sh .ci/run
+	shellcheck scripts/*.sh bench/*.sh .ci/run
 
 format:
 	scripts/setup.sh lint

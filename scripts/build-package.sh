@@ -1,28 +1,72 @@
 #!/usr/bin/env bash
 # Builds the npm package into pkg/dist, and the demo into www/dist.
+#
+# Wasm cannot detect features while it runs, so there are three builds; pkg/src/builds.ts chooses one.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-built=target/wasm32-unknown-unknown/web
+target=wasm32-unknown-unknown
 generated=pkg/src/wasm
+options=(--locked --lib --crate-type cdylib --profile web --target "$target")
 features=(--enable-simd --enable-bulk-memory --enable-nontrapping-float-to-int --enable-sign-ext --enable-reference-types)
 
-cargo build --locked --lib --profile web --target wasm32-unknown-unknown
-# wasm-opt takes a while, so it runs only for a new module.
-if [[ ! $generated/samebit_bg.wasm -nt $built/samebit.wasm ]]; then
-  wasm-bindgen --target web --out-dir $built/bound $built/samebit.wasm
-  wasm-opt -O2 --strip-debug "${features[@]}" $built/bound/samebit_bg.wasm -o $built/bound/samebit_bg.wasm
-  mkdir -p $generated
-  cp $built/bound/samebit{.js,.d.ts,_bg.wasm} $generated
-fi
+# A build counts as old as this, so that an edit made while it runs is not missed.
+mkdir -p target
+touch target/package-started
 
-rustc --edition 2024 --crate-type cdylib --target wasm32-unknown-unknown -D warnings -C opt-level=z -C panic=abort \
-  -C strip=symbols -C link-arg=-zstack-size=1024 src/web/normalize_module.rs -o $built/normalize.wasm
-echo "export const bytes: number[] = [$(od -An -v -tu1 $built/normalize.wasm | xargs | tr ' ' ,)];" >$generated/normalize.ts
+is_fresh() {
+  [[ -e $generated/$1/samebit_bg.wasm ]] &&
+    [[ -z $(find src shaders Cargo.toml Cargo.lock .cargo "$0" -newer "$generated/$1/samebit_bg.wasm" -print -quit) ]]
+}
+
+# bind BUILD TARGET_FOLDER WASM_OPT_FLAG...
+bind() {
+  local bound=$2/$target/web/bound/$1
+  wasm-bindgen --target web --out-dir "$bound" "$2/$target/web/samebit.wasm"
+  wasm-opt -O2 --strip-debug "${features[@]}" "${@:3}" "$bound/samebit_bg.wasm" -o "$bound/samebit_bg.wasm"
+  mkdir -p "$generated/$1"
+  cp "$bound"/samebit{.js,.d.ts,_bg.wasm} "$generated/$1"
+  touch -r target/package-started "$generated/$1/samebit_bg.wasm"
+}
+
+# These two share their dependencies' builds, since only this crate has kernels.
+build_without_threads() {
+  if ! is_fresh simd128; then
+    cargo rustc "${options[@]}"
+    bind simd128 target
+  fi
+  if ! is_fresh relaxed; then
+    cargo rustc "${options[@]}" -- -C target-feature=+relaxed-simd
+    bind relaxed target --enable-relaxed-simd
+  fi
+}
+
+# Shared memory needs a standard library that is built for it.
+build_with_threads() {
+  is_fresh threads && return
+  local link=(--shared-memory --import-memory --max-memory=4294967296 --export={__wasm_init_tls,__tls_size,__tls_align,__tls_base})
+  RUSTC_BOOTSTRAP=1 RUSTFLAGS="-C target-feature=+simd128,+relaxed-simd,+atomics,+bulk-memory" \
+    cargo rustc "${options[@]}" --target-dir target/threads -Z build-std=std,panic_abort -- "${link[@]/#/-Clink-arg=}"
+  bind threads target/threads --enable-relaxed-simd --enable-threads
+}
+
+# Most of a build is on one core.
+build_with_threads &
+build_without_threads
+wait $!
+
+small=target/$target/web/normalize.wasm
+mkdir -p "$(dirname $small)"
+rustc --edition 2024 --crate-type cdylib --target $target -D warnings -C opt-level=z -C panic=abort \
+  -C strip=symbols -C link-arg=-zstack-size=1024 src/web/normalize_module.rs -o $small
+echo "export const bytes: number[] = [$(od -An -v -tu1 $small | xargs | tr ' ' ,)];" >$generated/normalize.ts
 
 rm -rf pkg/dist www/dist
 tsc -p pkg
-cp $generated/samebit{.js,_bg.wasm} pkg/dist/wasm
+for build in simd128 relaxed threads; do
+  mkdir -p pkg/dist/wasm/$build
+  cp $generated/$build/samebit{.js,_bg.wasm} pkg/dist/wasm/$build
+done
 tsc -p www
 cp www/src/{index.html,style.css} www/dist
 cp -R pkg/dist www/dist/samebit

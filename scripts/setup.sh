@@ -34,8 +34,8 @@ rust_is_recent() {
 }
 
 conda_rust() {
-  conda_install rust "install a current Rust with rustup and run 'rustup target add wasm32-unknown-unknown', or install micromamba" \
-    rust=$rust_version rust-std-wasm32-unknown-unknown=$rust_version wasm-pack
+  conda_install rust "install a current Rust with rustup and run 'rustup target add wasm32-unknown-unknown' and 'rustup component add rust-src', or install micromamba" \
+    rust=$rust_version rust-std-wasm32-unknown-unknown=$rust_version rust-src=$rust_version wasm-pack
 }
 
 cargo_install() {
@@ -52,6 +52,10 @@ setup_package() {
   setup_native
   if [[ ! -d $(rustc --print target-libdir --target wasm32-unknown-unknown) ]]; then
     { has rustup && rustup target add wasm32-unknown-unknown 2>/dev/null; } || conda_rust
+  fi
+  # The build with threads compiles the standard library.
+  if [[ ! -d $(rustc --print sysroot)/lib/rustlib/src/rust/library ]]; then
+    { has rustup && rustup component add rust-src 2>/dev/null; } || conda_rust
   fi
   local bindgen
   bindgen=$(sed -n 's/^wasm-bindgen = "=\(.*\)"/\1/p' Cargo.toml)

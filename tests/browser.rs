@@ -173,6 +173,11 @@ async fn simd128_kernels_equal_the_reference() {
 }
 
 #[wasm_bindgen_test]
+async fn relaxed_simd_kernels_equal_the_reference() {
+    assert_exact(Target::Cpu { instructions: Instructions::RelaxedSimd, threads: 1 }).await;
+}
+
+#[wasm_bindgen_test]
 async fn gpu_kernels_equal_the_reference() {
     assert_exact(Target::Gpu(Adapter::find().await.unwrap().open(DeviceOptions::default()).await.unwrap())).await;
 }

@@ -1,3 +1,4 @@
+import { singleThreaded } from "./builds.js";
 import type { Engine } from "./engine.js";
 import { toError } from "./error.js";
 import { toJson } from "./json.js";
@@ -85,8 +86,7 @@ export async function agree(
 ): Promise<{ report: AgreeReport; table: string }> {
   const { onProgress, signal, ...chosen } = options ?? {};
   try {
-    const { default: initialize, WebAgreement } = await import("./wasm/samebit.js");
-    await initialize();
+    const { WebAgreement } = await singleThreaded();
     const saved = Object.values(routes).find((route) => "settings" in route);
     const agreement = new WebAgreement(
       toJson({ ...saved?.settings, cache_prompt: false, ...chosen }, "invalid_option"),

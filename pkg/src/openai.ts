@@ -97,6 +97,9 @@ export interface Timings {
   predicted_n: number;
   predicted_ms: number;
   predicted_per_second: number;
+  /** Tokens that were guessed from the context, and those that were right. */
+  draft_n: number;
+  draft_n_accepted: number;
 }
 
 export type FinishReason = "stop" | "length";

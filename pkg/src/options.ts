@@ -19,8 +19,12 @@ export interface LoadOptions {
   quantize?: "q8_0" | "q4_0" | "none";
   /** Tokens of prompt and answer together. By default the model's, at most 4,096. */
   contextLength?: number;
-  /** The wasm build has one thread, which `info` reports. */
+  /** For the CPU route. More than one needs a cross-origin isolated page; `info` says how many there are, and why. */
   threads?: number;
+  /** `false` takes the plain SIMD build even where the browser has relaxed SIMD. The result is the same. */
+  relaxedSimd?: boolean;
+  /** `false` stops the CPU route from drafting tokens from the context. The result is the same. */
+  speculate?: boolean;
   /** `default` stays within what every WebGPU device has. */
   limits?: "adapter" | "default";
   /** Refuses a GPU whose results are close to the other routes' but not equal. */

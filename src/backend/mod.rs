@@ -49,6 +49,13 @@ enum Kind {
     Gpu(Box<gpu::GpuBackend>),
 }
 
+impl Kind {
+    fn gpu(&mut self) -> &mut gpu::GpuBackend {
+        let Self::Gpu(gpu) = self else { unreachable!("only a GPU has steps in flight") };
+        gpu
+    }
+}
+
 pub struct Backend {
     kind: Kind,
     plan: Rc<Plan>,
@@ -124,13 +131,47 @@ impl Backend {
         }
     }
 
+    /// Runs `tokens` as [`Self::run`] does, and keeps the logits that follow each of the last `logit_rows`.
+    pub async fn forward(&mut self, tokens: &[u32], position: usize, logit_rows: usize) -> Result<()> {
+        let step = self.inputs.step(&self.plan, tokens, position, logit_rows).await?;
+        match &mut self.kind {
+            Kind::Host(host) => host.forward(&step),
+            Kind::Gpu(gpu) => gpu.run(&step, None).await.map(drop),
+        }
+    }
+
+    /// On the CPU, picks from one of the rows that [`Self::forward`] kept.
+    pub fn pick_row(&mut self, row: usize, pick: &Pick) -> Result<Picked> {
+        let Kind::Host(host) = &mut self.kind else { unreachable!("a GPU picks within its step") };
+        host.pick(row, pick)
+    }
+
+    /// On a GPU, starts a step and does not wait for it. With no `tokens`, the step runs the one that the step before
+    /// it picks, which [`Self::can_feed`] has to allow. At most [`gpu::MAX_FLIGHTS`] may be in flight.
+    pub async fn launch(&mut self, tokens: Option<&[u32]>, position: usize, pick: &Pick) -> Result<gpu::Flight> {
+        let step = self.inputs.step(&self.plan, tokens.unwrap_or(&[0]), position, 1).await?;
+        self.kind.gpu().launch(&step, tokens.is_none(), Some(pick)).await
+    }
+
+    pub async fn land(&mut self, flight: gpu::Flight, pick: &Pick) -> Result<Picked> {
+        self.kind.gpu().land(flight, pick).await
+    }
+
+    /// Whether a token picked this way can go on to the next step without the host.
+    pub fn can_feed(&self, pick: &Pick) -> bool {
+        self.plan.stored.is_none() && matches!(&self.kind, Kind::Gpu(gpu) if gpu.picks_itself(pick))
+    }
+
+    /// Runs `tokens`, and returns the name and the milliseconds of each dispatch.
+    #[cfg(not(target_arch = "wasm32"))]
+    pub async fn profile(&mut self, tokens: &[u32], position: usize) -> Result<Vec<(String, f64)>> {
+        let Kind::Gpu(gpu) = &mut self.kind else { return Err(error!(InvalidOption, "only a GPU's ops are timed")) };
+        gpu.profile(&self.inputs.step(&self.plan, tokens, position, 1).await?).await
+    }
+
     /// Runs at most [`MAX_LOGIT_ROWS`] tokens, and returns the logits that follow each.
     pub async fn logits(&mut self, tokens: &[u32], position: usize) -> Result<Vec<Vec<f32>>> {
-        let step = self.inputs.step(&self.plan, tokens, position, tokens.len()).await?;
-        match &mut self.kind {
-            Kind::Host(host) => host.forward(&step)?,
-            Kind::Gpu(gpu) => _ = gpu.run(&step, None).await?,
-        }
+        self.forward(tokens, position, tokens.len()).await?;
         let logits = self.plan.head.output;
         let rows = self.read(|value| if value == logits { tokens.len() } else { 0 }).await?.swap_remove(logits);
         Ok(rows.chunks(self.plan.values[logits].width()).map(|row| row[..self.plan.vocabulary].to_vec()).collect())

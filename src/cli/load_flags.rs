@@ -30,6 +30,9 @@ pub struct LoadFlags {
     /// Where tokens are drawn; the result is the same
     #[arg(long, value_enum, default_value_t)]
     sampler: SamplerPlace,
+    /// Do not draft tokens from the context; the result is the same
+    #[arg(long)]
+    no_speculate: bool,
     /// The hub that owner/repo refers to
     #[arg(long, value_name = "URL", env = "HF_ENDPOINT")]
     hub: Option<String>,
@@ -50,6 +53,7 @@ impl LoadFlags {
             limits,
             require_exact,
             sampler,
+            speculate: Some(!self.no_speculate),
             hub,
             token,
             ..Default::default()

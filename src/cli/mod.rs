@@ -1,6 +1,7 @@
 //! The native side: commands, the server, and loading from disk and the network.
 
 mod agree;
+mod bench;
 mod files;
 mod http;
 mod inspect;
@@ -25,6 +26,8 @@ enum Command {
     Serve(serve::Serve),
     /// Measure how far routes agree; exits 0 if they do, 1 if not, 2 if one cannot be measured
     Agree(agree::Agree),
+    /// Time prefill and decode, on a model or on random weights
+    Bench(bench::Bench),
     /// Show what a model is and the memory it needs, from its header; exits 1 if it does not run
     Inspect(inspect::Inspect),
     /// Measure perplexity on a text, as llama-perplexity does
@@ -42,6 +45,7 @@ pub fn main() -> ExitCode {
                 Command::Run(run) => run.execute().await.map(|()| 0),
                 Command::Serve(serve) => serve.execute().await.map(|()| 0),
                 Command::Agree(agree) => agree.execute().await,
+                Command::Bench(bench) => bench.execute().await.map(|()| 0),
                 Command::Inspect(inspect) => inspect.execute().await,
                 Command::Perplexity(perplexity) => perplexity.execute().await.map(|()| 0),
             }

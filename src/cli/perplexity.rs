@@ -38,18 +38,18 @@ impl Perplexity {
             bail!(InvalidOption, "perplexity needs at least one chunk, of at least 4 tokens");
         }
         let text = self.text().map_err(|error| error.about(&self.file.to_string_lossy()))?;
-        let loaded = load_bare(&self.model, &options).await?;
+        let mut loaded = load_bare(&self.model, &options).await?;
         let (mut tokens, opening) = (loaded.tokenizer.encode_text(&text), loaded.tokenizer.opening());
         if tokens.len() < 2 * context {
             bail!(InvalidOption, "the text has {} tokens; a context of {context} needs twice its size", tokens.len());
         }
 
-        let (mut backend, mut losses) = (loaded.session.into_backend(), Vec::new());
+        let (backend, mut losses) = (loaded.session.backend(), Vec::new());
         let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
         let limit = usize::try_from(self.chunks).unwrap_or(usize::MAX);
         for (index, chunk) in tokens.chunks_exact_mut(context).take(limit).enumerate() {
             chunk[0] = opening.unwrap_or(chunk[0]);
-            score(&mut backend, chunk, &mut losses).await?;
+            score(backend, chunk, &mut losses).await?;
             show(format_args!("[{}]{:.4},", index + 1, mean(&losses).exp()))?;
         }
         let loss = mean(&losses);

@@ -89,7 +89,8 @@ impl Generation {
     async fn compute(&mut self, answer: &mut Answer, session: &mut Session) -> Result<Option<Picked>> {
         let clock = self.model.platform.milliseconds;
         let start = clock();
-        let picked = session.advance(&answer.tokens, answer.sampler.pick(&answer.tokens)).await?;
+        let picked = session.advance(&answer.tokens, &mut answer.sampler, answer.limit - answer.generated).await?;
+        self.totals.drafts.iter_mut().zip(session.take_drafts()).for_each(|(total, more)| *total += more);
         if answer.generated == 0 {
             self.totals.prompt_ms += clock() - start;
         } else {

@@ -71,6 +71,8 @@ pub struct LoadOptions {
     pub limits: Limits,
     pub require_exact: bool,
     pub sampler: SamplerPlace,
+    /// On unless it is `Some(false)`.
+    pub speculate: Option<bool>,
     pub max_queue: Option<usize>,
     pub hub: Option<String>,
     pub token: Option<String>,
@@ -93,6 +95,8 @@ impl LoadOptions {
             let value = Option::deserialize(&json[name]);
             Ok(value.map_err(|cause| error!(InvalidOption, "{name}: {cause}").with_param(name))?.unwrap_or_default())
         }
+        // The package acts on this one, before there is a module to ask.
+        option::<bool>(json, "relaxedSimd")?;
         Ok(Self {
             route: option(json, "route")?,
             quantize: option(json, "quantize")?,
@@ -101,6 +105,7 @@ impl LoadOptions {
             limits: option(json, "limits")?,
             require_exact: option(json, "requireExact")?,
             sampler: option(json, "sampler")?,
+            speculate: option(json, "speculate")?,
             max_queue: option(json, "maxQueue")?,
             hub: option(json, "hub")?,
             token: option(json, "token")?,
@@ -108,7 +113,7 @@ impl LoadOptions {
         })
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         for (name, value, range) in [
             ("contextLength", self.context_length, 2..=crate::format::MAX_DIMENSION),
             ("threads", self.threads, 1..=MAX_THREADS),

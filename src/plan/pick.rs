@@ -3,7 +3,7 @@
 /// The most alternatives that a step reports.
 pub const MAX_TOP_LOGITS: usize = 20;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pick {
     /// Only ids below this can be chosen or reported: a head may have more rows than there are tokens.
     pub candidates: usize,
@@ -23,7 +23,7 @@ impl Pick {
 }
 
 /// Turns a logit into a score: (logit + bias) * factor - penalty.
-#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Adjustment {
     pub token: u32,
@@ -35,7 +35,7 @@ pub struct Adjustment {
 }
 
 /// Filters in llama-server's order, then a draw in proportion to the probabilities at a temperature.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Draw {
     /// At least 1.
     pub top_k: Option<u32>,

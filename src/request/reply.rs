@@ -47,6 +47,8 @@ pub struct Totals {
     /// An answer's first token comes with its prompt, and its end takes a step too, so steps are counted apart.
     pub decode_steps: usize,
     pub decode_ms: f64,
+    /// Tokens that were guessed from the context, and those that were right.
+    pub drafts: [usize; 2],
 }
 
 pub struct Reply {
@@ -202,6 +204,8 @@ impl Totals {
             "predicted_n": self.completion_tokens,
             "predicted_ms": self.decode_ms,
             "predicted_per_second": per_second(self.decode_steps, self.decode_ms),
+            "draft_n": self.drafts[0],
+            "draft_n_accepted": self.drafts[1],
         })
     }
 }

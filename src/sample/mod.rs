@@ -24,6 +24,26 @@ pub struct Settings {
     pub logprobs: Option<usize>,
 }
 
+impl Settings {
+    pub const GREEDY: Self = Self {
+        temperature: None,
+        top_k: 0,
+        top_p: 1.0,
+        min_p: 0.0,
+        seed: None,
+        presence_penalty: 0.0,
+        frequency_penalty: 0.0,
+        repeat_penalty: 1.0,
+        repeat_last_n: 0,
+        logit_bias: BTreeMap::new(),
+        logprobs: None,
+    };
+
+    fn counts_tokens(&self) -> bool {
+        self.presence_penalty != 0.0 || self.frequency_penalty != 0.0
+    }
+}
+
 /// Makes the picks of one answer.
 pub struct Sampler {
     settings: Settings,
@@ -48,9 +68,7 @@ impl Sampler {
 
     /// The pick of the token that follows `tokens`, which are the prompt and the answer so far.
     pub fn pick(&mut self, tokens: &[u32]) -> &Pick {
-        if let Some(draw) = &mut self.pick.draw {
-            draw.random = (random(self.key, tokens.len() as u64) >> 32) as u32;
-        }
+        self.pick.draw = self.draw_after(tokens.len());
         let settings = &self.settings;
         let mut changes = BTreeMap::new();
         for (&token, &bias) in &settings.logit_bias {
@@ -72,8 +90,18 @@ impl Sampler {
         &self.pick
     }
 
+    /// After a [`Self::pick`], the pick that will follow `length` tokens; `None` if it depends on what they are.
+    pub fn pick_ahead(&self, length: usize) -> Option<Pick> {
+        let has_penalty = self.settings.counts_tokens() || self.settings.repeat_penalty != 1.0;
+        (!has_penalty).then(|| Pick { draw: self.draw_after(length), ..self.pick.clone() })
+    }
+
+    fn draw_after(&self, length: usize) -> Option<Draw> {
+        self.pick.draw.map(|draw| Draw { random: (random(self.key, length as u64) >> 32) as u32, ..draw })
+    }
+
     pub fn accept(&mut self, token: u32) {
-        if self.settings.presence_penalty != 0.0 || self.settings.frequency_penalty != 0.0 {
+        if self.settings.counts_tokens() {
             *self.counts.entry(token).or_default() += 1;
         }
     }

@@ -18,6 +18,20 @@ fn report_panics() {
     console_error_panic_hook::set_once();
 }
 
+/// For further threads to instantiate.
+#[cfg(target_feature = "atomics")]
+#[wasm_bindgen(js_name = compiledModule)]
+pub fn compiled_module() -> js_sys::WebAssembly::Module {
+    wasm_bindgen::module().unchecked_into()
+}
+
+/// Makes this worker one of the CPU route's threads. It does not return while the model is loaded.
+#[cfg(target_feature = "atomics")]
+#[wasm_bindgen(js_name = joinPool)]
+pub fn join_pool() {
+    crate::backend::cpu::join_pool();
+}
+
 /// Plain objects, arrays and nulls, as `JSON.parse` would give.
 fn to_js(value: &impl Serialize) -> Result<JsValue, Error> {
     value.serialize(&serde_wasm_bindgen::Serializer::json_compatible()).map_err(|cause| error!(Internal, "{cause}"))

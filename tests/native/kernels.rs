@@ -44,7 +44,7 @@ async fn gpu_kernels_equal_the_reference() {
 #[tokio::test]
 async fn gpu_kernels_at_default_limits_with_split_matrices_equal_the_reference() {
     assert_exact(
-        gpu(DeviceOptions { default_limits: true, weight_binding_bytes: Some(40_000), shader_edit: None }).await,
+        gpu(DeviceOptions { default_limits: true, weight_binding_bytes: Some(40_000), ..Default::default() }).await,
     )
     .await;
 }

@@ -2,6 +2,7 @@
 #![cfg(not(target_arch = "wasm32"))]
 
 mod agree;
+mod ahead;
 mod architectures;
 mod device_check;
 mod kernels;

@@ -17,6 +17,9 @@ use crate::error::{Result, filled, reserved};
 use crate::exact::settle;
 use crate::plan::{Embed, Matmul, Op, Pick, Picked, Plan, Role, ValueId, Weight, WeightId};
 pub(super) use pick::Picker;
+pub use pool::HAS_THREADS;
+#[cfg(target_arch = "wasm32")]
+pub use pool::join_pool;
 use simd::{Native, Portable, Simd};
 use std::rc::Rc;
 
@@ -25,6 +28,9 @@ pub enum Instructions {
     /// The best that this CPU has.
     Best,
     Portable,
+    /// Lets the tests' one build check the kernels of the relaxed builds too.
+    #[cfg(all(target_feature = "simd128", debug_assertions))]
+    RelaxedSimd,
 }
 
 impl Instructions {
@@ -44,6 +50,10 @@ pub(super) fn compile(
     instructions: Instructions,
     threads: usize,
 ) -> Result<Box<dyn HostBackend>> {
+    #[cfg(all(target_feature = "simd128", debug_assertions))]
+    if instructions == Instructions::RelaxedSimd {
+        return Ok(Box::new(Cpu::new(simd::Simd128::<true>, plan, capacity, threads)?));
+    }
     Ok(match instructions.native() {
         Some(simd) => Box::new(Cpu::new(simd, plan, capacity, threads)?),
         None => Box::new(Cpu::new(Portable, plan, capacity, threads)?),

@@ -1,15 +1,19 @@
 //! Threads that share out one job at a time. A token needs hundreds of jobs, so idle workers spin before they sleep.
+//!
+//! A job never waits for a worker to turn up, so workers may start late, or be slow to wake.
 #![allow(unsafe_code)]
 
-use crate::error::{Result, error};
+use crate::error::Result;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, RwLock, TryLockError};
-use std::thread::{self, JoinHandle};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, TryLockError};
+use std::thread::{self, Thread};
+
+/// Whether this build can have more than one thread.
+pub const HAS_THREADS: bool = cfg!(any(not(target_arch = "wasm32"), target_feature = "atomics"));
 
 const SPINS_BEFORE_YIELD: u32 = 200;
-const SPINS_BEFORE_SLEEP: u32 = 2000;
-/// Jobs are cut finer than the thread count, so that one slow core does not hold up the rest.
-const SHARES_PER_THREAD: usize = 4;
+/// Enough to bridge the gap between two tokens. Wasm can neither pause nor yield, so its spins are far shorter.
+const SPINS_BEFORE_SLEEP: u32 = if cfg!(target_arch = "wasm32") { 400_000 } else { 2000 };
 
 type Job<'a> = &'a (dyn Fn() + Sync + 'a);
 
@@ -18,24 +22,44 @@ struct Shared {
     /// Workers hold the read lock for as long as they use the job.
     job: RwLock<Option<Job<'static>>>,
     jobs_started: AtomicUsize,
+    workers: RwLock<Vec<Thread>>,
     stopping: AtomicBool,
     panicked: AtomicBool,
 }
 
 pub struct Pool {
     shared: Arc<Shared>,
-    workers: Vec<JoinHandle<()>>,
+    threads: usize,
+}
+
+/// Wasm cannot start a thread, so a pool leaves its places here for the workers that JS starts.
+#[cfg(target_arch = "wasm32")]
+static VACANCIES: Mutex<Vec<Arc<Shared>>> = Mutex::new(Vec::new());
+
+/// Works for a pool that has a place open, until that pool is dropped.
+#[cfg(target_arch = "wasm32")]
+pub fn join_pool() {
+    let vacancy = VACANCIES.lock().unwrap_or_else(PoisonError::into_inner).pop();
+    vacancy.iter().for_each(|shared| shared.work());
+}
+
+#[cfg(target_arch = "wasm32")]
+fn start_worker(shared: Arc<Shared>) -> std::io::Result<()> {
+    VACANCIES.lock().unwrap_or_else(PoisonError::into_inner).push(shared);
+    Ok(())
+}
+
+#[cfg(not(target_arch = "wasm32"))]
+fn start_worker(shared: Arc<Shared>) -> std::io::Result<()> {
+    thread::Builder::new().name("samebit-cpu".into()).spawn(move || shared.work()).map(drop)
 }
 
 impl Pool {
     /// The calling thread counts as one of `threads`.
     pub fn new(threads: usize) -> Result<Self> {
-        let mut pool = Self { shared: Arc::default(), workers: Vec::new() };
-        for _ in 1..threads {
-            let shared = pool.shared.clone();
-            let worker = thread::Builder::new().name("samebit-cpu".into()).spawn(move || shared.work());
-            pool.workers.push(worker.map_err(|cause| error!(OutOfMemory, "cannot start {threads} threads: {cause}"))?);
-        }
+        let pool = Self { shared: Arc::default(), threads };
+        let started = (1..threads).try_for_each(|_| start_worker(pool.shared.clone()));
+        started.map_err(|cause| crate::error::error!(OutOfMemory, "cannot start {threads} threads: {cause}"))?;
         Ok(pool)
     }
 
@@ -49,16 +73,22 @@ impl Pool {
         let run = |first: usize, share: &mut [T]| {
             share.chunks_mut(size).enumerate().fold(false, |any, (index, chunk)| work(first + index, chunk) | any)
         };
-        let chunks = items.len().div_ceil(size);
-        if self.workers.is_empty() || chunks < 2 {
+        if self.threads == 1 || items.len() <= size {
             return run(0, items);
         }
-        let per_share = chunks.div_ceil((self.workers.len() + 1) * SHARES_PER_THREAD);
-        let (shares, any) = (Mutex::new(items.chunks_mut(size * per_share).enumerate()), AtomicBool::new(false));
-        let next = || shares.lock().ok()?.next();
+        let (threads, rest, any) = (self.threads, Mutex::new((0, items)), AtomicBool::new(false));
+        // Shares shrink as the job goes on: long runs of memory at first, and all threads end together.
+        let next = || {
+            let (first, items) = &mut *rest.lock().ok()?;
+            let chunks = items.len().div_ceil(size).div_ceil(2 * threads);
+            let share = items.split_off_mut(..items.len().min(chunks * size)).filter(|share| !share.is_empty())?;
+            Some((std::mem::replace(first, *first + chunks), share))
+        };
         self.run(&|| {
-            while let Some((index, share)) = next() {
-                any.fetch_or(run(index * per_share, share), SeqCst);
+            while let Some((first, share)) = next() {
+                if run(first, share) {
+                    any.store(true, SeqCst);
+                }
             }
         });
         any.into_inner()
@@ -76,7 +106,7 @@ impl Pool {
         // write lock and removes the job before this function returns or unwinds.
         self.shared.set_job(Some(unsafe { std::mem::transmute::<Job<'_>, Job<'static>>(job) }));
         self.shared.jobs_started.fetch_add(1, SeqCst);
-        self.workers.iter().for_each(|worker| worker.thread().unpark());
+        self.shared.wake();
         job();
         drop(withdraw);
         assert!(!self.shared.panicked.load(SeqCst), "a CPU worker panicked");
@@ -86,15 +116,15 @@ impl Pool {
 impl Drop for Pool {
     fn drop(&mut self) {
         self.shared.stopping.store(true, SeqCst);
-        for worker in self.workers.drain(..) {
-            worker.thread().unpark();
-            // Workers catch their panics, and `run` has reported them.
-            let _ = worker.join();
-        }
+        self.shared.wake();
     }
 }
 
 impl Shared {
+    fn wake(&self) {
+        self.workers.read().unwrap_or_else(PoisonError::into_inner).iter().for_each(Thread::unpark);
+    }
+
     fn set_job(&self, job: Option<Job<'static>>) {
         let mut spins = 0u32;
         loop {
@@ -108,6 +138,7 @@ impl Shared {
     }
 
     fn work(&self) {
+        self.workers.write().unwrap_or_else(PoisonError::into_inner).push(thread::current());
         let (mut seen, mut spins) = (0, 0);
         while !self.stopping.load(SeqCst) {
             let started = self.jobs_started.load(SeqCst);

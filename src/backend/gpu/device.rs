@@ -1,9 +1,11 @@
 //! An open GPU. Every object, submit and readback goes through here, to be counted and checked for errors.
 
 use super::fields::Fields;
+use super::readback::Flight;
 use super::shader::{Binding, Shader};
-use crate::error::{Error, Result, bail, error};
+use crate::error::{Error, Result, error};
 use futures_channel::oneshot;
+use futures_util::future::LocalBoxFuture;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
@@ -15,6 +17,8 @@ const MAX_BINDING_BYTES: u64 = 1 << 30;
 pub struct DeviceOptions {
     /// Stay within what every WebGPU device has: the default limits, and no extension of WGSL.
     pub default_limits: bool,
+    /// Lets the benchmark time each op.
+    pub timestamps: bool,
     /// Makes tests' small matrices split across bindings.
     pub weight_binding_bytes: Option<u64>,
     /// Replaces text in every shader, so that tests can see a wrong kernel caught.
@@ -75,8 +79,10 @@ impl Adapter {
         let binding_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(MAX_BINDING_BYTES);
         // An adapter that falls short only in what rendering needs is good enough.
         let required_limits = limits.or_worse_values_from(&offered);
-        let opened =
-            self.adapter.request_device(&wgpu::DeviceDescriptor { required_limits, ..Default::default() }).await;
+        let mut required_features = self.adapter.features() & wgpu::Features::TIMESTAMP_QUERY;
+        required_features.set(required_features, options.timestamps);
+        let descriptor = wgpu::DeviceDescriptor { required_limits, required_features, ..Default::default() };
+        let opened = self.adapter.request_device(&descriptor).await;
         let (device, queue) = opened.map_err(|cause| error!(GpuUnavailable, "the GPU could not be opened: {cause}"))?;
 
         let failure = Arc::new(OnceLock::new());
@@ -133,7 +139,7 @@ impl Device {
     }
 
     /// WebGPU reports errors later and elsewhere; this gathers those that `work` causes.
-    pub(super) fn checked<T, F: FnOnce() -> T>(&self, work: F) -> (T, impl Future<Output = Result<()>> + use<T, F>) {
+    pub(super) fn checked<T>(&self, work: impl FnOnce() -> T) -> (T, LocalBoxFuture<'static, Result<()>>) {
         let filters = [wgpu::ErrorFilter::Validation, wgpu::ErrorFilter::Internal, wgpu::ErrorFilter::OutOfMemory];
         let mut scopes = filters.map(|filter| self.device.push_error_scope(filter));
         let result = work();
@@ -146,7 +152,7 @@ impl Device {
             }
             failure.get().cloned().or(first).map_or(Ok(()), Err)
         };
-        (result, verdict)
+        (result, Box::pin(verdict))
     }
 
     pub(super) fn buffer(&self, bytes: u64, usage: wgpu::BufferUsages) -> wgpu::Buffer {
@@ -222,34 +228,29 @@ impl Device {
         self.queue.submit([encoder.finish()])
     }
 
-    /// Submits what `record` encodes, waits for it, and returns the first `bytes` of `readback`.
-    pub(super) async fn submit(
+    /// Submits what `record` encodes, and starts to read the first `bytes` of `readback`.
+    pub(super) fn launch(
         &self,
         readback: &wgpu::Buffer,
         bytes: u64,
         record: impl FnOnce(&mut wgpu::CommandEncoder),
-    ) -> Result<Vec<u32>> {
+    ) -> Flight {
         let (sender, mapped) = oneshot::channel();
-        let ((), verdict) = self.checked(|| {
-            self.send(record);
+        let (submission, verdict) = self.checked(|| {
+            let submission = self.send(record);
             readback.map_async(wgpu::MapMode::Read, ..bytes, |result| _ = sender.send(result));
+            submission
         });
         self.count(|counters| counters.bytes_read_back += bytes);
-        // Blocks natively. In a browser it cannot, and the event loop does the waiting.
-        let polled = self.device.poll(wgpu::PollType::wait_indefinitely());
-        let is_mapped = matches!(polled, Ok(_) | Err(wgpu::PollError::CantWait)) && matches!(mapped.await, Ok(Ok(())));
-        let words = is_mapped.then(|| {
-            let words = readback
-                .get_mapped_range(..bytes)
-                .map(|view| view.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect());
-            readback.unmap();
-            words
-        });
-        verdict.await?;
-        match words {
-            Some(Ok(words)) => Ok(words),
-            _ => bail!(GpuFailed, "the GPU stopped answering; load the model again"),
-        }
+        Flight { device: self.device.clone(), submission, buffer: readback.clone(), bytes, mapped, verdict }
+    }
+
+    /// Room for `count` timestamps, and the nanoseconds in their tick.
+    #[cfg(not(target_arch = "wasm32"))]
+    pub(super) fn timestamps(&self, count: u32) -> Option<(wgpu::QuerySet, f64)> {
+        let descriptor = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count };
+        (self.device.features().contains(wgpu::Features::TIMESTAMP_QUERY) && count <= wgpu::QUERY_SET_MAX_QUERIES)
+            .then(|| (self.device.create_query_set(&descriptor), self.queue.get_timestamp_period().into()))
     }
 }
 

@@ -39,6 +39,8 @@ pub enum Groups {
 }
 
 pub struct Dispatch {
+    /// For the benchmark.
+    pub name: String,
     pipeline: Rc<Pipeline>,
     buffers: Vec<(&'static str, Buffer)>,
     bindings: wgpu::BindGroup,
@@ -134,7 +136,7 @@ impl Resources {
         self.device.write(&uniform, 0, &pipeline.params.encode(params));
         let common = [("batch", &self.batch), ("fault", &self.fault), ("params", &uniform)];
         let buffers: Vec<_> = common.iter().chain(buffers).map(|&(name, buffer)| (name, buffer.clone())).collect();
-        Dispatch { bindings: self.device.bind(&pipeline, &buffers), buffers, pipeline, groups }
+        Dispatch { name: shader.name(), bindings: self.device.bind(&pipeline, &buffers), buffers, pipeline, groups }
     }
 
     /// Records one compute pass.
@@ -142,9 +144,17 @@ impl Resources {
         &self,
         encoder: &mut wgpu::CommandEncoder,
         dispatches: impl IntoIterator<Item = &'a Dispatch>,
+        batch: Batch,
+    ) {
+        self.record_in(encoder.begin_compute_pass(&Default::default()), dispatches, batch);
+    }
+
+    pub fn record_in<'a>(
+        &self,
+        mut pass: wgpu::ComputePass<'_>,
+        dispatches: impl IntoIterator<Item = &'a Dispatch>,
         Batch { tokens, position, logit_rows }: Batch,
     ) {
-        let mut pass = encoder.begin_compute_pass(&Default::default());
         for dispatch in dispatches {
             let groups = match dispatch.groups {
                 Groups::Fixed(groups) => groups,

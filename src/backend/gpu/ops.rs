@@ -29,7 +29,9 @@ impl Lowering<'_> {
     }
 
     pub fn head(&self) -> Vec<Dispatch> {
-        self.matmul(&self.plan.head, None)
+        let mut head = self.matmul(&self.plan.head, None);
+        head.iter_mut().for_each(|dispatch| dispatch.name = "Head".to_owned());
+        head
     }
 
     fn vector(&self, vector: Option<WeightId>) -> u32 {

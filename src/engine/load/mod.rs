@@ -52,7 +52,6 @@ pub async fn load(
     platform: Platform,
     on_progress: &dyn Fn(Progress),
 ) -> Result<(Engine, Runner)> {
-    options.check()?;
     on_progress(Progress { phase: Phase::Header, loaded: 0, total: 0 });
     let loaded = Examined::new(source, options, files).await?.load(options, platform, on_progress).await?;
     Ok(Engine::start(loaded, options.max_queue, platform))
@@ -115,6 +114,7 @@ impl<'a> Examined<'a> {
             memory: Memory { weights: plan.weight_bytes(), kv_cache },
             check_ms: placed.check_ms,
         };
-        Ok(Loaded { info, tokenizer, chat, session: Session::new(placed.backend, placed.gpu) })
+        let session = Session::new(placed.backend, placed.gpu, options.speculate != Some(false), platform.milliseconds);
+        Ok(Loaded { info, tokenizer, chat, session })
     }
 }

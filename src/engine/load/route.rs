@@ -1,6 +1,6 @@
 //! Chooses where a model runs, before any weight is fetched.
 
-use crate::backend::cpu::Instructions;
+use crate::backend::cpu::{HAS_THREADS, Instructions};
 use crate::backend::gpu::{Adapter, Device, DeviceOptions};
 use crate::backend::{Backend, Capacity, Target};
 use crate::engine::check::{self, Verdict};
@@ -61,13 +61,9 @@ impl Placer<'_> {
         Capacity { batch: self.options.testing.batch.unwrap_or(batch).min(self.context), context: self.context }
     }
 
-    async fn on_cpu(&self, mut reason: String) -> Result<Placement> {
+    async fn on_cpu(&self, reason: String) -> Result<Placement> {
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_THREADS));
-        let mut threads = self.options.threads.unwrap_or_else(cores);
-        if cfg!(target_arch = "wasm32") && threads > 1 {
-            reason += "; the wasm build has one thread";
-            threads = 1;
-        }
+        let threads = if HAS_THREADS { self.options.threads.unwrap_or_else(cores) } else { 1 };
         let target = Target::Cpu { instructions: Instructions::Best, threads };
         Ok(Placement {
             backend: Backend::compile(self.plan.clone(), self.capacity(CPU_BATCH), &target).await?,

@@ -2,17 +2,27 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
 #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
 mod simd128;
 
 #[cfg(target_arch = "x86_64")]
 pub use avx2::Avx2 as Native;
+#[cfg(target_arch = "aarch64")]
+pub use neon::Neon as Native;
 pub use portable::Portable;
-#[cfg(not(any(target_arch = "x86_64", all(target_arch = "wasm32", target_feature = "simd128"))))]
+#[cfg(not(any(
+    target_arch = "x86_64",
+    target_arch = "aarch64",
+    all(target_arch = "wasm32", target_feature = "simd128")
+)))]
 pub use portable::Portable as Native;
 #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
-pub use simd128::Simd128 as Native;
+pub type Native = Simd128<{ cfg!(target_feature = "relaxed-simd") }>;
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+pub use simd128::Simd128;
 
 pub const LANES: usize = 8;
 

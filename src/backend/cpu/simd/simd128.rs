@@ -1,4 +1,5 @@
-//! WebAssembly's 128-bit SIMD, two vectors to the eight lanes. Its only dot product takes 16-bit numbers.
+//! WebAssembly's 128-bit SIMD, two vectors to the eight lanes. Its only dot product takes 16-bit numbers. Relaxed SIMD,
+//! in the builds that have it, adds one of bytes, which is exact as long as one side is below 128.
 
 use super::{Halves, LANES, Simd, Words, mask};
 use crate::exact::power_of_two;
@@ -6,7 +7,7 @@ use bytemuck::cast;
 use std::arch::wasm32::*;
 
 #[derive(Clone, Copy)]
-pub struct Simd128;
+pub struct Simd128<const IS_RELAXED: bool>;
 
 type Pair = [v128; 2];
 
@@ -26,8 +27,15 @@ fn widen(halves: &Halves) -> Pair {
     [i32x4_extend_low_i16x8(cast(*halves)), i32x4_extend_high_i16x8(cast(*halves))]
 }
 
-impl Simd for Simd128 {
-    const NAME: &'static str = "simd128";
+/// Two forms of four activations: as bytes, and as 16-bit numbers in the order of [`Simd128::signed`].
+#[derive(Clone, Copy, Default)]
+pub struct Quad {
+    bytes: i32,
+    halves: [i32; 2],
+}
+
+impl<const IS_RELAXED: bool> Simd for Simd128<IS_RELAXED> {
+    const NAME: &'static str = if IS_RELAXED { "relaxed-simd" } else { "simd128" };
     type Floats = Pair;
     type Integers = Pair;
     type Sums = Pair;
@@ -35,7 +43,7 @@ impl Simd for Simd128 {
     type Unsigned = [Pair; 2];
     /// Each lane's weights 0 and 2, then its weights 1 and 3: the two bytes of a 16-bit number part that way.
     type Signed = [Pair; 2];
-    type Quad = [i32; 2];
+    type Quad = Quad;
 
     fn detect() -> Option<Self> {
         Some(Self)
@@ -59,6 +67,15 @@ impl Simd for Simd128 {
     #[inline(always)]
     fn mul(self, a: Pair, b: Pair) -> Pair {
         zip(a, b, |a, b| f32x4_mul(a, b))
+    }
+
+    /// Whether the browser fuses or not makes no difference.
+    #[inline(always)]
+    fn add_exact_product(self, sum: Pair, a: Pair, b: Pair) -> Pair {
+        if !IS_RELAXED {
+            return self.add(sum, self.mul(a, b));
+        }
+        [f32x4_relaxed_madd(a[0], b[0], sum[0]), f32x4_relaxed_madd(a[1], b[1], sum[1])]
     }
 
     #[inline(always)]
@@ -123,8 +140,8 @@ impl Simd for Simd128 {
     }
 
     #[inline(always)]
-    fn quad([a, b, c, d]: [i8; 4]) -> [i32; 2] {
-        cast([a, c, b, d].map(i16::from))
+    fn quad([a, b, c, d]: [i8; 4]) -> Quad {
+        Quad { bytes: cast([a, b, c, d]), halves: cast([a, c, b, d].map(i16::from)) }
     }
 
     #[inline(always)]
@@ -144,17 +161,24 @@ impl Simd for Simd128 {
 
     #[inline(always)]
     fn unsigned(self, bytes: Pair) -> [Pair; 2] {
+        if IS_RELAXED {
+            return [bytes; 2];
+        }
         [each(bytes, |bytes| v128_and(bytes, u16x8_splat(255))), each(bytes, |bytes| u16x8_shr(bytes, 8))]
     }
 
     #[inline(always)]
-    fn dot_unsigned(self, sums: Pair, weights: [Pair; 2], quad: &[i32; 2]) -> Pair {
-        self.dot_signed(sums, weights, quad)
+    fn dot_unsigned(self, sums: Pair, weights: [Pair; 2], quad: &Quad) -> Pair {
+        if !IS_RELAXED {
+            return self.dot_signed(sums, weights, quad);
+        }
+        let quad = i32x4_splat(quad.bytes);
+        zip(sums, weights[0], |sum, weights| i16x8_add(sum, i16x8_relaxed_dot_i8x16_i7x16(quad, weights)))
     }
 
     #[inline(always)]
     fn add_sums(self, integers: Pair, sums: Pair) -> Pair {
-        zip(integers, sums, |a, b| i32x4_add(a, b))
+        zip(integers, sums, |a, b| i32x4_add(a, if IS_RELAXED { i32x4_extadd_pairwise_i16x8(b) } else { b }))
     }
 
     #[inline(always)]
@@ -163,9 +187,11 @@ impl Simd for Simd128 {
     }
 
     #[inline(always)]
-    fn dot_signed(self, integers: Pair, weights: [Pair; 2], quad: &[i32; 2]) -> Pair {
+    fn dot_signed(self, integers: Pair, weights: [Pair; 2], quad: &Quad) -> Pair {
         let add_dots = |sums, half: usize| {
-            zip(sums, weights[half], |sum, weights| i32x4_add(sum, i32x4_dot_i16x8(weights, i32x4_splat(quad[half]))))
+            zip(sums, weights[half], |sum, weights| {
+                i32x4_add(sum, i32x4_dot_i16x8(weights, i32x4_splat(quad.halves[half])))
+            })
         };
         add_dots(add_dots(integers, 0), 1)
     }

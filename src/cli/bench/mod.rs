@@ -1,0 +1,179 @@
+//! `samebit bench`: prefill and decode rates, beside what the memory allows.
+
+mod bandwidth;
+mod picks;
+mod presets;
+mod rates;
+
+use super::load_flags::{LoadFlags, load_bare};
+use super::{PLATFORM, show};
+use crate::engine::check::{Synthetic, Values};
+use crate::engine::{LoadOptions, Placer, Route, Session};
+use crate::error::{Result, bail};
+use crate::plan::{Plan, Role};
+use crate::quant::Format;
+use clap::ValueEnum;
+use serde_json::{Value, json};
+use std::rc::Rc;
+
+#[derive(clap::Args)]
+pub struct Bench {
+    /// A path, a URL, owner/repo or owner/repo:Q4_K_M
+    #[arg(required_unless_present = "synthetic", conflicts_with = "synthetic")]
+    model: Option<String>,
+    /// Random weights of a real model's shape, instead of a file
+    #[arg(long, value_enum)]
+    synthetic: Option<presets::Preset>,
+    /// The format of those weights
+    #[arg(long, default_value = "Q4_0", value_parser = format, requires = "synthetic")]
+    format: Format,
+    /// Prompt lengths to time
+    #[arg(long, value_delimiter = ',', default_value = "128", value_name = "TOKENS", value_parser = count())]
+    prefill: Vec<usize>,
+    /// Context lengths to time decoding at
+    #[arg(long, value_delimiter = ',', default_value = "128", value_name = "TOKENS", value_parser = count())]
+    depth: Vec<usize>,
+    /// Tokens to decode
+    #[arg(long, default_value_t = 32, value_parser = count())]
+    tokens: usize,
+    #[arg(long, default_value_t = 3, value_parser = count())]
+    repeats: usize,
+    /// Also time each GPU op, with timestamp queries
+    #[arg(long)]
+    ops: bool,
+    /// Time only the argmax, against reading back the logits and sampling from them
+    #[arg(long)]
+    picks: bool,
+    /// Take the pins out of the GPU's kernels, to see what exactness costs
+    #[arg(long)]
+    without_pins: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[arg(long, value_enum, default_value_t)]
+    route: Route,
+    #[command(flatten)]
+    load: LoadFlags,
+}
+
+fn count() -> clap::builder::RangedU64ValueParser<usize> {
+    (1..=1 << 20).into()
+}
+
+fn format(name: &str) -> Result<Format, String> {
+    let found = Format::ALL.into_iter().find(|format| format.row().name.eq_ignore_ascii_case(name));
+    found.ok_or_else(|| format!("the formats are {}", Format::ALL.map(|format| format.row().name).join(", ")))
+}
+
+impl Bench {
+    pub async fn execute(self) -> Result<()> {
+        let mut options = self.load.options(self.route);
+        let needed =
+            self.prefill.iter().map(|tokens| tokens + 1).chain(self.depth.iter().map(|depth| depth + self.tokens + 1));
+        let needed = needed.max().unwrap_or(2);
+        if *options.context_length.get_or_insert(needed) < needed {
+            bail!(InvalidOption, "these measurements need a context of {needed} tokens");
+        }
+        options.speculate = Some(false);
+        options.testing.device.timestamps = self.ops;
+        options.testing.device.shader_edit = self.without_pins.then(|| (" | batch.zero".to_owned(), String::new()));
+        let report = if self.picks { picks::measure(&options).await? } else { self.measure(&options).await? };
+        match self.json {
+            true => show(format_args!("{report}\n")),
+            false => show(in_words(&report)),
+        }
+    }
+
+    async fn measure(&self, options: &LoadOptions) -> Result<Value> {
+        let (model, device, threads, mut session) = match self.synthetic {
+            Some(preset) => self.synthesize(preset, options).await?,
+            None => {
+                let loaded = load_bare(self.model.as_deref().unwrap_or_default(), options).await?;
+                (loaded.info.model, loaded.info.device, loaded.info.threads, loaded.session)
+            }
+        };
+        let mut rows = Vec::new();
+        for &tokens in &self.prefill {
+            rows.push(row("prefill", tokens, 0, rates::prefill(&mut session, tokens, self.repeats).await?));
+        }
+        for &depth in &self.depth {
+            rows.push(row(
+                "decode",
+                self.tokens,
+                depth,
+                rates::decode(&mut session, depth, self.tokens, self.repeats).await?,
+            ));
+        }
+        let ops = if self.ops { rates::ops(session.backend(), self.depth[0]).await? } else { Vec::new() };
+        let (route, bandwidth) = match session.gpu() {
+            Some(gpu) => (Route::Gpu, gpu.bandwidth(PLATFORM.milliseconds).await?),
+            None => (Route::Cpu, bandwidth::of_memory(threads)),
+        };
+        Ok(json!({
+            "model": model, "route": route, "device": device, "threads": threads,
+            "weightBytes": bytes_read_per_token(session.backend().plan()), "bandwidth": bandwidth, "rows": rows, "ops": ops,
+        }))
+    }
+
+    async fn synthesize(
+        &self,
+        preset: presets::Preset,
+        options: &LoadOptions,
+    ) -> Result<(String, String, usize, Session)> {
+        options.check()?;
+        let (settings, plan) = preset.plan(self.format)?;
+        let (plan, context) = (Rc::new(plan), options.context_length.unwrap_or_default());
+        let mut placed =
+            Placer { plan: &plan, settings: &settings, context, options, platform: PLATFORM }.place().await?;
+        Synthetic { plan, values: Values::Ordinary, seed: 1 }.upload(&mut placed.backend).await?;
+        let name = preset.to_possible_value().map_or(String::new(), |value| value.get_name().to_owned());
+        let session = Session::new(placed.backend, placed.gpu, false, PLATFORM.milliseconds);
+        Ok((format!("synthetic {name} {}", self.format.row().name), placed.device, placed.threads, session))
+    }
+}
+
+/// A table that is not the head too is read only a row at a time.
+fn bytes_read_per_token(plan: &Plan) -> u64 {
+    let is_read =
+        |id: &usize| plan.weights[*id].role != Role::Matrix || plan.matmuls().any(|op| op.weights.contains(id));
+    (0..plan.weights.len()).filter(is_read).map(|id| plan.weights[id].bytes()).sum()
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    (values[values.len() / 2] + values[(values.len() - 1) / 2]) / 2.0
+}
+
+fn row(test: &str, tokens: usize, depth: usize, rates: Vec<f64>) -> Value {
+    json!({ "test": test, "tokens": tokens, "depth": depth, "rates": rates, "median": median(rates.clone()) })
+}
+
+fn in_words(report: &Value) -> String {
+    let (number, text) =
+        (|value: &Value| value.as_f64().unwrap_or(0.0), |name| report[name].as_str().unwrap_or_default());
+    let list = |name| report[name].as_array().into_iter().flatten();
+    let mut lines = vec![format!("{} on {}, threads: {}", text("model"), text("device"), report["threads"])];
+    if let Some(picks) = report.get("picks") {
+        let (argmax, sampled) = (number(&picks["argmaxMs"]), number(&picks["readBackAndSampleMs"]));
+        lines.push(format!("argmax {argmax:.3} ms; logits read back and sampled {sampled:.3} ms"));
+    }
+    for row in list("rows") {
+        let (rate, rates) = (number(&row["median"]), row["rates"].as_array().into_iter().flatten().map(number));
+        let spread = format!("{:.1} to {:.1}", rates.clone().fold(f64::MAX, f64::min), rates.fold(0.0, f64::max));
+        let (bandwidth, read) = (number(&report["bandwidth"]), rate * number(&report["weightBytes"]));
+        lines.push(match row["test"] == "prefill" {
+            true => format!("prefill of {}: {rate:.1} tokens/s ({spread})", row["tokens"]),
+            false => format!(
+                "decode at depth {}: {rate:.1} tokens/s ({spread}), {:.0}% of {:.1} GB/s",
+                row["depth"],
+                100.0 * read / bandwidth,
+                bandwidth * 1e-9
+            ),
+        });
+    }
+    lines.extend(list("ops").map(|op| {
+        let [step, name] = ["step", "name"].map(|key| op[key].as_str().unwrap_or_default());
+        format!("{step:8} {:>4} x {name:28} {:9.3} ms", number(&op["dispatches"]), number(&op["ms"]))
+    }));
+    lines.join("\n") + "\n"
+}

@@ -1,0 +1,41 @@
+//! What temperature 0 saves: the argmax where the logits are, against reading them back for the whole sampler.
+
+use super::median;
+use crate::cli::PLATFORM;
+use crate::engine::check::{Shape, Synthetic, Values};
+use crate::engine::{LoadOptions, Placer, SamplerPlace};
+use crate::error::Result;
+use crate::quant::Format;
+use crate::sample::{Sampler, Settings};
+use serde_json::{Value, json};
+use std::rc::Rc;
+
+/// The model is as small as can be, so that the two kinds of step differ by little else.
+const SHAPE: Shape = Shape { vocabulary: 262_147, ..Shape::SMALLEST };
+const STEPS: usize = 31;
+
+pub async fn measure(options: &LoadOptions) -> Result<Value> {
+    options.check()?;
+    let options = &LoadOptions { sampler: SamplerPlace::Cpu, ..options.clone() };
+    let (settings, plan) = (SHAPE.settings("llama"), Rc::new(SHAPE.plan("llama", &|_| Some(Format::Q4_0))?));
+    let mut placed =
+        Placer { plan: &plan, settings: &settings, context: 2, options, platform: PLATFORM }.place().await?;
+    Synthetic { plan, values: Values::Ordinary, seed: 1 }.upload(&mut placed.backend).await?;
+
+    let chain = Settings { temperature: Some(0.8), top_k: 40, top_p: 0.95, min_p: 0.05, ..Settings::GREEDY };
+    let mut kinds =
+        [Settings::GREEDY, chain].map(|settings| (Sampler::new(&settings, 0, 0, SHAPE.vocabulary), Vec::new()));
+    for token in 0..STEPS as u32 {
+        for (sampler, times) in &mut kinds {
+            let start = (PLATFORM.milliseconds)();
+            placed.backend.run(&[token], 0, Some(sampler.pick(&[token]))).await?;
+            times.push((PLATFORM.milliseconds)() - start);
+        }
+    }
+    let [argmax, sampled] = kinds.map(|(_, times)| median(times));
+    Ok(json!({
+        "model": "a head alone", "route": if placed.gpu.is_some() { "gpu" } else { "cpu" }, "device": placed.device,
+        "threads": placed.threads,
+        "picks": { "candidates": SHAPE.vocabulary, "argmaxMs": argmax, "readBackAndSampleMs": sampled },
+    }))
+}

@@ -1,0 +1,99 @@
+// The three builds of the wasm: which one a page gets, and that each has the native bits.
+
+import assert from "node:assert/strict";
+import { after, before, test } from "node:test";
+import { launchChromium, launchFirefox } from "../../scripts/browsers.mjs";
+import { startSamebit } from "../../scripts/programs.mjs";
+import { serve, TEST_SITE } from "../../scripts/site.mjs";
+import { ask, post, until } from "./support.mjs";
+
+const REQUEST = ask("it is raining in the north, 12; ".repeat(6), { temperature: 0.8, seed: 1, top_logprobs: 20 });
+const MODELS = ["qwen3-k-mix.gguf", "gemma4.gguf"];
+const fetched = [];
+const expected = [];
+const sites = {};
+let browser;
+
+const record = async (_request, _response, path) => void (path.endsWith(".wasm") && fetched.push(path));
+
+async function isolate(_request, response) {
+  response.setHeader("cross-origin-opener-policy", "same-origin");
+  response.setHeader("cross-origin-embedder-policy", "require-corp");
+}
+
+const withoutThreadScript = async (_request, response, path) => path.endsWith("/thread.js") && response.writeHead(404).end();
+
+before(async () => {
+  sites.plain = await serve([record, ...TEST_SITE]);
+  sites.isolated = await serve([record, isolate, ...TEST_SITE]);
+  sites.broken = await serve([record, isolate, withoutThreadScript, ...TEST_SITE]);
+  browser = await launchChromium();
+  for (const model of MODELS) {
+    const server = await startSamebit([`tests/fixtures/models/${model}`, "--route", "cpu"]);
+    expected.push((await (await post(`${server.url}/v1/completions`, REQUEST)).json()).choices);
+    await server.stop();
+  }
+});
+after(async () => {
+  await browser.close();
+  for (const site of Object.values(sites)) site.close();
+});
+
+async function answerInPage([models, options, request]) {
+  const { load } = await import("/samebit/index.js");
+  const answers = [];
+  let info;
+  for (const model of models) {
+    const engine = await load(`/models/${model}`, { route: "cpu", ...options });
+    answers.push((await engine.completions.create(request)).choices);
+    info = engine.info;
+    await engine.dispose();
+  }
+  return { info, answers };
+}
+
+for (const [site, options, build, threads, reason] of [
+  ["plain", { threads: 2 }, "relaxed", 1, /one thread, since the page is not cross-origin isolated/],
+  ["plain", { threads: 1, relaxedSimd: false }, "simd128", 1, /asked for$/],
+  ["isolated", { threads: 1 }, "relaxed", 1, /asked for$/],
+  ["isolated", { threads: 3 }, "threads", 3, /asked for$/],
+  ["broken", { threads: 2 }, "threads", 1, /not all of its threads/],
+]) {
+  test(`a ${site} site with ${JSON.stringify(options)} fetches only the ${build} build, and has the native bits`, async () => {
+    const page = await browser.newPage();
+    await page.goto(sites[site].url);
+    fetched.length = 0;
+    const { info, answers } = await page.evaluate(answerInPage, [MODELS, options, REQUEST]);
+    assert.deepEqual([...new Set(fetched)], [`/samebit/wasm/${build}/samebit_bg.wasm`]);
+    assert.deepEqual([info.threads, info.device], [threads, build === "simd128" ? build : "relaxed-simd"]);
+    assert.match(info.reason, reason);
+    assert.deepEqual(answers, expected);
+    await until(() => page.workers().length === 0);
+    await page.close();
+  });
+}
+
+test("the build with threads runs the GPU route too, where auto finds one", async () => {
+  const page = await browser.newPage();
+  await page.goto(sites.isolated.url);
+  const answer = async ([model, request]) => {
+    const wasm = await import("/samebit/wasm/threads/samebit.js");
+    await wasm.default();
+    const engine = await wasm.load(new URL(`/models/${model}`, location).href, [], [], '{"route":"gpu"}', () => {});
+    return (await engine.create(false, new TextEncoder().encode(JSON.stringify(request))).read()).choices;
+  };
+  await page.evaluate(async () => {
+    globalThis.engine = await (await import("/samebit/index.js")).load("/models/tiny/", { route: "cpu", threads: 1 });
+  });
+  assert.deepEqual(await page.workers()[0].evaluate(answer, [MODELS[1], REQUEST]), expected[1]);
+  await page.close();
+});
+
+test("Firefox has threads and the native bits", async (context) => {
+  const firefox = await launchFirefox();
+  context.after(() => firefox.close());
+  const page = await firefox.newPage();
+  await page.goto(sites.isolated.url);
+  const { info, answers } = await page.evaluate(answerInPage, [MODELS, { threads: 2 }, REQUEST]);
+  assert.deepEqual([info.threads, answers], [2, expected]);
+});

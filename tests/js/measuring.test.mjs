@@ -1,0 +1,78 @@
+// The commands inspect, perplexity and bench.
+
+import assert from "node:assert/strict";
+import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after, before, test } from "node:test";
+import { run, SAMEBIT, startSamebit } from "../../scripts/programs.mjs";
+import { post, TINY } from "./support.mjs";
+
+const samebit = (...args) => run(SAMEBIT, args);
+const model = (name) => `tests/fixtures/models/${name}`;
+let scratch;
+before(async () => {
+  scratch = await mkdtemp(join(tmpdir(), "samebit-"));
+});
+after(() => rm(scratch, { recursive: true }));
+
+async function file(name, content) {
+  await writeFile(join(scratch, name), content);
+  return join(scratch, name);
+}
+
+test("inspect says what a model is and needs, without reading its weights", async (context) => {
+  const bytes = await readFile(model("gemma4.gguf"));
+  const damaged = await file("nan.gguf", Buffer.from(bytes).fill(0xff, 30_000));
+  const facts = JSON.parse((await samebit("inspect", damaged, "--json")).stdout);
+  assert.deepEqual([facts.runs, facts.architecture, facts.layers, facts.slidingLayers], [true, "gemma4", 5, 3]);
+  assert.ok(facts.memory.storage > 0 && facts.formats.BF16 > facts.memory.storage);
+  const server = await startSamebit([model("gemma4.gguf"), "--route", "cpu"]);
+  context.after(() => server.stop());
+  assert.equal(facts.memory.weights, (await (await fetch(`${server.url}/health`)).json()).info.memory.weights);
+  assert.match((await samebit("inspect", model("gpt2"))).stdout, /runs +yes\n[\s\S]*chat +this model has no chat template/);
+
+  bytes.write("mamba2", bytes.indexOf("gemma4"));
+  const { status, stdout } = await samebit("inspect", await file("other.gguf", bytes));
+  assert.equal(status, 1);
+  assert.match(stdout, /runs +no\ncode +unsupported_architecture\nreason .*"mamba2"/);
+});
+
+test("perplexity scores the second half of each chunk, the same on both routes and however the file is saved", async (context) => {
+  const server = await startSamebit([TINY, "--route", "cpu"]);
+  context.after(() => server.stop());
+  // No letter merges with these neighbours, so each is a token.
+  const text = "q\nz".repeat(15);
+  const complete = async (body) => (await (await post(`${server.url}/v1/completions`, body)).json()).choices[0];
+  const vocabulary = JSON.parse(await readFile(`${TINY}/tokenizer.json`)).model.vocab;
+  const ids = [...text].map((letter) => vocabulary[letter === "\n" ? "Ċ" : letter]);
+  let loss = 0;
+  for (const at of [11, 12, 13, 14, 15, 16, 17, 18, 19].flatMap((at) => [at, 20 + at])) {
+    const body = { prompt: ids.slice(at - (at % 20), at), max_tokens: 1, temperature: 0, logprobs: 0 };
+    loss -= (await complete({ ...body, logit_bias: { [ids[at]]: 100 } })).logprobs.token_logprobs[0] / 18;
+  }
+  const measure = async (path, ...more) => (await samebit("perplexity", TINY, "-f", path, "-c", "20", ...more)).stdout;
+  const printed = await measure(await file("clean.txt", text), "--route", "cpu");
+  assert.ok(Math.abs(Number(/^\[1].*\[2].*\nFinal estimate: PPL = (\S+)/.exec(printed)[1]) / Math.exp(loss) - 1) < 1e-5);
+  const saved = await file("windows.txt", `\ufeff${text.replaceAll("\n", "\r\n")}\r\n`);
+  assert.equal(await measure(saved, "--route", "gpu"), printed);
+  assert.doesNotMatch(await measure(saved, "--chunks", "1"), /\[2]/);
+  assert.match((await samebit("perplexity", TINY, "-f", saved)).stderr, /45 tokens; a context of 512/);
+});
+
+test("bench reports each row that was asked for, and each GPU op", async () => {
+  const sizes = ["--prefill", "4,9", "--depth", "5", "--tokens", "3", "--repeats", "2", "--json"];
+  const { rows, ops, bandwidth } = JSON.parse((await samebit("bench", TINY, "--route", "gpu", "--ops", ...sizes)).stdout);
+  const described = rows.map(({ test, tokens, depth, rates, median }) => [test, tokens, depth, rates.length, median > 0]);
+  assert.deepEqual(described, [["prefill", 4, 0, 2, true], ["prefill", 9, 0, 2, true], ["decode", 3, 5, 2, true]]);
+  const decode = ops.filter((op) => op.step === "decode");
+  assert.equal(decode.reduce((count, op) => count + op.dispatches, 0), 2 * 6 + 3);
+  assert.ok(bandwidth > 0 && decode.some((op) => op.ms > 0));
+});
+
+test("bench needs no file for a model of Qwen3-0.6B's size", async () => {
+  const sizes = ["--prefill", "2", "--depth", "2", "--tokens", "1", "--repeats", "1", "--json"];
+  const { weightBytes } = JSON.parse((await samebit("bench", "--synthetic", "qwen3-0.6b", "--route", "cpu", ...sizes)).stdout);
+  // The model's card gives 596 million parameters, and Q4_0 takes 18 bytes for 32.
+  assert.equal(Math.round(((weightBytes / 18) * 32) / 1e6), 596);
+});
