@@ -38,7 +38,9 @@ async function natively(settings, route) {
  * @param {import("./tabs.mjs").Session} session
  * @param {string} stored
  */
-async function inChromium({ tokens, repeats }, route, { newTab }, stored) {
+async function inChromium({ tokens: wanted, repeats }, route, { newTab }, stored) {
+  // A software adapter takes seconds over so wide a head.
+  const tokens = route === "gpu" ? Math.min(wanted, 3) : wanted;
   const options = { route, threads: 1, contextLength: tokens + 64 };
   const [greedy, sampled] = [await newTab(), await newTab()];
   const { device } = await greedy("open", "samebit", stored, options);

@@ -52,7 +52,9 @@ async function threaded(): Promise<Build> {
 function obstacleToThreads(relaxedSimd: boolean): string | undefined {
   if (!crossOriginIsolated) return "the page is not cross-origin isolated";
   if (!relaxedSimd) return "relaxedSimd is off";
-  return hasRelaxedSimd() && "waitAsync" in Atomics ? undefined : "this browser lacks relaxed SIMD or Atomics.waitAsync";
+  return hasRelaxedSimd() && "waitAsync" in Atomics
+    ? undefined
+    : "this browser lacks relaxed SIMD or Atomics.waitAsync";
 }
 
 export async function chooseBuild({ route, threads, relaxedSimd }: LoadOptions): Promise<Build> {

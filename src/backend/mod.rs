@@ -13,7 +13,7 @@ use inputs::{Inputs, Step};
 use std::rc::Rc;
 
 /// The most tokens of one step that logits are made for.
-pub const MAX_LOGIT_ROWS: usize = 8;
+pub const MAX_LOGIT_ROWS: usize = 16;
 
 /// A KV cache starts with room for this many tiles, and gets more when the context reaches its end.
 const FIRST_CACHE_TILES: usize = 8;

@@ -21,7 +21,8 @@ async function isolate(_request, response) {
   response.setHeader("cross-origin-embedder-policy", "require-corp");
 }
 
-const withoutThreadScript = async (_request, response, path) => path.endsWith("/thread.js") && response.writeHead(404).end();
+const withoutThreadScript = async (_request, response, path) =>
+  path.endsWith("/thread.js") && response.writeHead(404).end();
 
 before(async () => {
   sites.plain = await serve([record, ...TEST_SITE]);
@@ -80,7 +81,9 @@ test("the build with threads runs the GPU route too, where auto finds one", asyn
     const wasm = await import("/samebit/wasm/threads/samebit.js");
     await wasm.default();
     const engine = await wasm.load(new URL(`/models/${model}`, location).href, [], [], '{"route":"gpu"}', () => {});
-    return (await engine.create(false, new TextEncoder().encode(JSON.stringify(request))).read()).choices;
+    // A completion that is collected ends its request.
+    globalThis.completion = engine.create(false, new TextEncoder().encode(JSON.stringify(request)));
+    return (await completion.read()).choices;
   };
   await page.evaluate(async () => {
     globalThis.engine = await (await import("/samebit/index.js")).load("/models/tiny/", { route: "cpu", threads: 1 });

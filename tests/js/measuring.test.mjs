@@ -30,7 +30,10 @@ test("inspect says what a model is and needs, without reading its weights", asyn
   const server = await startSamebit([model("gemma4.gguf"), "--route", "cpu"]);
   context.after(() => server.stop());
   assert.equal(facts.memory.weights, (await (await fetch(`${server.url}/health`)).json()).info.memory.weights);
-  assert.match((await samebit("inspect", model("gpt2"))).stdout, /runs +yes\n[\s\S]*chat +this model has no chat template/);
+  assert.match(
+    (await samebit("inspect", model("gpt2"))).stdout,
+    /runs +yes\n[\s\S]*chat +this model has no chat template/,
+  );
 
   bytes.write("mamba2", bytes.indexOf("gemma4"));
   const { status, stdout } = await samebit("inspect", await file("other.gguf", bytes));
@@ -53,7 +56,9 @@ test("perplexity scores the second half of each chunk, the same on both routes a
   }
   const measure = async (path, ...more) => (await samebit("perplexity", TINY, "-f", path, "-c", "20", ...more)).stdout;
   const printed = await measure(await file("clean.txt", text), "--route", "cpu");
-  assert.ok(Math.abs(Number(/^\[1].*\[2].*\nFinal estimate: PPL = (\S+)/.exec(printed)[1]) / Math.exp(loss) - 1) < 1e-5);
+  assert.ok(
+    Math.abs(Number(/^\[1].*\[2].*\nFinal estimate: PPL = (\S+)/.exec(printed)[1]) / Math.exp(loss) - 1) < 1e-5,
+  );
   const saved = await file("windows.txt", `\ufeff${text.replaceAll("\n", "\r\n")}\r\n`);
   assert.equal(await measure(saved, "--route", "gpu"), printed);
   assert.doesNotMatch(await measure(saved, "--chunks", "1"), /\[2]/);
@@ -62,17 +67,34 @@ test("perplexity scores the second half of each chunk, the same on both routes a
 
 test("bench reports each row that was asked for, and each GPU op", async () => {
   const sizes = ["--prefill", "4,9", "--depth", "5", "--tokens", "3", "--repeats", "2", "--json"];
-  const { rows, ops, bandwidth } = JSON.parse((await samebit("bench", TINY, "--route", "gpu", "--ops", ...sizes)).stdout);
-  const described = rows.map(({ test, tokens, depth, rates, median }) => [test, tokens, depth, rates.length, median > 0]);
-  assert.deepEqual(described, [["prefill", 4, 0, 2, true], ["prefill", 9, 0, 2, true], ["decode", 3, 5, 2, true]]);
+  const { rows, ops, bandwidth } = JSON.parse(
+    (await samebit("bench", TINY, "--route", "gpu", "--ops", ...sizes)).stdout,
+  );
+  const described = rows.map(({ test, tokens, depth, rates, median }) => [
+    test,
+    tokens,
+    depth,
+    rates.length,
+    median > 0,
+  ]);
+  assert.deepEqual(described, [
+    ["prefill", 4, 0, 2, true],
+    ["prefill", 9, 0, 2, true],
+    ["decode", 3, 5, 2, true],
+  ]);
   const decode = ops.filter((op) => op.step === "decode");
-  assert.equal(decode.reduce((count, op) => count + op.dispatches, 0), 2 * 6 + 3);
+  assert.equal(
+    decode.reduce((count, op) => count + op.dispatches, 0),
+    2 * 6 + 3,
+  );
   assert.ok(bandwidth > 0 && decode.some((op) => op.ms > 0));
 });
 
 test("bench needs no file for a model of Qwen3-0.6B's size", async () => {
   const sizes = ["--prefill", "2", "--depth", "2", "--tokens", "1", "--repeats", "1", "--json"];
-  const { weightBytes } = JSON.parse((await samebit("bench", "--synthetic", "qwen3-0.6b", "--route", "cpu", ...sizes)).stdout);
+  const { weightBytes } = JSON.parse(
+    (await samebit("bench", "--synthetic", "qwen3-0.6b", "--route", "cpu", ...sizes)).stdout,
+  );
   // The model's card gives 596 million parameters, and Q4_0 takes 18 bytes for 32.
   assert.equal(Math.round(((weightBytes / 18) * 32) / 1e6), 596);
 });

@@ -22,7 +22,8 @@ fn repetitive(more: Value) -> Value {
 async fn drafts_change_no_bit_greedy_or_sampled_and_past_the_window() {
     for name in ["tiny-q4_0.gguf", "gemma3.gguf", "gemma4.gguf"] {
         // The smallest batch that holds a whole draft leaves the ring the least room.
-        let (drafting, plain) = (load(&model(name), Route::Cpu, |options| options.testing.batch = Some(8)).await, plain(name).await);
+        let (drafting, plain) =
+            (load(&model(name), Route::Cpu, |options| options.testing.batch = Some(8)).await, plain(name).await);
         let (mut drafted, mut accepted) = (0, 0);
         for more in [
             json!({}),
@@ -46,13 +47,18 @@ async fn drafts_change_no_bit_greedy_or_sampled_and_past_the_window() {
 async fn steps_sent_past_a_stop_leave_no_trace() {
     for name in ["tiny-q4_0.gguf", "gemma3.gguf"] {
         let (gpu, cpu) = (load(&model(name), Route::Gpu, |_| {}).await, plain(name).await);
-        let letters: Value = ["a", "t"].map(|text| (cpu.tokenize(text)[0].to_string(), json!(30))).into_iter().collect();
+        let letters: Value =
+            ["a", "t"].map(|text| (cpu.tokenize(text)[0].to_string(), json!(30))).into_iter().collect();
         let mut prompt = cpu.tokenize(&"it is raining, 12 ".repeat(7));
         for seed in 0..6 {
             let more = json!({ "prompt": prompt, "logit_bias": letters, "stop": ["at", "ttt", "aaa"], "temperature": 2, "seed": seed });
             let (request, before) = (repetitive(more), gpu.counters().submits);
             let (reply, expected) = (raw(&gpu, &request).await, raw(&cpu, &request).await);
-            assert_eq!((&reply["choices"], &reply["usage"]), (&expected["choices"], &expected["usage"]), "{name}, {seed}");
+            assert_eq!(
+                (&reply["choices"], &reply["usage"]),
+                (&expected["choices"], &expected["usage"]),
+                "{name}, {seed}"
+            );
             assert_eq!(reply["choices"][0]["finish_reason"], "stop");
             assert!(gpu.counters().submits - before > ids(&reply).len() as u64, "a step was in flight at the stop");
             // The next request has the very tokens that the step in flight was sent for, and another seed.

@@ -26,6 +26,12 @@ async fn simd_kernels_equal_the_reference() {
     assert_exact(CPU).await;
 }
 
+/// Otherwise the test above would check the portable kernels a second time.
+#[test]
+fn this_cpu_has_kernels_of_its_own() {
+    assert_eq!(Instructions::Best.name(), if cfg!(target_arch = "aarch64") { "neon" } else { "avx2" });
+}
+
 #[tokio::test]
 async fn simd_kernels_on_three_threads_equal_the_reference() {
     assert_exact(Target::Cpu { instructions: Instructions::Best, threads: 3 }).await;

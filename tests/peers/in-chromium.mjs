@@ -16,7 +16,10 @@ export async function assertRunsInChromium(context, path, request) {
 
   // With a profile on disk, as users have; a private window keeps its blobs in memory.
   const profile = await mkdtemp(join(tmpdir(), "samebit-"));
-  const browser = await chromium.launchPersistentContext(profile, { executablePath: chromiumPath(), args: WEBGPU_FLAGS });
+  const browser = await chromium.launchPersistentContext(profile, {
+    executablePath: chromiumPath(),
+    args: WEBGPU_FLAGS,
+  });
   const site = await serve([files("/large/", dirname(path)), ...TEST_SITE]);
   context.after(async () => {
     await browser.close();

@@ -5,7 +5,15 @@ import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
-import { ORACLES, realQuantised, run, SAMEBIT, startLlamaServer, startSamebit, wideVocabularyGguf } from "../../scripts/programs.mjs";
+import {
+  ORACLES,
+  realQuantised,
+  run,
+  SAMEBIT,
+  startLlamaServer,
+  startSamebit,
+  wideVocabularyGguf,
+} from "../../scripts/programs.mjs";
 import { post } from "../js/support.mjs";
 import { assertRunsInChromium } from "./in-chromium.mjs";
 
@@ -21,7 +29,12 @@ for (const [name, cases] of Object.entries(ANSWERS)) {
   test(`llama.cpp reads the ${name} twin as we do`, async (context) => {
     // As F32, so that neither side's rounding of activations hides a small mistake.
     const model = join(scratch, `${name}.gguf`);
-    await run(join(ORACLES, "llama-quantize"), ["--allow-requantize", `tests/fixtures/models/${name}.gguf`, model, "F32"]);
+    await run(join(ORACLES, "llama-quantize"), [
+      "--allow-requantize",
+      `tests/fixtures/models/${name}.gguf`,
+      model,
+      "F32",
+    ]);
     const args = ["-fa", "off", "-ctk", "f32", "-ctv", "f32"];
     const [ours, theirs] = [await startSamebit([model, "--route", "cpu"]), await startLlamaServer(model, { args })];
     context.after(() => Promise.all([ours.stop(), theirs.stop()]));
@@ -35,7 +48,9 @@ for (const [name, cases] of Object.entries(ANSWERS)) {
         // llama-server holds back the logprobs of half a character, so the bias has it choose a letter.
         const body = { prompt, max_tokens: 1, temperature: 0, logprobs: 5, logit_bias: { [letter]: 100 } };
         const replies = await Promise.all([ours, theirs].map((server) => ask(server, "/v1/completions", body)));
-        const [a, b] = replies.map(({ choices }) => choices[0].logprobs.content[0].top_logprobs.find((top) => top.id === id));
+        const [a, b] = replies.map(({ choices }) =>
+          choices[0].logprobs.content[0].top_logprobs.find((top) => top.id === id),
+        );
         deltas.push(Math.abs(a.logprob - b.logprob));
         prompt.push(id);
       }
@@ -46,7 +61,10 @@ for (const [name, cases] of Object.entries(ANSWERS)) {
   });
 }
 
-for (const [name, make] of [["Gemma 3 270M Q4_K_M", wideVocabularyGguf], ["SmolLM2 Q4_K_M", () => realQuantised("Q4_K_M")]]) {
+for (const [name, make] of [
+  ["Gemma 3 270M Q4_K_M", wideVocabularyGguf],
+  ["SmolLM2 Q4_K_M", () => realQuantised("Q4_K_M")],
+]) {
   test(`perplexity on ${name} is within 1% of llama-perplexity's`, async (context) => {
     const [model, text] = [await make(), join(scratch, "text.txt")];
     const pages = await Promise.all(["README.md", "docs/determinism.md", "docs/api.md"].map((page) => readFile(page)));
@@ -54,7 +72,9 @@ for (const [name, make] of [["Gemma 3 270M Q4_K_M", wideVocabularyGguf], ["SmolL
     const flags = ["-f", text, "-c", "1024", "--chunks", "4"];
     const estimate = ({ stdout, stderr }) => Number(/Final estimate: PPL = (\S+)/.exec(stdout + stderr)[1]);
     const ours = estimate(await run(SAMEBIT, ["perplexity", model, "--route", "cpu", ...flags]));
-    const theirs = estimate(await run(join(ORACLES, "llama-perplexity"), ["-m", model, "-b", "1024", "--device", "none", ...flags]));
+    const theirs = estimate(
+      await run(join(ORACLES, "llama-perplexity"), ["-m", model, "-b", "1024", "--device", "none", ...flags]),
+    );
     context.diagnostic(`${ours} against ${theirs}`);
     assert.ok(Math.abs(ours / theirs - 1) <= 0.01);
   });

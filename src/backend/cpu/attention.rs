@@ -1,65 +1,56 @@
-//! Attention. Lanes are positions for the scores, and a head's elements for the values.
+//! The attention op: readies heads, fills the cache, and shares out the queries.
 
 use super::cache::{Cache, STRIP};
-use super::simd::{Halves, LANES, Simd};
+use super::simd::{LANES, Simd};
+use super::softmax::{self, Queries};
 use super::{Cpu, combine_with, vector};
 use crate::backend::Step;
-use crate::exact::{ATTENTION_TILE as TILE, NO_SCORE, exp, merge_factors, reciprocal, rescaled_sum};
 use crate::exact::{round_to_13_bits, settle};
 use crate::plan::{self, Attend, MAX_HEAD_SIZE};
 
-const WIDTH: usize = STRIP * LANES;
+/// The most queries that go through the cache together.
+const MAX_BUNDLE: usize = 4;
 
-/// The attention of the query at `position` over a KV head. `mixed` holds whole strips.
-#[inline(always)]
-fn attend<S: Simd>(simd: S, cache: &Cache, query: &[f32], head: usize, position: usize, mixed: &mut [f32]) {
-    let (mut peak, mut total, visible) = (NO_SCORE, 0.0, cache.shape.visible(position));
-    mixed.fill(0.0);
-    for tile in visible.start / TILE..=position / TILE {
-        let (keys, values) = cache.runs(tile, head);
-        let (from, to) = (visible.start.saturating_sub(tile * TILE), TILE.min(visible.end - tile * TILE));
-        let mut weights = [0.0; TILE];
-        for strip in from / WIDTH..to.div_ceil(WIDTH) {
-            weights.as_chunks_mut().0[strip] = weighted_sum(simd, query, keys, TILE / LANES, strip);
-        }
-        let weights = &mut weights[from..to];
-        let tile_peak = weights.iter().fold(NO_SCORE, |peak, &score| if score > peak { score } else { peak });
-        for weight in weights.iter_mut() {
-            *weight = round_to_13_bits(exp(*weight - tile_peak));
-        }
-        let factors = merge_factors(peak, tile_peak);
-        peak = peak.max(tile_peak);
-        total = rescaled_sum(total, weights.iter().fold(0.0, |sum, weight| sum + weight), factors);
-        for (strip, running) in mixed.chunks_exact_mut(WIDTH).enumerate() {
-            let sums = weighted_sum(simd, weights, &values[from * cache.vectors..], cache.vectors, strip);
-            for (running, sum) in running.iter_mut().zip(sums) {
-                *running = rescaled_sum(*running, sum, factors);
-            }
-        }
-    }
-    let inverse = reciprocal(total);
-    mixed.iter_mut().for_each(|sum| *sum *= inverse);
+/// The floats that attention needs in the scratch.
+pub fn scratch_size(cache: plan::Cache, tokens: usize) -> u64 {
+    (tokens * cache.queries + cache.kv * MAX_BUNDLE) as u64 * cache.size.next_multiple_of(STRIP * LANES) as u64
 }
 
-/// One strip of the sum of `weights[i] * rows[i]`, where a row has `vectors` vectors.
-#[inline(always)]
-fn weighted_sum<S: Simd>(simd: S, weights: &[f32], rows: &[Halves], vectors: usize, strip: usize) -> [f32; WIDTH] {
-    let mut sums = [simd.splat(0.0); STRIP];
-    for (&weight, row) in weights.iter().zip(rows.chunks_exact(vectors)) {
-        for (sum, halves) in sums.iter_mut().zip(&row.as_chunks::<STRIP>().0[strip]) {
-            *sum = simd.add_exact_product(*sum, simd.splat(weight), simd.load_normal_f16(halves));
-        }
-    }
-    let mut floats = [[0.0; LANES]; STRIP];
-    for (floats, sum) in floats.iter_mut().zip(sums) {
-        *floats = simd.to_array(sum);
-    }
-    bytemuck::cast(floats)
+/// How many of a KV head's `queries` to take at once. More share more work, and leave fewer jobs for the threads.
+fn bundle_size(queries: usize, kv_heads: usize, threads: usize) -> usize {
+    let time = |size: usize| (kv_heads * queries.div_ceil(size)).div_ceil(threads) * (2 + size);
+    (1..=MAX_BUNDLE).min_by_key(|&size| time(size)).unwrap_or(1)
 }
 
-/// The floats that attention needs in the scratch for one token.
-pub fn scratch_width(cache: plan::Cache) -> usize {
-    cache.queries * cache.size.next_multiple_of(WIDTH)
+fn attend_bundle<S: Simd>(
+    simd: S,
+    cache: &Cache,
+    head: usize,
+    queries: &[(usize, [f32; MAX_HEAD_SIZE])],
+    mixed: &mut [f32],
+) {
+    fn run<S: Simd, const N: usize, const V: usize>(
+        simd: S,
+        cache: &Cache,
+        head: usize,
+        queries: &[(usize, [f32; MAX_HEAD_SIZE])],
+        mixed: &mut [f32],
+    ) {
+        let heads = std::array::from_fn(|query| &queries[query].1[..cache.shape.size]);
+        let visible = std::array::from_fn(|query| cache.shape.visible(queries[query].0));
+        softmax::attend::<S, N, V>(simd, cache, head, Queries { heads, visible }, mixed);
+    }
+    // A vector takes two of the 16 registers that a browser on x86 has, so there half as many sums fit.
+    let kernel = match (queries.len(), cfg!(target_arch = "wasm32")) {
+        (1, _) => run::<S, 1, STRIP>,
+        (2, true) => run::<S, 2, 2>,
+        (3, true) => run::<S, 3, 1>,
+        (_, true) => run::<S, MAX_BUNDLE, 1>,
+        (2, false) => run::<S, 2, STRIP>,
+        (3, false) => run::<S, 3, 2>,
+        (_, false) => run::<S, MAX_BUNDLE, 2>,
+    };
+    kernel(simd, cache, head, queries, mixed);
 }
 
 /// Copies head `index` of the queries, keys or values out of a token's row, through its norm.
@@ -90,20 +81,30 @@ impl<S: Simd> Cpu<S> {
         let (simd, cache, vectors) = (self.simd, &self.caches[op.cache], &self.vectors);
         let (shape, padded_head, tokens) = (cache.shape, cache.vectors * LANES, step.tokens.len());
         let (input, input_width) = (&self.floats[op.input], self.plan.values[op.input].width());
-        let scratch = &mut self.scratch[..tokens * scratch_width(shape)];
-        // By head first, so that a thread's share reads the same keys and values again and again.
-        self.fault |= self.pool.for_each_chunk(scratch, padded_head, |index, mixed| {
-            let (head, token, mut query) = (index / tokens, index % tokens, [0.0; MAX_HEAD_SIZE]);
+        // A KV head's queries go by token and then by head, and their count is padded to whole bundles.
+        let sharers = shape.queries / shape.kv;
+        let bundle = bundle_size(tokens * sharers, shape.kv, self.pool.threads());
+        let bundles = (tokens * sharers).div_ceil(bundle);
+        let scratch = &mut self.scratch[..shape.kv * bundles * bundle * padded_head];
+        self.fault |= self.pool.for_each_chunk(scratch, bundle * padded_head, |index, mixed| {
+            let (kv_head, first) = (index / bundles, index % bundles * bundle);
+            let queries = &mut [(0, [0.0; MAX_HEAD_SIZE]); MAX_BUNDLE][..bundle.min(tokens * sharers - first)];
+            let mixed = &mut mixed[..queries.len() * padded_head];
             simd.vectorize(
                 #[inline(always)]
                 || {
-                    let query = &mut query[..shape.size];
-                    let mut fault = read_head(op, 0, head, &input[token * input_width..], vectors, query);
-                    fault |= turn(query, &step.angles[op.rope][token * shape.size / 2..][..shape.size / 2]);
-                    query
-                        .iter_mut()
-                        .for_each(|query| *query = round_to_13_bits(settle(*query * op.score_scale, &mut fault)));
-                    attend(simd, cache, query, head / (shape.queries / shape.kv), step.position + token, mixed);
+                    let mut fault = false;
+                    for ((position, query), index) in queries.iter_mut().zip(first..) {
+                        let (token, head, query) =
+                            (index / sharers, kv_head * sharers + index % sharers, &mut query[..shape.size]);
+                        fault |= read_head(op, 0, head, &input[token * input_width..], vectors, query);
+                        fault |= turn(query, &step.angles[op.rope][token * shape.size / 2..][..shape.size / 2]);
+                        for element in query {
+                            *element = round_to_13_bits(settle(*element * op.score_scale, &mut fault));
+                        }
+                        *position = step.position + token;
+                    }
+                    attend_bundle(simd, cache, kv_head, queries, mixed);
                     mixed.iter_mut().for_each(|sum| *sum = settle(*sum, &mut fault));
                     fault
                 },
@@ -113,7 +114,8 @@ impl<S: Simd> Cpu<S> {
         for (token, row) in rows.take(tokens).enumerate() {
             let (heads, padding) = row.split_at_mut(shape.queries * shape.size);
             for (head, output) in heads.chunks_exact_mut(shape.size).enumerate() {
-                output.copy_from_slice(&scratch[(head * tokens + token) * padded_head..][..shape.size]);
+                let query = head / sharers * bundles * bundle + token * sharers + head % sharers;
+                output.copy_from_slice(&scratch[query * padded_head..][..shape.size]);
             }
             padding.fill(0.0);
         }

@@ -6,7 +6,7 @@ use crate::error::{Result, reserved};
 use crate::exact::{ATTENTION_TILE as TILE, cache_half};
 use crate::plan;
 
-/// Vectors summed side by side, which hides the latency of an add.
+/// The most vectors that attention sums side by side.
 pub const STRIP: usize = 4;
 
 pub struct Cache {

@@ -10,6 +10,7 @@ mod pack;
 mod pick;
 mod pool;
 mod simd;
+mod softmax;
 mod tile;
 
 use super::{Capacity, HostBackend, Step, numerical_error};
@@ -51,8 +52,8 @@ pub(super) fn compile(
     threads: usize,
 ) -> Result<Box<dyn HostBackend>> {
     #[cfg(all(target_feature = "simd128", debug_assertions))]
-    if instructions == Instructions::RelaxedSimd {
-        return Ok(Box::new(Cpu::new(simd::Simd128::<true>, plan, capacity, threads)?));
+    if let Some(simd) = simd::Simd128::<true>::detect().filter(|_| instructions == Instructions::RelaxedSimd) {
+        return Ok(Box::new(Cpu::new(simd, plan, capacity, threads)?));
     }
     Ok(match instructions.native() {
         Some(simd) => Box::new(Cpu::new(simd, plan, capacity, threads)?),
@@ -91,7 +92,7 @@ impl<S: Simd> Cpu<S> {
             let rows: u64 = op.weights.iter().map(|&weight| plan.weights[weight].padded_rows() as u64).sum();
             rows * capacity.rows(&plan, op.output) as u64
         };
-        let mixed = plan.caches.iter().map(|&cache| attention::scratch_width(cache) as u64 * capacity.batch as u64);
+        let mixed = plan.caches.iter().map(|&cache| attention::scratch_size(cache, capacity.batch));
         let packed = (0..plan.values.len()).map(|value| pack::Packed::new(&plan, value, capacity.batch));
         Ok(Self {
             simd,

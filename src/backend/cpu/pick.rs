@@ -26,14 +26,20 @@ impl Picker {
 
     pub fn pick(&mut self, logits: &[f32], pick: &Pick) -> Result<Picked> {
         let candidates = &logits[..pick.candidates];
-        self.scores.clear();
-        self.scores.extend_from_slice(candidates);
-        for change in &pick.adjustments {
-            let score = &mut self.scores[change.token as usize];
-            *score = adjusted(*score, change.bias, [change.positive_factor, change.negative_factor], change.penalty);
+        let mut scores = candidates;
+        if !pick.adjustments.is_empty() {
+            self.scores.clear();
+            self.scores.extend_from_slice(candidates);
+            for change in &pick.adjustments {
+                let (score, factors) =
+                    (&mut self.scores[change.token as usize], [change.positive_factor, change.negative_factor]);
+                *score = adjusted(*score, change.bias, factors, change.penalty);
+            }
+            scores = &self.scores;
         }
-        let best = argmax(&self.scores)?;
-        let token = pick.draw.map_or(best, |draw| self.draw(self.scores[best], draw));
+        let best = argmax(scores)?;
+        let token =
+            pick.draw.map_or(best, |draw| self::draw(scores, scores[best], draw, &mut self.masses, &mut self.ranks));
         let mut picked = Picked { token: token as u32, ..Picked::default() };
 
         if let Some(alternatives) = pick.report {
@@ -52,47 +58,58 @@ impl Picker {
         }
         Ok(picked)
     }
+}
 
-    fn draw(&mut self, best: f32, draw: Draw) -> usize {
-        let floor = self.floor(best, draw);
-        weigh(&self.scores, best, draw.inverse_temperature, draw.lowest_gap, &mut self.masses);
-        let mut total = 0;
-        for (id, (mass, &score)) in self.masses.iter_mut().zip(&self.scores).enumerate() {
-            *mass = if rank(score, id) >= floor { *mass } else { 0 };
-            total += u64::from(*mass);
-        }
-        let (wanted, mut running) = (mass_beyond(total, draw.random), 0);
-        let short_of_wanted = self.masses.iter().take_while(|&&mass| {
-            running += u64::from(mass);
-            running < wanted
-        });
-        short_of_wanted.count()
+fn draw(scores: &[f32], best: f32, draw: Draw, masses: &mut Vec<u32>, ranks: &mut Vec<u64>) -> usize {
+    if draw.top_k.is_none() && draw.top_p.is_none() {
+        let total = weigh(scores, best, draw.inverse_temperature, draw.lowest_gap, masses);
+        return place_of_mass(masses, mass_beyond(total, draw.random));
     }
+    keep_best(scores, draw.top_k.map_or(scores.len(), |count| count as usize), ranks);
+    let gap_of = |rank: &u64| gap(scores[ranked_id(!rank)], best);
+    if let Some(fraction) = draw.top_p {
+        if ranks.len() == scores.len() {
+            weigh(scores, best, 1.0, f32::MIN, masses);
+        } else {
+            masses.resize(scores.len(), 0);
+            ranks.iter().for_each(|rank| masses[ranked_id(!rank)] = gap_mass(gap_of(rank), 1.0));
+        }
+        keep_mass(masses, fraction, ranks);
+    }
+    // The draw goes through what is left in the order of the ids.
+    ranks.sort_unstable_by_key(|rank| ranked_id(!rank));
+    masses.clear();
+    masses.extend(
+        ranks.iter().map(gap_of).map(|gap| gap_mass(gap, draw.inverse_temperature) * u32::from(gap >= draw.lowest_gap)),
+    );
+    let total = masses.iter().map(|&mass| u64::from(mass)).sum();
+    ranked_id(!ranks[place_of_mass(masses, mass_beyond(total, draw.random))])
+}
 
-    /// The lowest rank that top-k and top-p let through.
-    fn floor(&mut self, best: f32, draw: Draw) -> u64 {
-        if draw.top_k.is_none() && draw.top_p.is_none() {
-            return 0;
+/// Where the running total reaches `wanted`.
+fn place_of_mass(masses: &[u32], wanted: u64) -> usize {
+    let mut running = 0;
+    let short_of_wanted = masses.iter().take_while(|&&mass| {
+        running += u64::from(mass);
+        running < wanted
+    });
+    short_of_wanted.count()
+}
+
+/// Leaves the fewest of the best that have more than `fraction` / 2^32 of the mass.
+fn keep_mass(masses: &[u32], fraction: u32, ranks: &mut Vec<u64>) {
+    let total = |ranks: &[u64]| ranks.iter().map(|rank| u64::from(masses[ranked_id(!rank)])).sum::<u64>();
+    let (mut wanted, mut open) = (mass_beyond(total(ranks), fraction), 0..ranks.len());
+    // Halving around a median finds where the running mass arrives, in linear time.
+    while open.len() > 1 {
+        let middle = open.start + open.len() / 2;
+        ranks[open.clone()].select_nth_unstable(open.len() / 2);
+        match total(&ranks[open.start..middle]) {
+            mass if mass >= wanted => open.end = middle,
+            mass => (wanted, open.start) = (wanted - mass, middle),
         }
-        keep_best(&self.scores, draw.top_k.map_or(usize::MAX, |count| count as usize), &mut self.ranks);
-        let Some(fraction) = draw.top_p else {
-            return !self.ranks.iter().fold(0, |worst, &rank| rank.max(worst));
-        };
-        weigh(&self.scores, best, 1.0, f32::MIN, &mut self.masses);
-        let total = |ranks: &[u64]| ranks.iter().map(|rank| u64::from(self.masses[ranked_id(!rank)])).sum::<u64>();
-        let (mut wanted, mut ranks) = (mass_beyond(total(&self.ranks), fraction), &mut self.ranks[..]);
-        // Halving around a median finds where the running mass arrives, in linear time.
-        while ranks.len() > 1 {
-            let middle = ranks.len() / 2;
-            ranks.select_nth_unstable(middle);
-            let (better, worse) = ranks.split_at_mut(middle);
-            (wanted, ranks) = match total(better) {
-                mass if mass >= wanted => (wanted, better),
-                mass => (wanted - mass, worse),
-            };
-        }
-        !ranks[0]
     }
+    ranks.truncate(open.end);
 }
 
 /// Runs a plain loop with the widest instructions that the compiler may use here.
@@ -131,12 +148,25 @@ fn weigh(scores: &[f32], best: f32, inverse_temperature: f32, lowest_gap: f32, m
     )
 }
 
-/// Leaves the inverted ranks of the best `count` scores, in no order.
+/// Leaves the inverted ranks of the best `count` scores, in no order. `count` is at least 1.
 fn keep_best(scores: &[f32], count: usize, ranks: &mut Vec<u64>) {
-    ranks.clear();
-    ranks.extend(scores.iter().enumerate().map(|(id, &score)| !rank(score, id)));
-    if count < ranks.len() {
-        ranks.select_nth_unstable(count);
+    // Returns the worst score that is kept; no later one that is not above it can get in.
+    let cut = |ranks: &mut Vec<u64>| {
+        let worst = *ranks.select_nth_unstable(count - 1).1;
         ranks.truncate(count);
+        scores[ranked_id(!worst)]
+    };
+    let mut floor = None;
+    ranks.clear();
+    for (id, &score) in scores.iter().enumerate() {
+        if floor.is_none_or(|floor| score > floor) {
+            ranks.push(!rank(score, id));
+            if ranks.len() / 2 > count {
+                floor = Some(cut(ranks));
+            }
+        }
+    }
+    if ranks.len() > count {
+        cut(ranks);
     }
 }

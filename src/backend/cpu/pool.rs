@@ -63,6 +63,10 @@ impl Pool {
         Ok(pool)
     }
 
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
     /// Calls `work` with each chunk of `items` and its index. Returns whether any call returned true.
     pub fn for_each_chunk<T: Send>(
         &mut self,

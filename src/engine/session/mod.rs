@@ -35,7 +35,17 @@ impl Session {
         // What a step in flight writes past a stop has to fit the room that a sliding cache keeps for a batch.
         let slides = backend.plan().caches.iter().any(|cache| cache.window.is_some());
         let flights = Flights::new(if slides { backend.capacity().batch } else { usize::MAX }, clock);
-        Self { backend, gpu, cached: Vec::new(), earliest: 0, speculates, drafted: 0..0, batch: Vec::new(), drafts: [0; 2], flights }
+        Self {
+            backend,
+            gpu,
+            cached: Vec::new(),
+            earliest: 0,
+            speculates,
+            drafted: 0..0,
+            batch: Vec::new(),
+            drafts: [0; 2],
+            flights,
+        }
     }
 
     pub fn counters(&self) -> Counters {

@@ -156,7 +156,8 @@ impl Model<'_> {
         };
         if !is_local {
             let scaling = config.section("rope_scaling").0.into_iter();
-            rope.0.extend(scaling.map(|(key, value)| (if key == "type" { "rope_type".to_owned() } else { key }, value)));
+            rope.0
+                .extend(scaling.map(|(key, value)| (if key == "type" { "rope_type".to_owned() } else { key }, value)));
         }
         let theta = config.float(if is_local { "rope_local_base_freq" } else { "rope_theta" })?;
         let plain = RopeSettings::plain(rope.float("rope_theta")?.or(theta).unwrap_or(10_000.0));

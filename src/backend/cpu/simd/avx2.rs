@@ -48,6 +48,14 @@ impl Simd for Avx2 {
         avx2!(self, with_features(work))
     }
 
+    /// The hardware's own prefetching stops at each page's end.
+    #[inline(always)]
+    fn prefetch_after(self, bytes: &[u8]) {
+        for line in (0..bytes.len()).step_by(64) {
+            avx2!(self, _mm_prefetch::<_MM_HINT_T0>(bytes.as_ptr().wrapping_add(2048 + line).cast()));
+        }
+    }
+
     #[inline(always)]
     fn splat(self, value: f32) -> __m256 {
         avx2!(self, _mm256_set1_ps(value))

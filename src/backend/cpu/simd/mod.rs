@@ -50,6 +50,10 @@ pub trait Simd: Copy + Send + Sync + 'static {
     /// Runs `work`, which must be inlined, with these instructions enabled.
     fn vectorize<R>(self, work: impl FnOnce() -> R) -> R;
 
+    /// Asks for the memory some way after `bytes`, where there is an instruction for that.
+    #[inline(always)]
+    fn prefetch_after(self, _bytes: &[u8]) {}
+
     fn splat(self, value: f32) -> Self::Floats;
     fn add(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     fn mul(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;

@@ -5,9 +5,14 @@ use super::{Halves, LANES, Simd, Words, mask};
 use crate::exact::power_of_two;
 use bytemuck::cast;
 use std::arch::wasm32::*;
+use std::hint::black_box;
 
 #[derive(Clone, Copy)]
-pub struct Simd128<const IS_RELAXED: bool>;
+pub struct Simd128<const IS_RELAXED: bool> {
+    /// What widening an f16 takes. V8 builds a constant anew in each turn of a loop, but keeps these in registers.
+    half_mask: v128,
+    half_scale: v128,
+}
 
 type Pair = [v128; 2];
 
@@ -46,7 +51,7 @@ impl<const IS_RELAXED: bool> Simd for Simd128<IS_RELAXED> {
     type Quad = Quad;
 
     fn detect() -> Option<Self> {
-        Some(Self)
+        Some(black_box(Self { half_mask: u32x4_splat(0x8fff_ffff), half_scale: f32x4_splat(power_of_two(112)) }))
     }
 
     #[inline(always)]
@@ -106,8 +111,8 @@ impl<const IS_RELAXED: bool> Simd for Simd128<IS_RELAXED> {
 
     #[inline(always)]
     fn load_normal_f16(self, halves: &Halves) -> Pair {
-        let unbiased = each(widen(halves), |half| v128_and(i32x4_shl(half, 13), u32x4_splat(0x8fff_ffff)));
-        self.mul(unbiased, self.splat(power_of_two(112)))
+        let unbiased = each(widen(halves), |half| v128_and(i32x4_shl(half, 13), self.half_mask));
+        self.mul(unbiased, [self.half_scale; 2])
     }
 
     #[inline(always)]
