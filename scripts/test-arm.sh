@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 target=aarch64-unknown-linux-gnu
-if ! command -v aarch64-linux-gnu-gcc qemu-aarch64 >/dev/null || [[ ! -d $(rustc --print target-libdir --target $target) ]]; then
+if ! hash aarch64-linux-gnu-gcc qemu-aarch64 || [[ ! -d $(rustc --print target-libdir --target $target) ]]; then
   echo "test-arm: install Rust's $target target, and Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user" >&2
   exit 1
 fi

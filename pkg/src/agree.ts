@@ -1,4 +1,4 @@
-import { singleThreaded } from "./builds.js";
+import { hasRelaxedSimd } from "./builds.js";
 import type { Engine } from "./engine.js";
 import { toError } from "./error.js";
 import { toJson } from "./json.js";
@@ -86,7 +86,10 @@ export async function agree(
 ): Promise<{ report: AgreeReport; table: string }> {
   const { onProgress, signal, ...chosen } = options ?? {};
   try {
-    const { WebAgreement } = await singleThreaded();
+    const { default: initialize, WebAgreement } = await (hasRelaxedSimd()
+      ? import("./wasm/relaxed/samebit.js")
+      : import("./wasm/simd128/samebit.js"));
+    await initialize();
     const saved = Object.values(routes).find((route) => "settings" in route);
     const agreement = new WebAgreement(
       toJson({ ...saved?.settings, cache_prompt: false, ...chosen }, "invalid_option"),

@@ -4,12 +4,13 @@ import type { Answer, Call, Calls } from "./protocol.js";
 
 /** Calls into an engine's worker. Once it has ended, every waiting and later call is rejected with the reason. */
 export class Connection {
-  readonly #worker = new Worker(new URL("./worker.js", import.meta.url), { type: "module" });
+  readonly #worker: Worker;
   readonly #waiting = new Map<number, { resolve(value: unknown): void; reject(error: SamebitError): void }>();
   #lastId = 0;
   #ended: SamebitError | undefined;
 
-  constructor(onProgress: ((progress: Progress) => void) | undefined) {
+  constructor(worker: Worker, onProgress: ((progress: Progress) => void) | undefined) {
+    this.#worker = worker;
     this.#worker.addEventListener("error", (event) => {
       event.preventDefault();
       this.end(toError(event.message ?? "its worker could not be started"));

@@ -1,3 +1,4 @@
+import { chooseBuild, defaultThreads } from "./builds.js";
 import { Connection } from "./connection.js";
 import { type Engine, makeEngine } from "./engine.js";
 import { invalid, toError } from "./error.js";
@@ -10,10 +11,14 @@ export async function load(source: ModelSource, options?: LoadOptions): Promise<
   const { onProgress, signal, hub, ...rest } = options ?? {};
   let connection: Connection | undefined;
   try {
+    rest.threads ??= defaultThreads();
     const json = toJson({ ...rest, hub: typeof hub === "string" ? absolute(hub, "hub") : hub }, "invalid_option");
     const described = describe(source);
-    connection = new Connection(onProgress);
-    return makeEngine(connection, await connection.call("load", [described, json], signal));
+    const { startWorker, singleBecause } = chooseBuild(rest);
+    connection = new Connection(startWorker(), onProgress);
+    const info = await connection.call("load", [described, json], signal);
+    if (info.route === "cpu" && singleBecause) info.reason += `; it has one thread, since ${singleBecause}`;
+    return makeEngine(connection, info);
   } catch (cause) {
     const error = toError(cause);
     connection?.end(error);

@@ -32,6 +32,12 @@ pub fn join_pool() {
     crate::backend::cpu::join_pool();
 }
 
+#[cfg(target_feature = "atomics")]
+#[wasm_bindgen(js_name = reportTrap)]
+pub fn report_trap() {
+    crate::backend::cpu::report_trap();
+}
+
 /// Plain objects, arrays and nulls, as `JSON.parse` would give.
 fn to_js(value: &impl Serialize) -> Result<JsValue, Error> {
     value.serialize(&serde_wasm_bindgen::Serializer::json_compatible()).map_err(|cause| error!(Internal, "{cause}"))

@@ -177,3 +177,15 @@ async fn a_context_beyond_gpt2s_positions_is_refused() {
     let error = samebit::load(&model("gpt2"), options, |_| {}).await.err().unwrap();
     assert!(error.code == ErrorCode::InvalidOption && error.message.contains("512 positions"), "{error}");
 }
+
+#[tokio::test]
+async fn gemma4_gets_its_bos_token_from_a_folder_that_does_not_ask_for_it() {
+    let silent = Folder::of("gemma4")
+        .edit_json("tokenizer.json", |json| json["post_processor"] = Value::Null)
+        .edit_json("tokenizer_config.json", |json| json["add_bos_token"] = false.into());
+    let engine = unquantised(silent.path(), Route::Cpu).await;
+    assert_eq!(
+        raw(&engine, &json!("a hat"), json!({})).await["usage"]["prompt_tokens"],
+        1 + engine.tokenize("a hat").len()
+    );
+}

@@ -20,7 +20,7 @@ use crate::plan::{Embed, Matmul, Op, Pick, Picked, Plan, Role, ValueId, Weight, 
 pub(super) use pick::Picker;
 pub use pool::HAS_THREADS;
 #[cfg(target_arch = "wasm32")]
-pub use pool::join_pool;
+pub use pool::{join_pool, report_trap};
 use simd::{Native, Portable, Simd};
 use std::rc::Rc;
 

@@ -43,6 +43,15 @@ pub fn join_pool() {
     vacancy.iter().for_each(|shared| shared.work());
 }
 
+/// A trap does not unwind, so its thread never lets go of the job.
+static TRAPPED: AtomicBool = AtomicBool::new(false);
+
+/// Makes the thread that waits for a trapped one trap too, instead of waiting for ever.
+#[cfg(target_arch = "wasm32")]
+pub fn report_trap() {
+    TRAPPED.store(true, SeqCst);
+}
+
 #[cfg(target_arch = "wasm32")]
 fn start_worker(shared: Arc<Shared>) -> std::io::Result<()> {
     VACANCIES.lock().unwrap_or_else(PoisonError::into_inner).push(shared);
@@ -137,6 +146,7 @@ impl Shared {
                 Err(TryLockError::Poisoned(slot)) => return *slot.into_inner() = job,
                 Err(TryLockError::WouldBlock) => relax(spins),
             }
+            assert!(!TRAPPED.load(SeqCst), "a CPU worker trapped");
             spins = spins.saturating_add(1);
         }
     }

@@ -101,7 +101,7 @@ fn is_gguf(path: &str) -> bool {
 /// Repositories keep image projectors and draft heads beside their models. A split model counts by its first part.
 fn is_model_gguf(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
-    is_gguf(name) && !name.starts_with("mmproj") && !name.starts_with("mtp-") && !is_later_gguf_part(name)
+    is_gguf(name) && !name.contains("mmproj") && !name.starts_with("mtp-") && !is_later_gguf_part(name)
 }
 
 /// The repository's GGUF file in a quantisation, or else in the first of a few good ones.
@@ -109,8 +109,8 @@ pub fn choose_gguf<'a>(paths: &[&'a str], quantization: Option<&str>) -> Result<
     let ggufs: Vec<&str> = paths.iter().copied().filter(|path| is_model_gguf(path)).collect();
     let tagged = |tag: &str| {
         let has_tag = |path: &&str| path.split(['-', '.', '/']).any(|word| word.eq_ignore_ascii_case(tag));
-        let ends_in_tag =
-            |path: &&str| path.to_ascii_lowercase().ends_with(&format!("_{tag}.gguf").to_ascii_lowercase());
+        let suffix = format!("_{tag}").to_ascii_lowercase();
+        let ends_in_tag = |path: &&str| path.to_ascii_lowercase().split(['-', '.']).any(|word| word.ends_with(&suffix));
         ggufs.iter().copied().find(has_tag).or_else(|| ggufs.iter().copied().find(ends_in_tag))
     };
     let chosen = match quantization {
@@ -130,5 +130,18 @@ pub fn choose_gguf<'a>(paths: &[&'a str], quantization: Option<&str>) -> Result<
             "it has no GGUF file in {}; its GGUF files are {ggufs:?}",
             quantization.unwrap_or_default()
         ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::choose_gguf;
+
+    #[test]
+    fn a_projector_and_a_later_part_are_never_chosen() {
+        let gemma = ["gemma-4-E2B-it-mmproj.gguf", "gemma-4-E2B_q4_0-it.gguf"];
+        assert_eq!([None, Some("Q4_0")].map(|tag| choose_gguf(&gemma, tag)), [Ok(gemma[1]), Ok(gemma[1])]);
+        let split = ["Q6_K/m-Q6_K-00002-of-00002.gguf", "Q6_K/m-Q6_K-00001-of-00002.gguf", "m-Q2_K.gguf"];
+        assert_eq!(choose_gguf(&split, Some("q6_k")), Ok(split[1]));
     }
 }

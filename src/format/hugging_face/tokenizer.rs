@@ -152,7 +152,8 @@ pub fn vocabulary(files: &TextFiles, config: &Config, rows: usize) -> Result<Voc
         ignore_merges: file.model.ignore_merges == Some(true),
         bos: special("bos_token").or(opening_token),
         eos: special("eos_token"),
-        add_bos: opening_token.is_some() || add_bos == Some(true),
+        // Some Gemma 4 folders do not ask for the BOS token that the model needs.
+        add_bos: opening_token.is_some() || add_bos == Some(true) || config.architecture() == Ok("gemma4"),
         stop_ids: [config.ids("eos_token_id"), generation.ids("eos_token_id")].concat(),
         chat_template: chat_template(files, &settings)?,
         tokens,
