@@ -129,15 +129,15 @@ pub struct Runner {
     session: Session,
     inbox: mpsc::UnboundedReceiver<Job>,
     taken: Arc<AtomicUsize>,
-    /// The one that ran last comes first, so that it keeps its KV cache for as long as it can run.
+    /// In the order that they came. One that stepped aside is first in line again once its reader has caught up.
     jobs: Vec<Job>,
 }
 
 impl Runner {
     /// Answers requests until the engine is disposed of, or it and its replies are all dropped.
     pub async fn run(mut self) {
-        while std::future::poll_fn(|context| self.choose(context)).await {
-            let job = &mut self.jobs[0];
+        while let Some(index) = std::future::poll_fn(|context| self.choose(context)).await {
+            let job = &mut self.jobs[index];
             let outcome = job.generation.step(&mut self.session).await.transpose();
             self.model.set_counters(self.session.counters());
             if let Some(outcome) = outcome {
@@ -152,10 +152,10 @@ impl Runner {
         }
     }
 
-    /// Brings a job that can run to the front; false once the engine has ended.
-    fn choose(&mut self, context: &mut Context<'_>) -> Poll<bool> {
+    /// The first job that can run; none once the engine has ended.
+    fn choose(&mut self, context: &mut Context<'_>) -> Poll<Option<usize>> {
         while let Poll::Ready(job) = self.inbox.poll_next_unpin(context) {
-            let Some(job) = job else { return Poll::Ready(false) };
+            let Some(job) = job else { return Poll::Ready(None) };
             self.jobs.push(job);
         }
         self.jobs.retain_mut(|job| {
@@ -163,15 +163,16 @@ impl Runner {
             !job.is_over()
         });
         let Some(index) = self.jobs.iter().position(|job| job.place.is_some()) else { return Poll::Pending };
-        if index > 0 && self.jobs[0].state == State::Running {
-            self.jobs[0].state = State::SteppedAside;
+        for (_, job) in
+            self.jobs.iter_mut().enumerate().filter(|(other, job)| *other != index && job.state == State::Running)
+        {
+            job.state = State::SteppedAside;
         }
-        self.jobs[..=index].rotate_right(1);
-        let job = &mut self.jobs[0];
+        let job = &mut self.jobs[index];
         // Coming back costs a prefill. Running twice as far ahead each time keeps those few, however slow the reader.
         if std::mem::replace(&mut job.state, State::Running) == State::SteppedAside {
             job.allowance = 2 * job.allowance + READ_AHEAD;
         }
-        Poll::Ready(true)
+        Poll::Ready(Some(index))
     }
 }

@@ -60,7 +60,7 @@ for (const [site, options, build, threads, reason] of [
   ["isolated", { threads: 3 }, "threads", 3, /asked for$/],
   ["broken", { threads: 2 }, "threads", 1, /not all of its threads/],
 ]) {
-  test(`a ${site} site with ${JSON.stringify(options)} fetches only the ${build} build, and has the native bits`, async () => {
+  test(`the ${site} site with ${JSON.stringify(options)} fetches only the ${build} build, and has the native bits`, async () => {
     const page = await browser.newPage();
     await page.goto(sites[site].url);
     fetched.length = 0;

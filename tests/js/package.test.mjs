@@ -160,7 +160,7 @@ test("a greedy step on the GPU is one submit that reads back the token alone", a
     return { before, after: await engines.gpu.counters(), info: engines.gpu.info };
   });
   const spent = Object.fromEntries(Object.keys(after).map((name) => [name, after[name] - before[name]]));
-  assert.deepEqual(spent, { dispatches: 10 * (2 * 7 + 5), submits: 10, objectsMade: 0, bytesReadBack: 40 });
+  assert.deepEqual(spent, { dispatches: 10 * (2 * 6 + 5), submits: 10, objectsMade: 0, bytesReadBack: 40 });
   assert.deepEqual([info.route, info.sampler, info.exact], ["gpu", "gpu", true]);
   context.diagnostic(`the device check took ${info.checkMs.toFixed(0)} ms`);
 });
@@ -209,7 +209,8 @@ test("a model loads from a Blob, Files or a URL, and a bad one is refused with i
       [42],
       [gguf, { route: "tpu" }],
       [gguf, { contextLength: 0 }],
-      [gguf, { route: "cpu", contextLength: 2 ** 24 }],
+      [gguf, { route: "gpu", limits: "default", contextLength: 2 ** 24 }],
+      [gguf, { relaxedSimd: "no" }],
       [gguf, { signal: AbortSignal.abort() }],
       [gguf, { route: "gpu", signal: AbortSignal.timeout(20) }],
     ];
@@ -219,7 +220,7 @@ test("a model loads from a Blob, Files or a URL, and a bad one is refused with i
   }, ask("hi"));
   for (const answer of answers) assert.deepEqual(answer, answers[0]);
   const expected =
-    "truncated_file not_a_model model_not_found model_not_found invalid_option invalid_option invalid_option out_of_memory aborted aborted";
+    "truncated_file not_a_model model_not_found model_not_found invalid_option invalid_option invalid_option out_of_memory invalid_option aborted aborted";
   assert.deepEqual(refusals, expected.split(" "));
   await until(() => page.workers().length === 2);
 });
@@ -274,7 +275,7 @@ test("without a hardware GPU, auto runs on the CPU and says why", async (context
   const bare = await launchChromium({ webgpu: false });
   context.after(() => bare.close());
   const attempt = async () => {
-    const engine = await load("/models/tiny/");
+    const engine = await load("/models/tiny/", { threads: 1 });
     await engine.dispose();
     return [engine.info.route, engine.info.reason];
   };

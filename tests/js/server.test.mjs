@@ -152,7 +152,10 @@ test("an allowed origin gets CORS headers on preflights, errors and streams; the
 test("a full queue gets 429, and a closed socket frees its place", async (context) => {
   const slow = await start(context, "--max-queue", "2", "--context-length", "30000");
   const hangUp = new AbortController();
-  const hog = async (stream) => (await post(slow.url + CHAT, { ...ENDLESS, stream }, { signal: hangUp.signal })).text();
+  // Prefill alone, since a request that outruns its reader for a moment gives up its place for that moment.
+  const long = { prompt: Array(20).fill(Array(29_000).fill(9)), max_tokens: 1, cache_prompt: false };
+  const hog = async (stream) =>
+    (await post(`${slow.url}/v1/completions`, { ...long, stream }, { signal: hangUp.signal })).text();
   const hogs = [hog(false)];
   await until(async () => (await pending(slow)) === 1);
   hogs.push(hog(true));

@@ -161,3 +161,15 @@ async fn slow_readers_do_not_make_each_other_start_over_again_and_again() {
     let computed = engine.counters().submits - before;
     assert!((800..2400).contains(&computed), "{computed}");
 }
+
+#[tokio::test]
+async fn a_reader_that_fell_behind_once_does_not_wait_for_later_requests() {
+    let engine = tiny(Route::Cpu).await;
+    let mut late = engine.create(Endpoint::Chat, ask("the cat", json!({ "max_tokens": 100 }))).unwrap();
+    late.start().unwrap();
+    until(|| engine.pending() == 0).await;
+    let mut later = occupy(&engine).unwrap();
+    assert_eq!(ids(&late.whole().await.unwrap()).len(), 100);
+    assert_eq!(engine.pending(), 1, "the later request is still running");
+    later.whole().await.unwrap();
+}

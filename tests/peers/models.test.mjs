@@ -81,6 +81,6 @@ for (const [name, make] of [
 }
 
 test("the real Gemma 3 270M runs on the browser's GPU route at default limits, with the native bits", async (context) => {
-  const request = { prompt: "The capital of France is", max_tokens: 4, temperature: 0, logprobs: 5 };
+  const request = { prompt: "The Eiffel Tower stands in the city of", max_tokens: 4, temperature: 0, logprobs: 5 };
   assert.match(await assertRunsInChromium(context, await wideVocabularyGguf(), request), /Paris/);
 });
