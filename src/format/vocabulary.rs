@@ -11,6 +11,7 @@ pub struct Strings {
 }
 
 impl Strings {
+    #[inline(never)]
     pub fn push(&mut self, string: &str) {
         self.text.push_str(string);
         self.ends.push(self.text.len() as u32);
@@ -33,12 +34,20 @@ impl Strings {
         (0..self.len()).filter_map(|index| self.get(index))
     }
 
-    /// Every two strings as one, and the length of the first.
-    pub fn pairs(&self) -> impl Iterator<Item = (&str, usize)> {
-        self.ends.as_chunks().0.iter().scan(0, |start, &[middle, end]| {
-            let start = std::mem::replace(start, end as usize);
-            Some((&self.text[start..end as usize], middle as usize - start))
-        })
+    fn bounds_of_pair(&self, index: usize) -> [usize; 3] {
+        let start = (2 * index).checked_sub(1).map_or(0, |before| self.ends[before]);
+        [start as usize, self.ends[2 * index] as usize, self.ends[2 * index + 1] as usize]
+    }
+
+    /// Strings `2 * index` and the next.
+    pub fn pair(&self, index: usize) -> [&[u8]; 2] {
+        let ([start, middle, end], text) = (self.bounds_of_pair(index), self.text.as_bytes());
+        [&text[start..middle], &text[middle..end]]
+    }
+
+    pub fn joined_pair(&self, index: usize) -> &str {
+        let [start, _, end] = self.bounds_of_pair(index);
+        &self.text[start..end]
     }
 
     /// Makes two strings of each.
@@ -141,8 +150,9 @@ pub struct Vocabulary {
 }
 
 /// The sides of a merge spelt as one string, which splits at the first space after its first character.
+#[inline(never)]
 pub(super) fn joined_merge(merge: &str) -> Result<[&str; 2]> {
-    let space = merge.char_indices().skip(1).find(|&(_, character)| character == ' ');
-    let (space, _) = space.ok_or_else(|| error!(InvalidModel, "the tokenizer's merge {merge:?} is not two tokens"))?;
+    let space = merge.bytes().skip(1).position(|byte| byte == b' ').map(|before| before + 1);
+    let space = space.ok_or_else(|| error!(InvalidModel, "the tokenizer's merge {merge:?} is not two tokens"))?;
     Ok([&merge[..space], &merge[space + 1..]])
 }

@@ -32,8 +32,9 @@ pub struct Bpe {
 }
 
 enum Order {
-    /// Each merge's left side, right side and result; and their ranks, found by the two sides.
-    Ranks(Vec<[u32; 3]>, HashTable<u32>),
+    /// The sides of each merge, and the ranks. They are found by the sides' text, which saves looking up three ids for
+    /// each merge at load.
+    Ranks(Strings, HashTable<u32>),
     /// Any two symbols that spell a token merge, the token of the highest score first.
     Scores(Vec<f32>),
 }
@@ -58,6 +59,13 @@ fn hash(key: impl std::hash::Hash) -> u64 {
     FxBuildHasher.hash_one(key)
 }
 
+/// A browser optimises a function only between calls, so the work of a long loop at load is kept out of line.
+#[inline(never)]
+fn add_rank(sides: &Strings, rank: u32, ranks: &mut HashTable<u32>) {
+    let pair = |&rank: &u32| sides.pair(rank as usize);
+    ranks.entry(hash(pair(&rank)), |other| pair(other) == pair(&rank), |other| hash(pair(other))).insert(rank);
+}
+
 impl Bpe {
     pub fn new(tokens: Strings, kinds: &[TokenKind], merges: Merges, scheme: Scheme) -> Self {
         let mut ids = HashTable::with_capacity(tokens.len());
@@ -78,24 +86,13 @@ impl Bpe {
         }
         bpe.order = match merges {
             Merges::Scores(scores) => Order::Scores(scores),
-            Merges::Ranked(sides) => bpe.ranks(&sides),
+            Merges::Ranked(sides) => {
+                let mut ranks = HashTable::with_capacity(sides.len() / 2);
+                (0..sides.len() / 2).for_each(|rank| add_rank(&sides, rank as u32, &mut ranks));
+                Order::Ranks(sides, ranks)
+            }
         };
         bpe
-    }
-
-    fn ranks(&self, sides: &Strings) -> Order {
-        let (mut merges, mut ranks) = (Vec::with_capacity(sides.len() / 2), HashTable::with_capacity(sides.len() / 2));
-        for (joined, split) in sides.pairs() {
-            let ids = [&joined[..split], &joined[split..], joined].map(|text| self.id(text));
-            if let [Some(left), Some(right), Some(merged)] = ids {
-                merges.push([left, right, merged]);
-                let pair = |&rank: &u32| (merges[rank as usize][0], merges[rank as usize][1]);
-                let entry =
-                    ranks.entry(hash((left, right)), |rank| pair(rank) == (left, right), |rank| hash(pair(rank)));
-                entry.insert(merges.len() as u32 - 1);
-            }
-        }
-        Order::Ranks(merges, ranks)
     }
 
     /// Of a token that is no control token, as the vocabulary spells it.
@@ -108,10 +105,11 @@ impl Bpe {
         let left = symbols.get(place as usize).filter(|left| left.token != GONE)?;
         let right = symbols.get(left.after as usize)?;
         match &self.order {
-            Order::Ranks(merges, ranks) => {
-                let pair = [left.token, right.token];
-                let &rank = ranks.find(hash((left.token, right.token)), |&rank| merges[rank as usize][..2] == pair)?;
-                Some((rank, merges[rank as usize][2]))
+            Order::Ranks(sides, ranks) => {
+                let pair =
+                    [self.tokens.get(left.token as usize)?, self.tokens.get(right.token as usize)?].map(str::as_bytes);
+                let &rank = ranks.find(hash(pair), |&rank| sides.pair(rank as usize) == pair)?;
+                Some((rank, self.id(sides.joined_pair(rank as usize))?))
             }
             Order::Scores(scores) => {
                 let merged = self.id(word.get(place as usize..right.after as usize)?)?;

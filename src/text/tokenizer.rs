@@ -55,19 +55,7 @@ impl Tokenizer {
         let alphabet: FxHashMap<char, u8> = byte_alphabet().into_iter().zip(0..=u8::MAX).collect();
         let (mut bytes, mut starts) = (Vec::new(), vec![0]);
         for (text, &kind) in vocabulary.tokens.iter().zip(&vocabulary.kinds) {
-            match (vocabulary.scheme, kind) {
-                (Scheme::Bytes(_), TokenKind::Normal) if text.chars().all(|letter| alphabet.contains_key(&letter)) => {
-                    bytes.extend(text.chars().map(|letter| alphabet[&letter]));
-                }
-                (Scheme::Characters(_), TokenKind::Normal | TokenKind::Added) => match fallback_byte(text) {
-                    Some(byte) => bytes.push(byte),
-                    None => text.chars().for_each(|letter| match letter {
-                        SPACE => bytes.push(b' '),
-                        _ => bytes.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes()),
-                    }),
-                },
-                _ => bytes.extend_from_slice(text.as_bytes()),
-            }
+            push_bytes(text, kind, vocabulary.scheme, &alphabet, &mut bytes);
             starts.push(bytes.len());
         }
         let entries = vocabulary.tokens.iter().zip(0..).zip(&vocabulary.kinds);
@@ -223,6 +211,24 @@ impl Tokenizer {
     pub(super) fn special_tokens(&self) -> impl Iterator<Item = (u32, TokenKind, &[u8])> {
         let tokens = (0..).zip(&self.kinds).map(|(id, &kind)| (id, kind, self.spelling(id)));
         tokens.filter(|(_, kind, _)| matches!(kind, TokenKind::Control | TokenKind::Added))
+    }
+}
+
+/// Appends what a token decodes to. It is out of line for the reason that `bpe::add_rank` gives.
+#[inline(never)]
+fn push_bytes(text: &str, kind: TokenKind, scheme: Scheme, alphabet: &FxHashMap<char, u8>, bytes: &mut Vec<u8>) {
+    match (scheme, kind) {
+        (Scheme::Bytes(_), TokenKind::Normal) if text.chars().all(|letter| alphabet.contains_key(&letter)) => {
+            bytes.extend(text.chars().map(|letter| alphabet[&letter]));
+        }
+        (Scheme::Characters(_), TokenKind::Normal | TokenKind::Added) => match fallback_byte(text) {
+            Some(byte) => bytes.push(byte),
+            None => text.chars().for_each(|letter| match letter {
+                SPACE => bytes.push(b' '),
+                _ => bytes.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes()),
+            }),
+        },
+        _ => bytes.extend_from_slice(text.as_bytes()),
     }
 }
 

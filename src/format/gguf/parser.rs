@@ -159,7 +159,8 @@ impl<'a> Cursor<'a> {
 
     fn string(&mut self) -> Parsed<Cow<'a, str>> {
         let length = self.u64()?;
-        Ok(String::from_utf8_lossy(self.take(length)?))
+        let bytes = self.take(length)?;
+        Ok(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed))
     }
 
     fn u32(&mut self) -> Parsed<u32> {
