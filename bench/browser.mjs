@@ -159,7 +159,11 @@ async function compareModel(settings, report, model, { newTab, browser }, stored
       { route: /** @type {const} */ ("cpu"), threads: 1, contextLength, ...changes },
     ];
     engines.push(describe(name, options.threads, await tab("open", engine, stored, options)));
-    return tab;
+    // Random weights spell broken UTF-8, on which wllama's worker ends. So both engines are steered to one token.
+    const steer = (/** @type {object} */ body) => ({ ...body, logit_bias: { 13: 100 } });
+    /** @type {(method: "request", body: object) => unknown} */
+    const steered = (method, body) => tab(method, steer(body));
+    return model.slow ? /** @type {Tab} */ (steered) : tab;
   };
   const pairs = await openPairs(settings, model, open, gpu);
   if (!gpu) engines.push(`the GPU routes were not measured: the adapter (${adapter.name}) is not hardware`);

@@ -10,7 +10,7 @@ import { ROOT } from "../scripts/site.mjs";
  * @property {string} title
  * @property {() => Promise<string>} file
  * @property {{ prefill: number, decode: number, simd128?: number }} targets ratios to wllama
- * @property {boolean} [slow] whether a round of wllama takes minutes
+ * @property {boolean} [slow] whether it has random weights, and a round of wllama takes minutes
  * @typedef {ReturnType<typeof readSettings>} Settings
  */
 
