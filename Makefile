@@ -2,7 +2,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: build native package demo test test-quick test-native test-wasm test-js test-full test-full-size test-arm conformance agree bench bench-proxy lint format fixtures
+.PHONY: build native package demo test test-quick test-native test-wasm test-js test-full test-full-size test-arm conformance agree bench bench-proxy fuzz lint format fixtures
 
 TOOLS := $(CURDIR)/.tools
 export PATH := $(TOOLS)/rust/bin:$(TOOLS)/bin:$(TOOLS)/node/bin:$(TOOLS)/lint/bin:$(CURDIR)/node_modules/.bin:$(PATH)
@@ -77,11 +77,15 @@ bench-proxy: native
 	scripts/setup.sh package oracles
 	$(RELEASE) node bench/proxy.mjs
 
+fuzz:
+	scripts/setup.sh fuzz
+	scripts/fuzz.sh
+
 # Building the package has type-checked pkg/ and www/.
 lint: package
 	scripts/setup.sh lint
 	cargo fmt --check
-	rustfmt --check --edition 2024 src/web/normalize_module.rs
+	rustfmt --check --edition 2024 src/web/normalize_module.rs fuzz/*/*.rs
 	cargo clippy --locked --all-targets --test conformance -- -D warnings
 	cargo clippy --locked --all-targets --target wasm32-unknown-unknown -- -D warnings
 	tsc -p scripts

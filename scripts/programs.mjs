@@ -2,8 +2,9 @@
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync } from "node:fs";
+import { existsSync, mkdtempSync, rmSync } from "node:fs";
 import { rename } from "node:fs/promises";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -12,6 +13,10 @@ import { MODELS, ROOT, serve } from "./site.mjs";
 /** @typedef {{ url: string, pid: number, stop(signal?: NodeJS.Signals): Promise<number | null> }} Server */
 
 export const SAMEBIT = process.env.SAMEBIT_BIN ?? join(ROOT, "target/debug/samebit");
+// What a test downloads must neither reach the user's cache, nor be found by the next run.
+const HF_HOME = mkdtempSync(join(tmpdir(), "samebit-"));
+process.once("exit", () => rmSync(HF_HOME, { recursive: true, force: true }));
+const ENVIRONMENT = { ...process.env, HF_HOME, HF_HUB_CACHE: "" };
 export const REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";
 export const ORACLES = join(ROOT, ".tools/oracles/bin");
 
@@ -19,10 +24,11 @@ export const ORACLES = join(ROOT, ".tools/oracles/bin");
  * @param {string} program
  * @param {string[]} args
  * @param {string} input
+ * @param {NodeJS.ProcessEnv} env
  * @returns {Promise<{ status: number | null, stdout: string, stderr: string }>}
  */
-export async function run(program, args, input = "") {
-  const child = spawn(program, args, { cwd: ROOT });
+export async function run(program, args, input = "", env = {}) {
+  const child = spawn(program, args, { cwd: ROOT, env: { ...ENVIRONMENT, ...env } });
   // A program may exit without reading its input.
   child.stdin.on("error", () => {}).end(input);
   const [stdout, stderr, [status]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "close")]);
@@ -45,7 +51,7 @@ export async function freePort() {
  * @returns {Promise<Server>}
  */
 async function start(program, args, address, env = {}) {
-  const child = spawn(program, args, { cwd: ROOT, env: { ...process.env, ...env }, stdio: ["ignore", "pipe", "pipe"] });
+  const child = spawn(program, args, { cwd: ROOT, env: { ...ENVIRONMENT, ...env }, stdio: ["ignore", "pipe", "pipe"] });
   const [exited, kill] = [once(child, "exit"), () => child.kill("SIGKILL")];
   let output = "";
   for (const stream of [child.stdout, child.stderr]) {
@@ -71,10 +77,12 @@ async function start(program, args, address, env = {}) {
 
 /**
  * @param {string[]} args
+ * @param {NodeJS.ProcessEnv} env
  * @returns {Promise<Server>}
  */
-export function startSamebit(args) {
-  return start(SAMEBIT, ["serve", "--port", "0", ...args], async (output) => /listening on (\S+)\n/.exec(output)?.[1]);
+export function startSamebit(args, env = {}) {
+  const address = async (/** @type {string} */ output) => /listening on (\S+)\n/.exec(output)?.[1];
+  return start(SAMEBIT, ["serve", "--port", "0", ...args], address, env);
 }
 
 /**

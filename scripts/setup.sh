@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is missing for each named purpose: native, package, model, test_models, browsers, lint, oracles.
+# Installs what is missing for each named purpose: native, package, model, test_models, browsers, lint, fuzz, oracles.
 # Tools go into .tools, which the Makefile puts on PATH. Only browsers and GPU drivers come from the system's packages.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -131,6 +131,11 @@ setup_lint() {
   [[ -x $tools/lint/bin/mypy ]] && return
   python3 -m venv "$tools/lint" || fail "install Python 3 with its venv module"
   "$tools/lint/bin/pip" install --quiet --requirement scripts/lint-requirements.txt
+}
+
+setup_fuzz() {
+  setup_native
+  has cargo-fuzz || cargo_install cargo-fuzz
 }
 
 setup_oracles() {

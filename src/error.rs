@@ -56,6 +56,7 @@ error_codes! {
     UnsupportedFormat = "unsupported_format", 400;
     UnsupportedTokenizer = "unsupported_tokenizer", 400;
     GpuUnavailable = "gpu_unavailable", 500;
+    CacheBusy = "cache_busy", 409;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,11 +67,17 @@ pub struct Error {
     pub message: String,
     /// The request field or load option at fault.
     pub param: Option<String>,
+    /// The engine may get past it by itself: with another try, a new download or a new GPU.
+    pub(crate) is_passing: bool,
 }
 
 impl Error {
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), param: None }
+        Self { code, message: message.into(), param: None, is_passing: false }
+    }
+
+    pub(crate) fn passing(self) -> Self {
+        Self { is_passing: true, ..self }
     }
 
     pub fn with_param(self, param: impl Into<String>) -> Self {

@@ -52,7 +52,8 @@ pub use backend::gpu::Counters;
 pub use cli::load;
 #[doc(inline)]
 pub use engine::{
-    Completion, Engine, Info, Limits, LoadOptions, Memory, Phase, Progress, Quantize, Route, SamplerPlace,
+    CachePolicy, Completion, Engine, EngineEvent, EventHandler, Info, Limits, LoadOptions, Memory, Phase, Progress,
+    Quantize, Route, SamplerPlace,
 };
 pub use error::{Error, ErrorCode, Result};
 #[doc(inline)]

@@ -6,8 +6,8 @@ use samebit::backend::Target;
 use samebit::backend::cpu::Instructions;
 use samebit::backend::gpu::{Adapter, DeviceOptions};
 use samebit::engine::check::{Verdict, suite};
-use samebit::engine::{Source, load};
-use samebit::web::{PLATFORM, WebFiles};
+use samebit::engine::{Loader, Source};
+use samebit::web::{PLATFORM, WebHost};
 use samebit::{Endpoint, Engine, LoadOptions};
 use serde_json::{Value, json};
 use wasm_bindgen::prelude::*;
@@ -41,10 +41,9 @@ async fn native(model: &str, options: &Value, requests: &[Value]) -> Vec<Value> 
 
 async fn in_browser(model: &str, options: &Value) -> Engine {
     let source = Source::parse(&format!("{SITE}/{model}"), SITE).unwrap();
-    let (engine, runner) =
-        load(&source, &LoadOptions::from_json(options).unwrap(), &WebFiles::default(), PLATFORM, &|_| {})
-            .await
-            .unwrap();
+    let (host, load_options) = (std::rc::Rc::new(WebHost::default()), LoadOptions::from_json(options).unwrap());
+    let loader = Loader { source, options: load_options, host, platform: PLATFORM };
+    let (engine, runner) = loader.start(&|_| {}).await.unwrap();
     spawn_local(runner.run());
     assert!(engine.info().exact && json!(engine.info().route) == options["route"], "{:?}", engine.info());
     engine

@@ -47,7 +47,7 @@ function obstacleToThreads(relaxedSimd: boolean | undefined): string | undefined
 
 export function chooseBuild({ route, threads, relaxedSimd }: LoadOptions): Build {
   const single = relaxedSimd !== false && hasRelaxedSimd() ? relaxed : simd128;
-  if (route === "gpu" || threads === 1) return { startWorker: single };
-  const singleBecause = obstacleToThreads(relaxedSimd);
+  if (threads === 1) return { startWorker: single };
+  const singleBecause = route === "gpu" ? "it was loaded for the GPU" : obstacleToThreads(relaxedSimd);
   return singleBecause ? { startWorker: single, singleBecause } : { startWorker: threaded };
 }

@@ -22,6 +22,7 @@ export interface Completions<Params, Whole, Chunk> {
 
 /** A loaded model. Calls may overlap: they run one at a time, and each gets the answer that it would get alone. */
 export interface Engine {
+  /** As it is now: a lost GPU changes it. */
   readonly info: EngineInfo;
   readonly chat: { readonly completions: Completions<ChatParams, ChatCompletion, ChatCompletionChunk> };
   readonly completions: Completions<CompletionParams, Completion, CompletionChunk>;
@@ -31,11 +32,13 @@ export interface Engine {
   tokenize(text: string): Promise<number[]>;
   detokenize(tokens: Iterable<number>): Promise<string>;
   counters(): Promise<Counters>;
+  /** Destroys the GPU device before the next step, as a driver reset would, to try what follows. */
+  loseGpu(): Promise<void>;
   /** Frees the model, and rejects every waiting and later call with `disposed`. Safe to call twice. */
   dispose(): Promise<void>;
 }
 
-export function makeEngine(connection: Connection, info: EngineInfo): Engine {
+export function makeEngine(connection: Connection, currentInfo: () => EngineInfo): Engine {
   const completions = <Params, Whole, Chunk>(isChat: boolean): Completions<Params, Whole, Chunk> => {
     const create = async (body: Params, options?: CallOptions): Promise<unknown> => {
       const bytes = new TextEncoder().encode(toJson(body, "invalid_request"));
@@ -45,7 +48,9 @@ export function makeEngine(connection: Connection, info: EngineInfo): Engine {
     return { create } as Completions<Params, Whole, Chunk>;
   };
   return {
-    info,
+    get info() {
+      return currentInfo();
+    },
     chat: { completions: completions(true) },
     completions: completions(false),
     fetch: (input, init) => engineFetch(connection, input, init),
@@ -61,9 +66,10 @@ export function makeEngine(connection: Connection, info: EngineInfo): Engine {
       return connection.call("detokenize", [Uint32Array.from(ids)]);
     },
     counters: () => connection.call("counters", []),
-    async dispose() {
+    loseGpu: () => connection.call("loseGpu", []),
+    dispose() {
       const message = "the engine has been disposed of; load the model again";
-      connection.end(new SamebitError({ code: "disposed", message, status: 503 }));
+      return connection.stop(new SamebitError({ code: "disposed", message, status: 503 }));
     },
   };
 }

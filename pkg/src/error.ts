@@ -28,7 +28,8 @@ export type ErrorCode =
   | "unsupported_architecture"
   | "unsupported_format"
   | "unsupported_tokenizer"
-  | "gpu_unavailable";
+  | "gpu_unavailable"
+  | "cache_busy";
 
 /** An error as plain data, which can cross from a worker. */
 export interface ErrorFields {

@@ -6,6 +6,7 @@ export {
   type AgreeToken,
   agree,
 } from "./agree.js";
+export { type CacheEntry, cache, type ModelCache } from "./cache.js";
 export type { Completions, Engine } from "./engine.js";
 export { type ErrorCode, SamebitError } from "./error.js";
 export { load } from "./load.js";

@@ -3,27 +3,39 @@ import { Connection } from "./connection.js";
 import { type Engine, makeEngine } from "./engine.js";
 import { invalid, toError } from "./error.js";
 import { toJson } from "./json.js";
-import type { LoadOptions, ModelSource } from "./options.js";
+import type { EngineEvent, EngineInfo, LoadOptions, ModelSource } from "./options.js";
 import type { Source } from "./protocol.js";
 
 /** Loads a model into a worker of its own. */
 export async function load(source: ModelSource, options?: LoadOptions): Promise<Engine> {
-  const { onProgress, signal, hub, ...rest } = options ?? {};
+  const { onProgress, onEvent = warn, signal, hub, ...rest } = options ?? {};
   let connection: Connection | undefined;
   try {
     rest.threads ??= defaultThreads();
     const json = toJson({ ...rest, hub: typeof hub === "string" ? absolute(hub, "hub") : hub }, "invalid_option");
     const described = describe(source);
     const { startWorker, singleBecause } = chooseBuild(rest);
-    connection = new Connection(startWorker(), onProgress);
-    const info = await connection.call("load", [described, json], signal);
-    if (info.route === "cpu" && singleBecause) info.reason += `; it has one thread, since ${singleBecause}`;
-    return makeEngine(connection, info);
+    let info: EngineInfo;
+    const setInfo = (latest: EngineInfo): void => {
+      info = latest;
+      if (info.route === "cpu" && singleBecause) info.reason += `; it has one thread, since ${singleBecause}`;
+    };
+    connection = new Connection(startWorker(), (notice) => {
+      if ("progress" in notice) return onProgress?.(notice.progress);
+      if (notice.event.type === "recovered") setInfo(notice.event.info);
+      onEvent?.(notice.event);
+    });
+    setInfo(await connection.call("load", [described, json], signal));
+    return makeEngine(connection, () => info);
   } catch (cause) {
     const error = toError(cause);
-    connection?.end(error);
+    connection?.stop(error);
     throw error;
   }
+}
+
+function warn(event: EngineEvent): void {
+  if (event.type === "not_cached") console.warn(`samebit: ${event.message}`);
 }
 
 /** A worker would resolve a relative URL against its own script. */

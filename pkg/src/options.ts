@@ -12,6 +12,16 @@ export interface Progress {
   total: number;
 }
 
+/** None of these needs an answer: the engine goes on by itself. */
+export type EngineEvent =
+  /** A download failed, and is tried again after a wait. */
+  | { type: "retry"; message: string; waitMs: number }
+  /** Storage is absent, full or failing. */
+  | { type: "not_cached"; message: string }
+  | { type: "gpu_lost"; message: string }
+  /** The model runs again after a loss. */
+  | { type: "recovered"; info: EngineInfo };
+
 export interface LoadOptions {
   /** `auto`, the default, takes a hardware GPU that passes the device check, and else the CPU. */
   route?: "auto" | "gpu" | "cpu";
@@ -37,6 +47,10 @@ export interface LoadOptions {
   hub?: string;
   /** Sent to the hub, and nowhere else. */
   token?: string;
+  /** Downloads are kept, and used without asking the server. `"update"` first asks it for newer files. */
+  cache?: boolean | "update";
+  /** Is called during the load, and for as long as the engine lives. */
+  onEvent?: (event: EngineEvent) => void;
   onProgress?: (progress: Progress) => void;
   /** Stops the load. It has no effect on the engine afterwards. */
   signal?: AbortSignal;
@@ -64,7 +78,7 @@ export interface EngineInfo {
   checkMs: number;
 }
 
-/** Running totals of the GPU's work; all 0 on the CPU route. */
+/** Running totals of the current GPU's work; all 0 on the CPU route. */
 export interface Counters {
   dispatches: number;
   submits: number;

@@ -1,7 +1,7 @@
 /** The messages between a page and its engine's worker. */
 
 import type { ErrorFields } from "./error.js";
-import type { Counters, EngineInfo, Progress } from "./options.js";
+import type { Counters, EngineEvent, EngineInfo, Progress } from "./options.js";
 
 /** A name or URL, or else files. */
 export interface Source {
@@ -21,6 +21,9 @@ export interface Calls {
   detokenize(tokens: Uint32Array): string;
   modelList(): unknown;
   counters(): Counters;
+  loseGpu(): void;
+  /** Ends the load or the engine, and resolves once its GPU buffers have been destroyed. */
+  stop(): Promise<void>;
 }
 
 export interface Call {
@@ -29,5 +32,7 @@ export interface Call {
   args: unknown[];
 }
 
+export type Notice = { progress: Progress } | { event: EngineEvent };
+
 export type Answer =
-  { id: number; value: unknown } | { id: number; error: ErrorFields } | { progress: Progress } | { fatal: ErrorFields };
+  { id: number; value: unknown } | { id: number; error: ErrorFields } | { fatal: ErrorFields } | Notice;

@@ -113,6 +113,14 @@ impl Backend {
         Ok(())
     }
 
+    /// Waits until a GPU has taken the weights, and fails if it could not.
+    pub async fn confirm_uploads(&mut self) -> Result<()> {
+        match &mut self.kind {
+            Kind::Host(_) => Ok(()),
+            Kind::Gpu(gpu) => gpu.confirm_uploads().await,
+        }
+    }
+
     /// Stands in for uploading the plan's stored table.
     pub fn attach(&mut self, rows: Box<dyn StoredRows>) {
         self.inputs.attach(rows);

@@ -10,7 +10,7 @@ pub fn client(configure: impl FnOnce(reqwest::ClientBuilder) -> reqwest::ClientB
     // Fails only if the program that uses this crate has chosen a provider already.
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds with any C compiler")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let builder = reqwest::Client::builder().user_agent(concat!("samebit/", env!("CARGO_PKG_VERSION")));
+    let builder = reqwest::Client::builder().user_agent(concat!("samebit/", env!("CARGO_PKG_VERSION"))).no_gzip();
     configure(builder.connect_timeout(CONNECT_TIMEOUT)).build().map_err(|cause| internal(describe(cause)))
 }
 

@@ -1,11 +1,10 @@
 //! `samebit inspect`: what a model is, from its header alone.
 
-use super::files::{self, NativeFiles};
 use super::load_flags::LoadFlags;
+use super::loader::loader;
 use super::show;
 use crate::engine::{Examined, GPU_BATCH, Route};
 use crate::error::{ErrorCode, Result};
-use crate::plan::Role;
 use indicatif::HumanBytes;
 use serde_json::{Map, Value, json};
 
@@ -23,9 +22,8 @@ pub struct Inspect {
 impl Inspect {
     /// Returns the exit status.
     pub async fn execute(self) -> Result<u8> {
-        let (options, files) = (self.load.options(Route::Auto), NativeFiles::default());
-        let source = files::source(&self.model, options.hub())?;
-        let facts = match Examined::new(&source, &options, &files).await {
+        let loader = loader(&self.model, self.load.options(Route::Auto))?;
+        let facts = match loader.examine().await {
             Ok(model) => facts(&model),
             // These say nothing about the model.
             Err(error)
@@ -35,7 +33,7 @@ impl Inspect {
             }
             Err(error) => json!({ "runs": false, "code": error.code.name(), "reason": error.message }),
         };
-        let mut all = Map::from_iter([("model".to_owned(), source.label().into())]);
+        let mut all = Map::from_iter([("model".to_owned(), loader.source.label().into())]);
         all.extend(facts.as_object().cloned().unwrap_or_default());
         match self.json {
             true => show(format_args!("{:#}\n", Value::from(all)))?,
@@ -47,15 +45,13 @@ impl Inspect {
     }
 }
 
-fn facts(model: &Examined<'_>) -> Value {
+fn facts(Examined { blueprint: model, tokenizer, chat }: &Examined) -> Value {
     let (settings, plan) = (&model.settings, &model.plan);
     let mut formats = Map::new();
-    for tensor in &model.tensors {
+    for (tensor, _) in &model.tensors {
         let bytes = formats.entry(tensor.format.row().name).or_insert(0.into());
         *bytes = bytes.as_u64().unwrap_or(0).saturating_add(tensor.bytes()).into();
     }
-    let stored = plan.weights.iter().filter(|weight| weight.role == Role::Stored);
-    let stored = model.tensors.iter().filter(|tensor| stored.clone().any(|weight| weight.name == tensor.name));
     json!({
         "runs": true,
         "architecture": settings.architecture,
@@ -63,16 +59,16 @@ fn facts(model: &Examined<'_>) -> Value {
         "layers": settings.layers.len(),
         "slidingLayers": settings.layers.iter().filter(|layer| layer.window.is_some()).count(),
         "width": settings.width,
-        "vocabularySize": model.tokenizer.vocabulary_size(),
-        "chat": model.chat.problem().map_or("yes", |error| &error.message),
+        "vocabularySize": tokenizer.vocabulary_size(),
+        "chat": chat.problem().map_or("yes", |error| &error.message),
         "trainedContext": settings.trained_context,
         "contextLength": model.context,
-        "files": model.readers.len(),
+        "files": model.files.len(),
         "formats": formats,
         "memory": {
             "weights": plan.weight_bytes(),
             "kvCache": plan.cache_bytes(model.context, GPU_BATCH),
-            "storage": stored.map(|tensor| tensor.bytes()).sum::<u64>(),
+            "storage": model.stored_bytes(),
         },
     })
 }

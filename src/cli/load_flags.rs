@@ -1,9 +1,9 @@
 //! The load options as flags, and a load that shows its progress.
 
-use super::PLATFORM;
-use super::files::{self, NativeFiles};
+use super::loader::loader;
 use crate::engine::{
-    Engine, Examined, Info, Limits, LoadOptions, Loaded, Phase, Progress, Quantize, Route, SamplerPlace,
+    CachePolicy, Engine, EventHandler, Info, Limits, LoadOptions, Loaded, Phase, Progress, Quantize, Route,
+    SamplerPlace,
 };
 use crate::error::Result;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -39,6 +39,9 @@ pub struct LoadFlags {
     /// The hub's access token
     #[arg(long, env = "HF_TOKEN", hide_env_values = true)]
     token: Option<String>,
+    /// Whether downloads are kept; update first asks the server for newer files
+    #[arg(long, value_enum, default_value_t)]
+    cache: CachePolicy,
 }
 
 impl LoadFlags {
@@ -56,6 +59,8 @@ impl LoadFlags {
             speculate: Some(!self.no_speculate),
             hub,
             token,
+            cache: self.cache,
+            on_event: Some(EventHandler::new(|event| eprintln!("{event}"))),
             ..Default::default()
         }
     }
@@ -83,7 +88,5 @@ pub async fn load_showing_progress(model: &str, options: LoadOptions) -> Result<
 
 /// The same on this thread and without a queue, for commands that drive the back end themselves.
 pub async fn load_bare(model: &str, options: &LoadOptions) -> Result<Loaded> {
-    let (source, files) = (files::source(model, options.hub())?, NativeFiles::default());
-    let loaded = Examined::new(&source, options, &files).await?.load(options, PLATFORM, &progress_bar()?).await;
-    loaded.inspect(|loaded| say_where(&loaded.info))
+    loader(model, options.clone())?.load(&progress_bar()?).await.inspect(|loaded| say_where(&loaded.info))
 }

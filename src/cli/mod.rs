@@ -2,7 +2,8 @@
 
 mod agree;
 mod bench;
-mod files;
+mod cache;
+mod host;
 mod http;
 mod inspect;
 mod load_flags;
@@ -13,7 +14,7 @@ mod serve;
 
 use crate::error::{Error, error};
 use clap::Parser;
-pub use loader::{PLATFORM, load};
+pub use loader::{PLATFORM, load, loader};
 use std::process::ExitCode;
 
 /// Language models with the same bits on every GPU and CPU

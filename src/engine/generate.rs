@@ -40,7 +40,7 @@ impl Generation {
     }
 
     fn begin_answer(&mut self, session: &mut Session) -> Answer {
-        let (request, info) = (&self.request, &self.model.info);
+        let (request, info) = (&self.request, self.model.info());
         let (tokens, repeat) = (self.prompts[self.choice / request.choices].clone(), self.choice % request.choices);
         if repeat == 0 {
             if !request.cache_prompt {
@@ -64,9 +64,13 @@ impl Generation {
         let mut event =
             Event { choice: self.choice, delta: Delta::default(), logprobs: None, finish: None, totals: None };
         if answer.generated < answer.limit {
-            let Some(picked) = self.compute(&mut answer, session).await? else {
-                self.answer = Some(answer);
-                return Ok(None);
+            let picked = match self.compute(&mut answer, session).await {
+                Ok(Some(picked)) => picked,
+                // After an error too, since the answer may go on with another session.
+                unfinished => {
+                    self.answer = Some(answer);
+                    return unfinished.map(|_| None);
+                }
             };
             self.accept(&mut answer, &picked, &mut event);
         }
@@ -119,7 +123,7 @@ impl Generation {
 }
 
 fn prompts(model: &Model, input: &Input) -> Result<(Vec<Vec<u32>>, Thinking)> {
-    let (tokenizer, context) = (&model.tokenizer, model.info.context_length);
+    let (tokenizer, context) = (&model.tokenizer, model.info().context_length);
     let checked = |tokens: Vec<u32>| match tokens.len() {
         0 => bail!(InvalidRequest, "the prompt has no tokens; the model needs at least one to continue"),
         length if length >= context => Err(too_long(&length, context)),

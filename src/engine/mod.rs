@@ -2,37 +2,70 @@
 
 pub mod check;
 mod completion;
+mod events;
+pub mod fetch;
 mod generate;
 pub mod host;
 mod load;
 mod options;
 mod queue;
 mod session;
+mod stepper;
 
 use crate::backend::gpu::Counters;
 use crate::error::{Result, bail};
 use crate::request::{Endpoint, Reply, Request, normalize};
 use crate::text::{ChatFormat, Tokenizer};
 pub use completion::Completion;
+pub use events::{EngineEvent, EventHandler};
 use host::Platform;
-pub use load::{Examined, GPU_BATCH, Loaded, Placement, Placer, Source, load};
-pub use options::{DEFAULT_HUB, Info, Limits, LoadOptions, Memory, Phase, Progress, Quantize, Route, SamplerPlace};
+use load::Recovery;
+pub use load::{Examined, GPU_BATCH, Loaded, Loader, Placement, Placer, Source};
+pub use options::{
+    CachePolicy, DEFAULT_HUB, Info, Limits, LoadOptions, Memory, Phase, Progress, Quantize, Route, SamplerPlace,
+};
 pub use queue::Runner;
 use serde_json::{Value, json};
 pub use session::Session;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use stepper::Stepper;
 
 /// What callers on any thread and the runner share.
 struct Model {
-    info: Info,
+    info: Infos,
     tokenizer: Tokenizer,
     chat: ChatFormat,
     platform: Platform,
     loaded_at: u64,
     counters: Mutex<Counters>,
+    must_lose_gpu: AtomicBool,
+}
+
+/// An info, and any that replaced it after a lost GPU. Callers may still hold the earlier ones.
+struct Infos(Info, OnceLock<Box<Infos>>);
+
+impl Infos {
+    fn latest(&self) -> &Self {
+        std::iter::successors(Some(self), |infos| infos.1.get().map(Box::as_ref)).last().unwrap_or(self)
+    }
 }
 
 impl Model {
+    fn new(info: Info, tokenizer: Tokenizer, chat: ChatFormat, platform: Platform) -> Arc<Self> {
+        let (info, loaded_at) = (Infos(info, OnceLock::new()), (platform.unix_seconds)());
+        let (counters, must_lose_gpu) = Default::default();
+        Arc::new(Self { info, tokenizer, chat, platform, loaded_at, counters, must_lose_gpu })
+    }
+
+    fn info(&self) -> &Info {
+        &self.info.latest().0
+    }
+
+    fn set_info(&self, info: Info) {
+        _ = self.info.latest().1.set(Box::new(Infos(info, OnceLock::new())));
+    }
+
     fn set_counters(&self, counters: Counters) {
         *self.counters.lock().unwrap_or_else(PoisonError::into_inner) = counters;
     }
@@ -46,21 +79,20 @@ pub struct Engine {
 }
 
 impl Engine {
-    fn start(loaded: Loaded, max_queue: Option<usize>, platform: Platform) -> (Self, Runner) {
-        let Loaded { info, tokenizer, chat, session } = loaded;
-        let (loaded_at, counters) = ((platform.unix_seconds)(), Mutex::new(session.counters()));
-        let model = Arc::new(Model { info, tokenizer, chat, platform, loaded_at, counters });
-        let (queue, runner) = queue::Queue::new(model.clone(), session, max_queue);
+    fn start(model: Arc<Model>, session: Session, recovery: Recovery, max_queue: Option<usize>) -> (Self, Runner) {
+        model.set_counters(session.counters());
+        let (queue, runner) = queue::Queue::new(Stepper::new(model.clone(), session, recovery), max_queue);
         (Self { model, queue }, runner)
     }
 
+    /// As it is now: a lost GPU changes it.
     pub fn info(&self) -> &Info {
-        &self.model.info
+        self.model.info()
     }
 
     /// Checks an OpenAI request and makes its prompt. Every entry to the engine comes through here.
     pub fn create(&self, endpoint: Endpoint, body: Value) -> Result<Completion> {
-        let Model { info, platform, .. } = &*self.model;
+        let (info, platform) = (self.info(), self.model.platform);
         let request = Request::parse(endpoint, &normalize(body), info.vocabulary_size)?;
         self.queue.check_room()?;
         let prefix = if endpoint == Endpoint::Chat { "chatcmpl" } else { "cmpl" };
@@ -102,7 +134,7 @@ impl Engine {
         json!({ "object": "list", "data": [model] })
     }
 
-    /// The GPU's work so far; all zero on the CPU route.
+    /// The current GPU's work so far; all zero on the CPU route.
     pub fn counters(&self) -> Counters {
         *self.model.counters.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -110,6 +142,11 @@ impl Engine {
     /// How many requests are running or waiting.
     pub fn pending(&self) -> usize {
         self.queue.len()
+    }
+
+    /// Destroys the GPU device before the next step, as a driver reset would, to try what follows. Does nothing on a CPU.
+    pub fn lose_gpu(&self) {
+        self.model.must_lose_gpu.store(true, SeqCst);
     }
 
     /// Ends every request with `disposed`, and frees the model after the step that is running.

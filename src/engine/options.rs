@@ -1,9 +1,11 @@
 //! What a caller chooses at load, and what the engine tells about itself.
 
+use super::EventHandler;
 use crate::backend::gpu::DeviceOptions;
 use crate::error::{Result, error};
 use crate::quant::Format;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 pub const DEFAULT_HUB: &str = "https://huggingface.co";
 const MAX_THREADS: usize = 256;
@@ -60,6 +62,17 @@ pub enum SamplerPlace {
     Cpu,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(not(target_arch = "wasm32"), derive(clap::ValueEnum))]
+pub enum CachePolicy {
+    /// Keep downloads, and use them without asking the server.
+    #[default]
+    On,
+    Off,
+    /// First ask the server whether the files have changed.
+    Update,
+}
+
 /// docs/api.md describes each option.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -76,6 +89,8 @@ pub struct LoadOptions {
     pub max_queue: Option<usize>,
     pub hub: Option<String>,
     pub token: Option<String>,
+    pub cache: CachePolicy,
+    pub on_event: Option<EventHandler>,
     #[doc(hidden)]
     pub testing: Testing,
 }
@@ -90,14 +105,22 @@ pub struct Testing {
 
 impl LoadOptions {
     /// Reads the options of the JS API, where null means the default.
-    pub fn from_json(json: &serde_json::Value) -> Result<Self> {
-        fn option<T: serde::de::DeserializeOwned + Default>(json: &serde_json::Value, name: &str) -> Result<T> {
+    pub fn from_json(json: &Value) -> Result<Self> {
+        fn option<T: serde::de::DeserializeOwned + Default>(json: &Value, name: &str) -> Result<T> {
             let value = Option::deserialize(&json[name]);
             Ok(value.map_err(|cause| error!(InvalidOption, "{name}: {cause}").with_param(name))?.unwrap_or_default())
         }
         // The package acts on this one, before there is a module to ask.
         option::<bool>(json, "relaxedSimd")?;
+        let cache = match &json["cache"] {
+            Value::Null | Value::Bool(true) => CachePolicy::On,
+            Value::Bool(false) => CachePolicy::Off,
+            policy if policy == "update" => CachePolicy::Update,
+            _ => return Err(error!(InvalidOption, "cache must be true, false or \"update\"").with_param("cache")),
+        };
         Ok(Self {
+            cache,
+            on_event: None,
             route: option(json, "route")?,
             quantize: option(json, "quantize")?,
             context_length: option(json, "contextLength")?,

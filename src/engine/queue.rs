@@ -3,9 +3,8 @@
 //! A request whose reader has gone is dropped. One whose reader has stopped reading steps aside, and goes on later
 //! from its tokens alone, with the bits that it would have had. So no caller can hold up the others.
 
-use super::Model;
 use super::generate::Generation;
-use super::session::Session;
+use super::stepper::Stepper;
 use crate::error::{Result, bail, error};
 use crate::request::Event;
 use futures_channel::mpsc;
@@ -82,11 +81,11 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn new(model: Arc<Model>, session: Session, limit: Option<usize>) -> (Self, Runner) {
+    pub fn new(stepper: Stepper, limit: Option<usize>) -> (Self, Runner) {
         let (sender, inbox) = mpsc::unbounded();
         let queue = Self { inbox: sender, taken: Arc::default(), limit: limit.unwrap_or(DEFAULT_LIMIT) };
         let taken = queue.taken.clone();
-        (queue, Runner { model, session, inbox, taken, jobs: Vec::new() })
+        (queue, Runner { stepper, inbox, taken, jobs: Vec::new() })
     }
 
     /// Takes no place, so [`Self::submit`] may still find the queue full.
@@ -125,8 +124,7 @@ pub fn disposed() -> crate::Error {
 
 /// Owns the back end, which may be tied to one thread.
 pub struct Runner {
-    model: Arc<Model>,
-    session: Session,
+    stepper: Stepper,
     inbox: mpsc::UnboundedReceiver<Job>,
     taken: Arc<AtomicUsize>,
     /// In the order that they came. One that stepped aside is first in line again once its reader has caught up.
@@ -138,8 +136,7 @@ impl Runner {
     pub async fn run(mut self) {
         while let Some(index) = std::future::poll_fn(|context| self.choose(context)).await {
             let job = &mut self.jobs[index];
-            let outcome = job.generation.step(&mut self.session).await.transpose();
-            self.model.set_counters(self.session.counters());
+            let outcome = self.stepper.step(&mut job.generation).await.transpose();
             if let Some(outcome) = outcome {
                 if outcome.as_ref().map_or(true, |event| event.totals.is_some()) {
                     // The place is freed first, so that a caller who has the last event finds room for a next request.
@@ -148,7 +145,7 @@ impl Runner {
                 job.backlog.push_back(outcome);
                 std::future::poll_fn(|context| Poll::Ready(job.deliver(context))).await;
             }
-            (self.model.platform.pause)().await;
+            self.stepper.pause().await;
         }
     }
 

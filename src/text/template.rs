@@ -3,15 +3,18 @@
 use super::reasoning::{Tags, Thinking};
 use super::token_set::TokenSet;
 use super::{Date, Tokenizer, literal, python_json};
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result, bail, error};
 use crate::format::{TokenKind, Vocabulary};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, ErrorKind, Value};
 use serde_json::{Map, Value as Json};
 
-/// A template gets this many steps, and [`STEPS_PER_BYTE`] more for what it has to print.
-const BASE_STEPS: u64 = 2_000_000;
-const STEPS_PER_BYTE: u64 = 200;
+/// A template gets this many steps, and more for each value and each byte of its input. A step also pays for 64 bytes
+/// that the template makes or prints, so this bounds its memory and its output too.
+const BASE_STEPS: u64 = 250_000;
+const STEPS_PER_VALUE: u64 = 2000;
+const STEPS_PER_BYTE: u64 = 4;
+const MAX_SOURCE_BYTES: usize = 1 << 20;
 const NAME: &str = "chat_template";
 
 /// A template with the additions that Transformers makes to Jinja.
@@ -19,6 +22,9 @@ pub struct Template(Environment<'static>);
 
 impl Template {
     pub fn new(source: &str) -> Result<Self> {
+        if source.len() > MAX_SOURCE_BYTES {
+            bail!(TemplateFailed, "the model's chat template is larger than the limit of 1 MiB");
+        }
         let mut environment = Environment::new();
         environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build().map_err(failed)?);
         environment.set_auto_escape_callback(|_| AutoEscape::None);
@@ -33,18 +39,35 @@ impl Template {
     }
 
     pub fn render(&self, variables: &Map<String, Json>, today: Date) -> Result<String> {
-        let mut bytes = 0;
+        let mut steps = BASE_STEPS;
         let context =
-            Value::from_pairs(variables.iter().map(|(name, json)| (name.as_str(), to_value(json, &mut bytes))));
+            Value::from_pairs(variables.iter().map(|(name, json)| (name.as_str(), to_value(json, &mut steps))));
         let mut environment = self.0.clone();
-        environment.set_fuel(Some(BASE_STEPS + STEPS_PER_BYTE * bytes));
+        environment.set_fuel(Some(steps));
         environment.add_function("strftime_now", move |pattern: String| {
             let unknown =
                 || minijinja::Error::new(ErrorKind::InvalidOperation, format!("unknown date format {pattern}"));
             today.format(&pattern).ok_or_else(unknown)
         });
-        environment.get_template(NAME).and_then(|template| template.render(context)).map_err(failed)
+        with_stack_for(steps, || environment.get_template(NAME).and_then(|it| it.render(context)).map_err(failed))
     }
+}
+
+/// A template can nest a list once a step, and minijinja prints and frees it by recursion. The stack is only reserved.
+#[cfg(not(target_arch = "wasm32"))]
+fn with_stack_for(steps: u64, render: impl FnOnce() -> Result<String> + Send) -> Result<String> {
+    let thread = std::thread::Builder::new().stack_size((512 * steps).min(1 << 30) as usize);
+    let rendered = std::thread::scope(|scope| thread.spawn_scoped(scope, render).map(|thread| thread.join()));
+    match rendered.map_err(|cause| error!(OutOfMemory, "cannot start a thread for the chat template: {cause}"))? {
+        Ok(text) => text,
+        Err(_) => bail!(TemplateFailed, "the model's chat template broke the template engine"),
+    }
+}
+
+/// A browser's stack cannot grow. Its overflow ends the worker, which the package reports.
+#[cfg(target_arch = "wasm32")]
+fn with_stack_for(_steps: u64, render: impl FnOnce() -> Result<String>) -> Result<String> {
+    render()
 }
 
 /// `generation` blocks only mark text for training. They become blocks that do nothing, with the same trimming.
@@ -59,17 +82,17 @@ fn without_generation_tags(source: &str) -> String {
     tags.collect::<Vec<_>>().join("{%")
 }
 
-/// Adds roughly the value's size to `bytes`.
-fn to_value(json: &Json, bytes: &mut u64) -> Value {
-    *bytes += 8 + json.as_str().map_or(0, str::len) as u64;
+/// Adds what the value earns to `steps`.
+fn to_value(json: &Json, steps: &mut u64) -> Value {
+    *steps += STEPS_PER_VALUE + STEPS_PER_BYTE * json.as_str().map_or(0, str::len) as u64;
     match json {
         Json::Null => Value::from(()),
         Json::Bool(flag) => Value::from(*flag),
         Json::Number(number) => number.as_i64().map_or_else(|| Value::from(number.as_f64()), Value::from),
         Json::String(text) => Value::from(text),
-        Json::Array(items) => items.iter().map(|item| to_value(item, bytes)).collect(),
+        Json::Array(items) => items.iter().map(|item| to_value(item, steps)).collect(),
         Json::Object(fields) => {
-            Value::from_pairs(fields.iter().map(|(key, field)| (key.as_str(), to_value(field, bytes))))
+            Value::from_pairs(fields.iter().map(|(key, field)| (key.as_str(), to_value(field, steps))))
         }
     }
 }

@@ -1,15 +1,38 @@
 //! The engine and its replies, as JS holds them.
 
-use super::{PLATFORM, WebFiles, to_js};
-use crate::engine::{self, Completion, Engine, LoadOptions, Source};
+use super::shelf::JsStorage;
+use super::{PLATFORM, WebHost, to_js};
+use crate::engine::{Completion, Engine, LoadOptions, Loader, Source};
 use crate::error::{Error, Result, error};
 use crate::request::{Endpoint, parse_body};
-use futures_util::future::{AbortHandle, Abortable};
+use futures_util::future::{AbortHandle, Abortable, Either, select};
 use js_sys::{Function, Promise};
 use std::cell::Cell;
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;
-use wasm_bindgen_futures::{future_to_promise, spawn_local};
+use wasm_bindgen_futures::{JsFuture, future_to_promise};
+
+#[wasm_bindgen]
+extern "C" {
+    /// What the package's worker gives a load.
+    pub type Hooks;
+    #[wasm_bindgen(method, getter)]
+    fn storage(this: &Hooks) -> Option<JsStorage>;
+    #[wasm_bindgen(method, getter, js_name = onEvent)]
+    fn on_event(this: &Hooks) -> Option<Function>;
+    #[wasm_bindgen(method, js_name = onProgress)]
+    fn on_progress(this: &Hooks, progress: JsValue);
+    /// Ends the load or the engine, and destroys what it has on the GPU.
+    #[wasm_bindgen(method, getter)]
+    fn stop(this: &Hooks) -> Promise;
+}
+
+async fn unless_stopped<T>(hooks: &Hooks, work: impl Future<Output = T>) -> Option<T> {
+    match select(JsFuture::from(hooks.stop()), Box::pin(work)).await {
+        Either::Left(_) => None,
+        Either::Right((done, _)) => Some(done),
+    }
+}
 
 /// Loads the model that `name` stands for, or else the one in `blobs`, whose names are `names`.
 #[wasm_bindgen]
@@ -18,22 +41,24 @@ pub async fn load(
     names: Vec<String>,
     blobs: Vec<web_sys::Blob>,
     options: &str,
-    on_progress: &Function,
+    hooks: Hooks,
 ) -> Result<WebEngine> {
     let options = LoadOptions::from_json(&parse_body(options.as_bytes())?)?;
     let source = match name {
         Some(name) => Source::parse(&name, options.hub())?,
         None => Source::of_folder("", &names)?,
     };
-    let report = |progress| _ = to_js(&progress).map(|progress| on_progress.call1(&JsValue::NULL, &progress));
-    let files = WebFiles(names.into_iter().zip(blobs).collect());
-    let (engine, runner) = engine::load(&source, &options, &files, PLATFORM, &report).await?;
-    spawn_local(runner.run());
-    Ok(WebEngine(engine))
+    let report = |progress| _ = to_js(&progress).map(|progress| hooks.on_progress(progress));
+    let files = names.into_iter().zip(blobs).collect();
+    let host = Rc::new(WebHost { files, storage: hooks.storage(), on_event: hooks.on_event() });
+    let loaded = unless_stopped(&hooks, Loader { source, options, host, platform: PLATFORM }.start(&report)).await;
+    let (engine, runner) = loaded.ok_or_else(|| error!(Aborted, "the load was stopped"))??;
+    let ended = future_to_promise(async move { Ok(unless_stopped(&hooks, runner.run()).await.is_some().into()) });
+    Ok(WebEngine(engine, ended))
 }
 
 #[wasm_bindgen]
-pub struct WebEngine(Engine);
+pub struct WebEngine(Engine, Promise);
 
 #[wasm_bindgen]
 impl WebEngine {
@@ -57,6 +82,16 @@ impl WebEngine {
     #[wasm_bindgen(js_name = modelList)]
     pub fn model_list(&self) -> Result<JsValue> {
         to_js(&self.0.model_list())
+    }
+
+    /// Resolves once the model has been freed.
+    pub fn ended(&self) -> Promise {
+        self.1.clone()
+    }
+
+    #[wasm_bindgen(js_name = loseGpu)]
+    pub fn lose_gpu(&self) {
+        self.0.lose_gpu();
     }
 
     pub fn counters(&self) -> Result<JsValue> {

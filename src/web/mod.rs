@@ -2,10 +2,11 @@
 
 mod agree;
 mod engine;
-mod files;
+mod host;
 mod platform;
+mod shelf;
 
-pub use files::WebFiles;
+pub use host::WebHost;
 pub use platform::PLATFORM;
 
 use crate::error::{Error, error};
@@ -41,6 +42,11 @@ pub fn report_trap() {
 /// Plain objects, arrays and nulls, as `JSON.parse` would give.
 fn to_js(value: &impl Serialize) -> Result<JsValue, Error> {
     value.serialize(&serde_wasm_bindgen::Serializer::json_compatible()).map_err(|cause| error!(Internal, "{cause}"))
+}
+
+fn describe(cause: &JsValue) -> String {
+    let message = js_sys::Reflect::get(cause, &"message".into());
+    message.ok().and_then(|message| message.as_string()).unwrap_or_else(|| format!("{cause:?}"))
 }
 
 /// A plain object, which survives `postMessage`; the package makes a `SamebitError` of it.

@@ -2,7 +2,7 @@
 
 use crate::engine::host::Platform;
 use futures_util::FutureExt;
-use js_sys::{Date, Math, Promise};
+use js_sys::{Date, Function, Math, Promise, Reflect};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::MessageChannel;
@@ -11,6 +11,10 @@ use web_sys::MessageChannel;
 extern "C" {
     #[wasm_bindgen(js_namespace = performance)]
     fn now() -> f64;
+    #[wasm_bindgen(js_name = setTimeout)]
+    fn set_timeout(callback: &Function, milliseconds: f64) -> JsValue;
+    #[wasm_bindgen(js_name = clearTimeout)]
+    fn clear_timeout(timer: &JsValue);
 }
 
 pub const PLATFORM: Platform = Platform {
@@ -18,7 +22,31 @@ pub const PLATFORM: Platform = Platform {
     unix_seconds: || (Date::now() / 1000.0) as u64,
     entropy: || (Math::random() * (1u64 << 53) as f64) as u64,
     pause: || next_task().boxed_local(),
+    sleep: |milliseconds| sleep(milliseconds).boxed_local(),
+    memory,
 };
+
+fn memory(on_gpu: bool) -> Option<u64> {
+    let field = |object: &JsValue, name: &str| Reflect::get(object, &name.into()).ok();
+    let gibibytes = field(&js_sys::global(), "navigator").and_then(|it| field(&it, "deviceMemory")?.as_f64());
+    // The figure is rounded to a power of two, and capped. A device this small has a GPU that shares its memory.
+    let device = gibibytes.filter(|&size| size <= 4.0).map(|size| (1.5 * size * f64::from(1 << 30)) as u64);
+    device.into_iter().chain((!on_gpu).then_some(1 << 32)).min()
+}
+
+/// Dropping it clears the timer.
+async fn sleep(milliseconds: u64) {
+    struct Timer(JsValue);
+    impl Drop for Timer {
+        fn drop(&mut self) {
+            clear_timeout(&self.0);
+        }
+    }
+    let (sender, rung) = futures_channel::oneshot::channel();
+    let ring = Closure::<dyn FnMut()>::once(move || _ = sender.send(()));
+    let _timer = Timer(set_timeout(ring.as_ref().unchecked_ref(), milliseconds as f64));
+    _ = rung.await;
+}
 
 /// Waits behind the messages that have arrived. A timer would do too, but browsers slow those to 4 ms or more.
 async fn next_task() {

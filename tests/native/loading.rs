@@ -1,7 +1,8 @@
 //! Files that are damaged, foreign, or merely saved another way.
 
 use crate::support::*;
-use samebit::engine::Source;
+use samebit::engine::host::Platform;
+use samebit::engine::{Loader, Source};
 use samebit::exact::Random;
 use samebit::{Endpoint, ErrorCode::*, Phase, Quantize, Route};
 use serde_json::{Value, json};
@@ -184,7 +185,12 @@ async fn files_as_windows_and_older_tools_save_them_read_the_same() {
 
 #[tokio::test]
 async fn a_model_whose_template_is_absent_or_fails_still_does_raw_completions() {
-    let template = |text| Folder::tiny().write("chat_template.jinja", text);
+    let template = |text: &str| Folder::tiny().write("chat_template.jinja", text);
+    let endless = |first: &str, next: &str| {
+        format!(
+            "{{% set n = namespace(it={first}) %}}{{% for _ in range(99999) %}}{{% set n.it = {next} %}}{{% endfor %}}"
+        )
+    };
     for (folder, code, cause) in [
         (Folder::tiny().without("chat_template.jinja"), NoChatTemplate, "no chat template"),
         (template("{% if %}"), TemplateFailed, "syntax"),
@@ -194,6 +200,10 @@ async fn a_model_whose_template_is_absent_or_fails_still_does_raw_completions() 
             TemplateFailed,
             "fuel",
         ),
+        (template(&endless("'a'", "n.it ~ n.it")), TemplateFailed, "fuel"),
+        (template(&endless("[]", "[[[[[[[[n.it]]]]]]]]")), TemplateFailed, "fuel"),
+        (template("{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}"), TemplateFailed, "recursion"),
+        (template(&" ".repeat(2 << 20)), TemplateFailed, "1 MiB"),
     ] {
         let engine = load(folder.path(), Route::Cpu, |_| {}).await;
         let error = complete(&engine, Endpoint::Chat, ask("hi", json!({}))).await.unwrap_err();
@@ -225,6 +235,22 @@ async fn an_overflow_fails_its_request_and_no_other() {
             assert_eq!(raw(vec![7, 8], json!({})).await.unwrap()["choices"], before["choices"]);
         }
     }
+}
+
+#[tokio::test]
+async fn a_context_that_no_memory_could_hold_is_refused_with_one_that_fits() {
+    let wide = Folder::tiny().edit_json("config.json", |config| config["max_position_embeddings"] = json!(1 << 24));
+    let platform = Platform { memory: |_| Some(129 << 20), ..samebit::cli::PLATFORM };
+    let attempt = async |context| {
+        let options = options(Route::Cpu, |options| options.context_length = Some(context));
+        let loader = Loader { platform, ..samebit::cli::loader(wide.path(), options).unwrap() };
+        loader.load(&|progress| assert!(context < 1 << 24 || progress.loaded == 0)).await.map(|_| ())
+    };
+    let error = attempt(1 << 24).await.unwrap_err();
+    let (_, advice) = error.message.split_once("a contextLength of ").unwrap_or_else(|| panic!("{error}"));
+    let context: usize = advice.trim_end_matches(" would fit").parse().unwrap();
+    assert_eq!((error.code, attempt(context).await), (OutOfMemory, Ok(())));
+    assert_eq!(attempt(2 * context).await.unwrap_err().code, OutOfMemory);
 }
 
 #[tokio::test]

@@ -9,6 +9,7 @@ mod kernels;
 mod lifecycle;
 mod loading;
 mod project;
+mod recovery;
 mod requests;
 mod sampling;
 mod shaders;

@@ -1,8 +1,9 @@
 /** Runs one engine, off the page's thread. */
 
 import { type ErrorFields, toError } from "../error.js";
-import type { EngineInfo, Progress } from "../options.js";
-import type { Answer, Call, Calls } from "../protocol.js";
+import type { EngineEvent, EngineInfo, Progress } from "../options.js";
+import type { Answer, Call, Calls, Source } from "../protocol.js";
+import { Folders } from "../storage/folders.js";
 import type { load, WebCompletion, WebEngine } from "../wasm/simd128/samebit.js";
 
 /** What each build's worker brings. */
@@ -15,19 +16,48 @@ interface Wasm {
 
 let wasm: Wasm;
 let engine: WebEngine;
+let requestStop: ((value: unknown) => void) | undefined;
+let ended: Promise<unknown> | undefined;
 const requests = new Map<number, WebCompletion>();
 
 const answer = (message: Answer): void => postMessage(message);
 
+/** Returns `info` with the threads that there are. */
+async function startThreads(info: EngineInfo): Promise<EngineInfo> {
+  const started = await Promise.all(Array.from({ length: info.threads - 1 }, () => wasm.startThread?.()));
+  if (started.includes(false)) info.reason += "; not all of its threads could be started";
+  return { ...info, threads: 1 + started.filter(Boolean).length };
+}
+
+async function onEvent(event: EngineEvent): Promise<void> {
+  answer({ event });
+  // The app hears at once, before the tokens that follow. A first load starts its threads itself.
+  if (event.type === "recovered" && engine) await startThreads(event.info);
+}
+
+async function start({ name, names, blobs }: Source, options: string): Promise<EngineInfo> {
+  await wasm.initialize();
+  const storage = new Folders((progress) => answer({ progress }));
+  const onProgress = (progress: Progress): void => {
+    answer({ progress });
+    storage.relay(progress);
+  };
+  const stop = new Promise((resolve) => {
+    requestStop = resolve;
+  });
+  const loading = wasm.load(name, names, blobs, options, { storage, onEvent, onProgress, stop });
+  ended = loading.then((engine) => engine.ended()).catch(() => {});
+  engine = await loading;
+  return startThreads(engine.info());
+}
+
 const calls: Calls = {
-  async load({ name, names, blobs }, options) {
-    await wasm.initialize();
-    engine = await wasm.load(name, names, blobs, options, (progress: Progress) => answer({ progress }));
-    const info: EngineInfo = engine.info();
-    const started = await Promise.all(Array.from({ length: info.threads - 1 }, () => wasm.startThread?.()));
-    if (started.includes(false)) info.reason += "; not all of its threads could be started";
-    return { ...info, threads: 1 + started.filter(Boolean).length };
+  load: start,
+  async stop() {
+    requestStop?.(undefined);
+    await ended;
   },
+  loseGpu: () => engine.loseGpu(),
   create(handle, isChat, body) {
     const request = engine.create(isChat, body);
     requests.set(handle, request);
@@ -53,8 +83,8 @@ async function respond({ data: { id, method, args } }: MessageEvent<Call>): Prom
   try {
     answer({ id, value: await Reflect.apply(calls[method], undefined, args) });
   } catch (cause) {
-    // After a trap, the module's memory cannot be trusted.
-    answer(cause instanceof WebAssembly.RuntimeError ? { fatal: fields(cause) } : { id, error: fields(cause) });
+    // The engine's own errors are plain objects. After a trap or an overflow, its memory cannot be trusted.
+    answer(cause instanceof Error ? { fatal: fields(cause) } : { id, error: fields(cause) });
   }
 }
 
@@ -63,6 +93,6 @@ export function serve(build: Wasm): void {
   addEventListener("message", respond);
   // A trap in the engine's own loop has no caller to reject.
   addEventListener("unhandledrejection", ({ reason }) => {
-    if (reason instanceof WebAssembly.RuntimeError) answer({ fatal: fields(reason) });
+    if (reason instanceof WebAssembly.RuntimeError || reason instanceof RangeError) answer({ fatal: fields(reason) });
   });
 }

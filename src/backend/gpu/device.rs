@@ -89,7 +89,7 @@ impl Adapter {
         let (on_error, on_loss) = (failure.clone(), failure.clone());
         device.on_uncaptured_error(Arc::new(move |cause| _ = on_error.set(gpu_error(cause))));
         device.set_device_lost_callback(move |_, cause| {
-            _ = on_loss.set(error!(GpuFailed, "the GPU was lost ({cause}); load the model again"));
+            _ = on_loss.set(error!(GpuFailed, "the GPU was lost: {cause}").passing());
         });
         Ok(Rc::new(Device {
             name: self.name(),
@@ -130,6 +130,15 @@ pub(super) struct Pipeline {
 impl Device {
     pub fn counters(&self) -> Counters {
         self.counters.get()
+    }
+
+    /// Whether it is lost, or has reported an error that no scope caught.
+    pub fn has_failed(&self) -> bool {
+        self.failure.get().is_some()
+    }
+
+    pub fn destroy(&self) {
+        self.device.destroy();
     }
 
     pub(super) fn count(&self, change: impl FnOnce(&mut Counters)) {

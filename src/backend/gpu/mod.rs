@@ -88,11 +88,12 @@ impl GpuBackend {
     pub async fn upload(&mut self, weight: WeightId, rows: &[u8]) -> Result<()> {
         self.memory.upload(&self.resources, weight, &self.plan.weights[weight], rows);
         self.unconfirmed_bytes += rows.len();
-        if self.unconfirmed_bytes >= UPLOAD_WINDOW {
-            self.unconfirmed_bytes = 0;
-            self.submit(None, |_| {}).words().await?;
-        }
-        Ok(())
+        if self.unconfirmed_bytes >= UPLOAD_WINDOW { self.confirm_uploads().await } else { Ok(()) }
+    }
+
+    pub async fn confirm_uploads(&mut self) -> Result<()> {
+        self.unconfirmed_bytes = 0;
+        self.submit(None, |_| {}).words().await.map(drop)
     }
 
     pub async fn run(&mut self, step: &Step<'_>, pick: Option<&Pick>) -> Result<Option<Picked>> {

@@ -1,94 +1,81 @@
 //! Finds a source's files and reads all but the weights.
 
-use super::reader::{Opener, Reader};
+use super::reader::{Reader, small_file};
 use super::shards;
 use super::source::{Source, choose_gguf, without_query};
+use crate::engine::fetch::{Fetcher, escape, refuse_page_link};
 use crate::error::{Error, ErrorCode, Result, bail, error};
 use crate::format::hugging_face::{self, Config, TextFiles, safetensors};
-use crate::format::{Checkpoint, Tensor, gguf, parse_json};
+use crate::format::{Checkpoint, Tensor, gguf};
 use crate::models;
 
 const WEIGHTS: &str = "model.safetensors";
 const INDEX: &str = "model.safetensors.index.json";
 
-pub struct Found<'a> {
+pub struct Found {
     pub checkpoint: Checkpoint,
     /// Of the files that hold the weights.
-    pub readers: Vec<Reader<'a>>,
+    pub readers: Vec<Reader>,
     /// GGUF files are used as they are.
     pub is_safetensors: bool,
 }
 
-pub async fn find<'a>(opener: Opener<'a>, source: &Source) -> Result<Found<'a>> {
-    match source {
-        Source::Gguf(location) => read_gguf(opener, location).await,
-        Source::Folder(prefix, suffix) => read_folder(opener, prefix, suffix).await,
-        Source::FolderOrGguf(url) => {
-            let path = without_query(url);
-            match read_folder(opener, &format!("{path}/"), &url[path.len()..]).await {
-                // If it is no GGUF file either, the folder's error says more.
-                Err(error)
-                    if matches!(
-                        error.code,
-                        ErrorCode::ModelNotFound | ErrorCode::NotAModel | ErrorCode::AccessDenied
-                    ) =>
-                {
-                    read_gguf(opener, url)
-                        .await
-                        .map_err(|other| if other.code == ErrorCode::ModelNotFound { error } else { other })
-                }
-                found => found,
-            }
-        }
+pub async fn find(fetcher: &Fetcher, source: &Source, hub: &str) -> Result<Found> {
+    let address = source.address(hub);
+    if address.starts_with(&format!("{hub}/")) {
+        refuse_page_link(&address)?;
+    }
+    let found = match source {
+        Source::Gguf(location) => read_gguf(fetcher, location).await,
+        Source::Folder(prefix, suffix) => read_folder(fetcher, prefix, suffix).await,
+        Source::FolderOrGguf(url) => read_folder_or_gguf(fetcher, url).await,
         Source::Repository { name, quantization } => {
-            let folder = format!("{}/{name}/resolve/main/", opener.hub);
-            let folder_error = match quantization {
-                Some(_) => None,
-                None => match read_folder(opener, &folder, "").await {
-                    // GGUF repositories may hold a config.json too, often a mere stub.
-                    Err(error) if lacks_safetensors(opener, &folder).await => Some(error),
-                    found => return found,
-                },
-            };
-            match repository_gguf(opener, name, quantization.as_deref()).await {
-                Ok(path) => read_gguf(opener, &(folder + &path)).await,
-                Err(error) => Err(folder_error.unwrap_or(error.about(name))),
-            }
+            read_repository(fetcher, name, &format!("{hub}/{name}/resolve/main/"), quantization.as_deref()).await
         }
+    };
+    match found {
+        Err(error) if error.code == ErrorCode::NotAModel => refuse_page_link(&address).and(Err(error)),
+        found => found,
     }
 }
 
-async fn lacks_safetensors(opener: Opener<'_>, folder: &str) -> bool {
-    let lacks = async |name: &str| matches!(opener.open(&format!("{folder}{name}")).await, Ok(None));
-    lacks(WEIGHTS).await && lacks(INDEX).await
+async fn read_folder_or_gguf(fetcher: &Fetcher, url: &str) -> Result<Found> {
+    let path = without_query(url);
+    match read_folder(fetcher, &format!("{path}/"), &url[path.len()..]).await {
+        // If it is no GGUF file either, the folder's error says more.
+        Err(error)
+            if matches!(error.code, ErrorCode::ModelNotFound | ErrorCode::NotAModel | ErrorCode::AccessDenied) =>
+        {
+            let found = read_gguf(fetcher, url).await;
+            found.map_err(|other| if other.code == ErrorCode::ModelNotFound { error } else { other })
+        }
+        found => found,
+    }
 }
 
-/// The path of a GGUF file, fit for a URL.
-async fn repository_gguf(opener: Opener<'_>, name: &str, quantization: Option<&str>) -> Result<String> {
-    let listing = opener.small_file(&format!("{}/api/models/{name}", opener.hub)).await?;
-    let listing: serde_json::Value = listing
-        .and_then(|bytes| parse_json(&bytes).ok())
-        .ok_or_else(|| error!(ModelNotFound, "the hub lists no such repository; check the name"))?;
-    let files = listing["siblings"].as_array().into_iter().flatten();
-    let path = choose_gguf(&files.filter_map(|file| file["rfilename"].as_str()).collect::<Vec<_>>(), quantization)?;
-    let escaped = path.bytes().map(|byte| match byte {
-        _ if byte.is_ascii_alphanumeric() || b"-_./".contains(&byte) => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    });
-    Ok(escaped.collect())
+async fn read_repository(fetcher: &Fetcher, name: &str, folder: &str, quantization: Option<&str>) -> Result<Found> {
+    let names = fetcher.names();
+    // GGUF repositories may hold a config.json too, often a mere stub.
+    let is_folder = |names: &Vec<String>| names.iter().any(|name| name == WEIGHTS || name == INDEX);
+    if quantization.is_none() && names.as_ref().map_or(true, is_folder) {
+        return read_folder(fetcher, folder, "").await;
+    }
+    let names = names.map_err(|error| error.about(name))?;
+    let path = choose_gguf(&names.iter().map(String::as_str).collect::<Vec<_>>(), quantization);
+    read_gguf(fetcher, &format!("{folder}{}", escape(path.map_err(|error| error.about(name))?, b"/"))).await
 }
 
 fn not_found(location: &str) -> Error {
     error!(ModelNotFound, "{} was not found; check the model's name or address", without_query(location))
 }
 
-async fn read_gguf<'a>(opener: Opener<'a>, location: &str) -> Result<Found<'a>> {
-    let (mut header, mut first) = open_gguf(opener, location).await?;
+async fn read_gguf(fetcher: &Fetcher, location: &str) -> Result<Found> {
+    let (mut header, mut first) = open_gguf(fetcher, location).await?;
     let (index, count) = header.part().map_err(|error| first.blame(error))?;
     let part = async |wanted: usize| {
         let location =
             shards::gguf_part(location, wanted, count).map_err(|error| error.about(without_query(location)))?;
-        let (header, mut reader) = open_gguf(opener, &location).await?;
+        let (header, mut reader) = open_gguf(fetcher, &location).await?;
         if header.part() != Ok((wanted, count)) {
             return Err(reader.blame(error!(InvalidModel, "this is not part {} of {count}", wanted + 1)));
         }
@@ -113,13 +100,13 @@ async fn read_gguf<'a>(opener: Opener<'a>, location: &str) -> Result<Found<'a>> 
     Ok(Found { checkpoint, readers, is_safetensors: false })
 }
 
-async fn open_gguf<'a>(opener: Opener<'a>, location: &str) -> Result<(gguf::Header, Reader<'a>)> {
-    let mut reader = opener.open(location).await?.ok_or_else(|| not_found(location))?;
+async fn open_gguf(fetcher: &Fetcher, location: &str) -> Result<(gguf::Header, Reader)> {
+    let mut reader = Reader::open(fetcher, location).await?.ok_or_else(|| not_found(location))?;
     Ok((gguf_header(&mut reader).await.map_err(|error| reader.blame(error))?, reader))
 }
 
-async fn gguf_header(reader: &mut Reader<'_>) -> Result<gguf::Header> {
-    if safetensors::header_length(reader.head(safetensors::PROBE_BYTES).await?).is_ok() {
+async fn gguf_header(reader: &mut Reader) -> Result<gguf::Header> {
+    if safetensors::header_length(&reader.read(0, safetensors::PROBE_BYTES).await?).is_ok() {
         bail!(
             NotAModel,
             "a safetensors file is only part of a model; load its folder, with config.json and tokenizer.json"
@@ -138,17 +125,17 @@ async fn gguf_header(reader: &mut Reader<'_>) -> Result<gguf::Header> {
     }
 }
 
-async fn safetensors_table(reader: &mut Reader<'_>, file: usize) -> Result<Vec<Tensor>> {
-    let length = safetensors::header_length(reader.head(safetensors::PROBE_BYTES).await?)?;
-    reader.expect_length(length as u64).await?;
+async fn safetensors_table(reader: &mut Reader, file: usize) -> Result<Vec<Tensor>> {
+    let length = safetensors::header_length(&reader.read(0, safetensors::PROBE_BYTES).await?)?;
+    reader.expect_length(length as u64)?;
     safetensors::tensors(&reader.read_exact(0, length).await?, file)
 }
 
-async fn read_folder<'a>(opener: Opener<'a>, prefix: &str, suffix: &str) -> Result<Found<'a>> {
+async fn read_folder(fetcher: &Fetcher, prefix: &str, suffix: &str) -> Result<Found> {
     let at = |name: &str| format!("{prefix}{name}{suffix}");
-    let required = async |name: &str| opener.small_file(&at(name)).await?.ok_or_else(|| not_found(&at(name)));
+    let required = async |name: &str| small_file(fetcher, &at(name)).await?.ok_or_else(|| not_found(&at(name)));
     // Development servers answer any unknown path with their index page, and object stores with 403.
-    let optional = async |name: &str| match opener.small_file(&at(name)).await {
+    let optional = async |name: &str| match small_file(fetcher, &at(name)).await {
         Err(error) if error.code == ErrorCode::AccessDenied => Ok(None),
         file => file.map(|file| file.filter(|bytes| !is_html(bytes))),
     };
@@ -158,15 +145,15 @@ async fn read_folder<'a>(opener: Opener<'a>, prefix: &str, suffix: &str) -> Resu
     let settings = hugging_face::settings(&config)?;
 
     let (mut readers, mut tensors) = (Vec::new(), Vec::new());
-    let mut single = opener.open(&at(WEIGHTS)).await?;
+    let mut single = Reader::open(fetcher, &at(WEIGHTS)).await?;
     let is_page = match &mut single {
-        Some(reader) => is_html(reader.head(safetensors::PROBE_BYTES).await.unwrap_or_default()),
+        Some(reader) => is_html(&reader.read(0, safetensors::PROBE_BYTES).await.map_err(|error| reader.blame(error))?),
         None => false,
     };
     let index = if single.is_none() || is_page { optional(INDEX).await? } else { None };
     if let Some(index) = index {
         for name in shards::indexed_files(&index).map_err(|error| error.about(INDEX))? {
-            let mut reader = opener.open(&at(&name)).await?.ok_or_else(|| not_found(&at(&name)))?;
+            let mut reader = Reader::open(fetcher, &at(&name)).await?.ok_or_else(|| not_found(&at(&name)))?;
             tensors.extend(safetensors_table(&mut reader, readers.len()).await.map_err(|error| reader.blame(error))?);
             reader.close();
             readers.push(reader);

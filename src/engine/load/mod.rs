@@ -1,39 +1,37 @@
 //! From a source to a running engine. Whatever can be refused is refused before the weights are fetched.
 
+mod blueprint;
 mod checkpoint;
 mod reader;
+mod recovery;
 mod route;
 mod shards;
 mod source;
 mod stored;
 mod weights;
 
-use super::host::{Files, Platform};
+use super::fetch::{Fetcher, Listing};
+use super::host::{Host, Platform};
 use super::session::Session;
-use super::{Engine, Info, LoadOptions, Memory, Phase, Progress, Route, Runner};
-use crate::error::{Result, bail, error};
-use crate::format::{Checkpoint, Settings, Tensor};
-use crate::models;
-use crate::plan::{Builder, Plan};
+use super::{CachePolicy, Engine, Info, LoadOptions, Phase, Progress, Runner};
+use crate::error::Result;
 use crate::text::{ChatFormat, Tokenizer};
-use reader::Reader;
+pub use blueprint::Examined;
+pub use recovery::Recovery;
 pub use route::{GPU_BATCH, Placement, Placer};
-pub use source::Source;
+pub use source::{Source, without_query};
 use std::rc::Rc;
 
-/// Models are trained on far longer contexts than a device has memory for.
-const DEFAULT_CONTEXT: usize = 4096;
+/// A file that changes or is damaged on the way makes the load begin again.
+const MAX_ATTEMPTS: usize = 3;
 
-/// A model that is known to run, with all but its weights read.
-pub struct Examined<'a> {
-    pub settings: Settings,
-    pub tensors: Vec<Tensor>,
-    pub plan: Rc<Plan>,
-    pub tokenizer: Tokenizer,
-    pub chat: ChatFormat,
-    pub context: usize,
-    pub readers: Vec<Reader<'a>>,
-    label: String,
+/// Where a model is, and how to load it.
+#[derive(Clone)]
+pub struct Loader {
+    pub source: Source,
+    pub options: LoadOptions,
+    pub host: Rc<dyn Host>,
+    pub platform: Platform,
 }
 
 /// A model in a back end, before it has a queue.
@@ -42,79 +40,56 @@ pub struct Loaded {
     pub tokenizer: Tokenizer,
     pub chat: ChatFormat,
     pub session: Session,
+    recovery: Recovery,
 }
 
-/// Loads a model. The engine answers for as long as [`Runner::run`] is being awaited.
-pub async fn load(
-    source: &Source,
-    options: &LoadOptions,
-    files: &dyn Files,
-    platform: Platform,
-    on_progress: &dyn Fn(Progress),
-) -> Result<(Engine, Runner)> {
-    on_progress(Progress { phase: Phase::Header, loaded: 0, total: 0 });
-    let loaded = Examined::new(source, options, files).await?.load(options, platform, on_progress).await?;
-    Ok(Engine::start(loaded, options.max_queue, platform))
-}
-
-impl<'a> Examined<'a> {
-    pub async fn new(source: &Source, options: &'a LoadOptions, files: &'a dyn Files) -> Result<Self> {
-        options.check()?;
-        let opener = reader::Opener { files, hub: options.hub(), token: options.token.as_deref() };
-        let checkpoint::Found { checkpoint, mut readers, is_safetensors } = checkpoint::find(opener, source).await?;
-        let Checkpoint { settings, tensors, vocabulary } = checkpoint;
-
-        let builder = Builder::new(&settings, &tensors, options.quantize.format().filter(|_| is_safetensors));
-        let plan = builder.and_then(|builder| models::find(&settings.architecture)?(builder, &settings));
-        let plan = Rc::new(plan.map_err(|error| readers[0].blame(error))?.share_values());
-        for (file, reader) in readers.iter_mut().enumerate() {
-            let end = tensors.iter().filter(|tensor| tensor.file == file).map(Tensor::end).max().unwrap_or(0);
-            reader.expect_length(end).await.map_err(|error| reader.blame(error))?;
-        }
-        weights::needed(&tensors, &plan)?;
-
-        let (tokenizer, chat) = ChatFormat::with_tokenizer(vocabulary)?;
-        if tokenizer.vocabulary_size() > plan.vocabulary {
-            let (tokens, rows) = (tokenizer.vocabulary_size(), plan.vocabulary);
-            bail!(InvalidModel, "the tokenizer has {tokens} tokens, but the model has rows for only {rows}");
-        }
-        let context = options.context_length.unwrap_or(settings.trained_context.min(DEFAULT_CONTEXT));
-        if let Some(most) = plan.max_context().filter(|&most| most < context) {
-            let error = error!(InvalidOption, "contextLength is {context}, but this model has only {most} positions");
-            return Err(error.with_param("contextLength"));
-        }
-        Ok(Self { settings, tensors, plan, tokenizer, chat, context, readers, label: source.label() })
+impl Loader {
+    /// The engine answers for as long as [`Runner::run`] is being awaited.
+    pub async fn start(self, on_progress: &dyn Fn(Progress)) -> Result<(Engine, Runner)> {
+        let Loaded { info, tokenizer, chat, session, recovery } = self.load(on_progress).await?;
+        let model = super::Model::new(info, tokenizer, chat, self.platform);
+        Ok(Engine::start(model, session, recovery, self.options.max_queue))
     }
 
-    pub async fn load(
-        self,
-        options: &LoadOptions,
-        platform: Platform,
-        on_progress: &dyn Fn(Progress),
-    ) -> Result<Loaded> {
-        let Self { settings, tensors, plan, tokenizer, chat, context, mut readers, label } = self;
-        let needed = weights::needed(&tensors, &plan)?;
-        on_progress(Progress { phase: Phase::Prepare, loaded: 0, total: weights::total_bytes(&needed) });
-        let mut placed = Placer { plan: &plan, settings: &settings, context, options, platform }.place().await?;
-        weights::upload(&mut readers, &needed, &mut placed.backend, on_progress).await?;
+    /// Reads all but the weights.
+    pub async fn examine(&self) -> Result<Examined> {
+        self.options.check()?;
+        self.fetching(None, async |fetcher| Ok(Examined::new(self, fetcher).await?.0)).await
+    }
 
-        let kv_cache = plan.cache_bytes(context, placed.backend.capacity().batch);
-        let info = Info {
-            model: label,
-            architecture: settings.architecture,
-            route: if placed.gpu.is_some() { Route::Gpu } else { Route::Cpu },
-            system_fingerprint: placed.fingerprint(),
-            reason: placed.reason,
-            device: placed.device,
-            exact: placed.inexact_digest.is_none(),
-            sampler: placed.sampler,
-            threads: placed.threads,
-            context_length: context,
-            vocabulary_size: tokenizer.vocabulary_size(),
-            memory: Memory { weights: plan.weight_bytes(), kv_cache },
-            check_ms: placed.check_ms,
+    pub async fn load(&self, on_progress: &dyn Fn(Progress)) -> Result<Loaded> {
+        self.options.check()?;
+        let attempt = async |fetcher: &Fetcher| {
+            on_progress(Progress { phase: Phase::Header, loaded: 0, total: 0 });
+            let (Examined { blueprint, tokenizer, chat }, readers) = Examined::new(self, fetcher).await?;
+            let mut recovery = Recovery::new(self.clone(), blueprint, fetcher.listing());
+            let (info, session) = recovery.install(fetcher, readers, on_progress).await?;
+            Ok(Loaded { info, tokenizer, chat, session, recovery })
         };
-        let session = Session::new(placed.backend, placed.gpu, options.speculate != Some(false), platform.milliseconds);
-        Ok(Loaded { info, tokenizer, chat, session })
+        self.fetching(None, attempt).await
+    }
+
+    /// Does `work`, and again where files that are fetched anew may mend its failure.
+    async fn fetching<T>(
+        &self,
+        pinned: Option<&Listing>,
+        mut work: impl AsyncFnMut(&Fetcher) -> Result<T>,
+    ) -> Result<T> {
+        let (mut options, mut attempts) = (self.options.clone(), 1);
+        loop {
+            let fetcher = Fetcher::new(&self.source, &options, self.host.clone(), self.platform, pinned).await;
+            let mut error = match work(&fetcher).await {
+                Ok(done) => return Ok(done),
+                Err(error) => error,
+            };
+            if !fetcher.evict_for(&error).await || attempts == MAX_ATTEMPTS {
+                error.is_passing = false;
+                return Err(error);
+            }
+            attempts += 1;
+            if fetcher.gave_up_caching() {
+                options.cache = CachePolicy::Off;
+            }
+        }
     }
 }

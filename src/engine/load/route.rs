@@ -18,6 +18,9 @@ const CPU_BATCH: usize = 32;
 /// Beyond this, decoding waits on memory and more threads only wait with it.
 const MAX_DEFAULT_THREADS: usize = 8;
 
+/// Roughly what the tokenizer, a batch and the pieces of a download take.
+const WORKING_BYTES: u64 = 128 << 20;
+
 pub struct Placement {
     pub backend: Backend,
     pub gpu: Option<Rc<Device>>,
@@ -51,17 +54,44 @@ impl Placer<'_> {
             Route::Cpu => self.on_cpu("the CPU route was asked for".to_owned()).await,
             Route::Gpu => self.on_gpu("the GPU route was asked for").await,
             Route::Auto => match self.on_gpu("a GPU is available").await {
-                Err(error) => self.on_cpu(error.message).await,
+                Err(error) if !error.is_passing => self.on_cpu(error.message).await,
                 placed => placed,
             },
         }
+    }
+
+    /// After a loss the answer matters more than the route that was asked for.
+    pub(super) async fn place_again(&self) -> Result<Placement> {
+        match self.on_gpu("a new device has replaced a lost one").await {
+            Err(error) if !error.is_passing => self.on_cpu(format!("the GPU was lost, and {}", error.message)).await,
+            placed => placed,
+        }
+    }
+
+    /// Allocation may succeed and still end the process later, when the memory is touched.
+    fn check_memory(&self, on_gpu: bool, batch: usize) -> Result<()> {
+        let Some(limit) = (self.platform.memory)(on_gpu) else { return Ok(()) };
+        let fixed = self.plan.weight_bytes().saturating_add(WORKING_BYTES);
+        let needed = |context| fixed.saturating_add(self.plan.cache_bytes(context, batch));
+        if needed(self.context) <= limit {
+            return Ok(());
+        }
+        let mut shorter =
+            std::iter::successors(Some(self.context), |context| Some(context / 2).filter(|&half| half >= 256));
+        let advice = match shorter.find(|&context| needed(context) <= limit) {
+            Some(context) => format!("a contextLength of {context} would fit"),
+            None => "use a smaller model, or a smaller quantisation".to_owned(),
+        };
+        let (needed, limit) = (needed(self.context) >> 20, limit >> 20);
+        bail!(OutOfMemory, "the model needs {needed} MiB with a full context, and at most {limit} can be had; {advice}")
     }
 
     fn capacity(&self, batch: usize) -> Capacity {
         Capacity { batch: self.options.testing.batch.unwrap_or(batch).min(self.context), context: self.context }
     }
 
-    async fn on_cpu(&self, reason: String) -> Result<Placement> {
+    pub(super) async fn on_cpu(&self, reason: String) -> Result<Placement> {
+        self.check_memory(false, CPU_BATCH)?;
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_THREADS));
         let threads = if HAS_THREADS { self.options.threads.unwrap_or_else(cores) } else { 1 };
         let target = Target::Cpu { instructions: Instructions::Best, threads };
@@ -83,6 +113,7 @@ impl Placer<'_> {
         if options.route == Route::Auto && adapter.is_software() && !options.testing.software_counts_as_gpu {
             bail!(GpuUnavailable, "the only GPU adapter is a software one, which is slower than the CPU route");
         }
+        self.check_memory(true, GPU_BATCH)?;
         let default_limits = options.limits == Limits::Default;
         let device = adapter.open(DeviceOptions { default_limits, ..options.testing.device.clone() }).await?;
         let (target, batch) =
@@ -109,6 +140,9 @@ impl Placer<'_> {
             unusable => unusable,
         };
         if let Some(Err(error)) = &sampler {
+            if error.is_passing {
+                return Err(error.clone());
+            }
             reason += &format!("; the CPU samples, since {}", error.message);
         }
         Ok(Placement {

@@ -76,6 +76,16 @@ impl Source {
         })
     }
 
+    /// One string for the whole source, which the cache knows it by.
+    pub fn address(&self, hub: &str) -> String {
+        match self {
+            Self::Repository { name, quantization: Some(tag) } => format!("{hub}/{name}/resolve/main/#{tag}"),
+            Self::Repository { name, .. } => format!("{hub}/{name}/resolve/main/"),
+            Self::Folder(prefix, suffix) => format!("{prefix}{suffix}"),
+            Self::Gguf(location) | Self::FolderOrGguf(location) => location.clone(),
+        }
+    }
+
     /// What replies give as `model`. It leaves out folders and queries, which may be private.
     pub fn label(&self) -> String {
         match self {

@@ -1,10 +1,12 @@
 //! Streams weights from their files to a back end, a bounded piece at a time.
 
+use super::blueprint::Blueprint;
 use super::reader::Reader;
 use super::stored::StoredTable;
 use crate::backend::Backend;
+use crate::engine::fetch::{Fetcher, checksum};
 use crate::engine::{Phase, Progress};
-use crate::error::{Result, bail};
+use crate::error::{ErrorCode, Result, bail, error};
 use crate::exact::BLOCK;
 use crate::format::{Arrangement, Tensor};
 use crate::plan::{Plan, Role, Weight, WeightId};
@@ -16,12 +18,13 @@ const PIECE_BYTES: u64 = 2 << 20;
 /// A transposed tensor is held whole. GPT-2 XL's largest has 41 MB.
 const MAX_TRANSPOSED_BYTES: u64 = 128 << 20;
 
-/// The tensors that the plan reads, in their files' order, so that one request serves each file.
-pub fn needed<'a>(tensors: &'a [Tensor], plan: &Plan) -> Result<Vec<(&'a Tensor, WeightId)>> {
+/// The tensors that the plan reads, in their files' order.
+pub fn needed(tensors: Vec<Tensor>, plan: &Plan) -> Result<Vec<(Tensor, WeightId)>> {
     let ids: BTreeMap<&str, usize> = plan.weights.iter().zip(0..).map(|(weight, id)| (&*weight.name, id)).collect();
-    let mut needed: Vec<_> = tensors.iter().filter_map(|tensor| Some((tensor, *ids.get(&*tensor.name)?))).collect();
-    needed.sort_by_key(|(tensor, _)| (tensor.file, tensor.offset));
-    for &(tensor, id) in &needed {
+    let with_id = |tensor: Tensor| ids.get(&*tensor.name).map(|&id| (tensor, id));
+    let mut needed: Vec<_> = tensors.into_iter().filter_map(with_id).collect();
+    needed.sort_unstable_by_key(|(tensor, id)| (tensor.file, tensor.offset, *id));
+    for &(ref tensor, id) in &needed {
         let is_possible = match (tensor.arrangement, plan.weights[id].role) {
             (Arrangement::Transposed, _) => tensor.bytes() <= MAX_TRANSPOSED_BYTES,
             (Arrangement::Paired(head), Role::Matrix) => tensor.rows.is_multiple_of(head),
@@ -35,45 +38,56 @@ pub fn needed<'a>(tensors: &'a [Tensor], plan: &Plan) -> Result<Vec<(&'a Tensor,
     Ok(needed)
 }
 
-pub fn total_bytes(needed: &[(&Tensor, WeightId)]) -> u64 {
-    needed.iter().fold(0, |total, (tensor, _)| total.saturating_add(tensor.bytes()))
-}
-
+/// Returns a digest of the bytes that the back end got.
 pub async fn upload(
-    readers: &mut [Reader<'_>],
-    needed: &[(&Tensor, WeightId)],
+    blueprint: &Blueprint,
+    fetcher: &Fetcher,
+    readers: &mut [Reader],
     backend: &mut Backend,
     on_progress: &dyn Fn(Progress),
-) -> Result<()> {
-    let mut progress = Progress { phase: Phase::Weights, loaded: 0, total: total_bytes(needed) };
+) -> Result<u64> {
+    let mut progress = Progress { phase: Phase::Weights, loaded: 0, total: blueprint.tensor_bytes() };
     let mut on_bytes = |bytes| {
         progress.loaded += bytes;
         on_progress(progress);
     };
     on_bytes(0);
-    for tensors in needed.chunk_by(|a, b| a.0.file == b.0.file) {
-        let reader = &mut readers[tensors[0].0.file];
-        for &(tensor, id) in tensors {
-            let uploaded = upload_tensor(reader, tensor, id, backend, &mut on_bytes).await;
-            uploaded.map_err(|error| reader.blame(error))?;
-        }
+    let (mut digest, mut tensors, mut table_is_cached) = (0, blueprint.tensors.iter().peekable(), false);
+    for (file, reader) in readers.iter_mut().enumerate() {
+        let uploaded = async {
+            while let Some((tensor, id)) = tensors.next_if(|(tensor, _)| tensor.file == file) {
+                if blueprint.plan.weights[*id].role == Role::Stored {
+                    table_is_cached = fetcher.is_caching();
+                    backend.attach(Box::new(StoredTable::open(fetcher, reader, tensor, &mut on_bytes).await?));
+                } else {
+                    upload_tensor(reader, tensor, *id, backend, &mut digest, &mut on_bytes).await?;
+                }
+            }
+            if let Some(remote) = reader.remote() {
+                remote.finish().await?;
+            }
+            Ok(())
+        };
+        let outcome: Result<()> = uploaded.await;
+        outcome.map_err(|error| if error.code == ErrorCode::GpuFailed { error } else { reader.blame(error) })?;
         reader.close();
     }
-    Ok(())
+    if table_is_cached && fetcher.gave_up_caching() {
+        return Err(error!(ReadFailed, "storage failed while it held the model's table; try again").passing());
+    }
+    backend.confirm_uploads().await?;
+    Ok(digest)
 }
 
 async fn upload_tensor(
-    reader: &mut Reader<'_>,
+    reader: &mut Reader,
     tensor: &Tensor,
     id: WeightId,
     backend: &mut Backend,
+    digest: &mut u64,
     on_bytes: &mut dyn FnMut(u64),
 ) -> Result<()> {
     let weight = backend.plan().weights[id].clone();
-    if weight.role == Role::Stored {
-        backend.attach(Box::new(StoredTable::open(reader, tensor, on_bytes).await?));
-        return Ok(());
-    }
     // Whole tiles, and whole heads where their rows have to be reordered.
     let unit = match tensor.arrangement {
         Arrangement::Paired(head) => (1..BLOCK).map(|heads| heads * head).find(|rows| rows.is_multiple_of(BLOCK)),
@@ -85,6 +99,7 @@ async fn upload_tensor(
     for first in (0..tensor.rows).step_by(piece_rows) {
         let length = piece_rows.min(tensor.rows - first) * tensor.row_bytes() as usize;
         let stored = reader.read_exact(tensor.offset + first as u64 * tensor.row_bytes(), length).await?;
+        *digest = checksum(&stored, *digest);
         let rows = match weight.role {
             Role::Matrix => tensor.format.convert(matrix_rows(stored, tensor), weight.format),
             _ => vector(stored, tensor, &weight),

@@ -88,11 +88,12 @@ impl Session {
     /// Computes one more batch of `tokens`, and picks the next token once they are all in the cache. `remaining` counts
     /// that token and those that may be asked for after it, which the context has room for.
     pub async fn advance(&mut self, tokens: &[u32], sampler: &mut Sampler, remaining: usize) -> Result<Option<Picked>> {
+        let pick = sampler.pick(tokens);
         if self.drafted.contains(&tokens.len()) && self.common(tokens) == tokens.len() {
             self.drafts[1] += 1;
-            return self.backend.pick_row(tokens.len() + 1 - self.drafted.start, sampler.pick(tokens)).map(Some);
+            return self.backend.pick_row(tokens.len() + 1 - self.drafted.start, pick).map(Some);
         }
-        if self.flights.expect(&self.cached, tokens, sampler.pick(tokens)) {
+        if self.flights.expect(&self.cached, tokens, pick) {
             return self.land(tokens, sampler, remaining).await.map(Some);
         }
         self.flights.abandon();
@@ -106,7 +107,7 @@ impl Session {
         }
         if self.gpu.is_some() {
             self.begin_step(position, end);
-            self.flights.launch(&mut self.backend, Some(&tokens[position..]), position, sampler.pick(tokens)).await?;
+            self.flights.launch(&mut self.backend, Some(&tokens[position..]), position, pick).await?;
             return self.land(tokens, sampler, remaining).await.map(Some);
         }
         let may_draft = self.speculates && position + 1 == end;
@@ -119,7 +120,7 @@ impl Session {
             }
             outcome => outcome?,
         }
-        self.backend.pick_row(0, sampler.pick(tokens)).map(Some)
+        self.backend.pick_row(0, pick).map(Some)
     }
 
     /// Notes that a step is about to write the positions from `position` to `end`.

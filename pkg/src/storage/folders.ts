@@ -1,0 +1,143 @@
+/** The engine's side of the cache: folders of small files. src/web/shelf.rs calls it, in a worker. */
+
+import type { Progress } from "../options.js";
+import { entriesFolder, folderBytes, lock } from "./layout.js";
+
+/** Only workers have these, so the types for pages lack them. */
+interface SyncHandle {
+  write(bytes: Uint8Array, options: { at: number }): number;
+  truncate(size: number): void;
+  close(): void;
+}
+type WorkerFileHandle = FileSystemFileHandle & { createSyncAccessHandle(): Promise<SyncHandle> };
+
+/** A closed tab's handle outlives its lock by a moment. */
+const BUSY_WAITS_MS = [10, 100, 1000];
+
+async function withFile(folder: FileSystemDirectoryHandle, name: string, use: (file: SyncHandle) => void) {
+  const handle = (await folder.getFileHandle(name, { create: true })) as WorkerFileHandle;
+  let opening = handle.createSyncAccessHandle();
+  for (const wait of BUSY_WAITS_MS) {
+    opening = opening.catch(async (error: Error) => {
+      if (error.name !== "NoModificationAllowedError") throw error;
+      await new Promise((resolve) => setTimeout(resolve, wait));
+      return handle.createSyncAccessHandle();
+    });
+  }
+  const file = await opening;
+  try {
+    use(file);
+  } finally {
+    file.close();
+  }
+}
+
+async function seemsToHold(bytes: number): Promise<boolean> {
+  const { quota = Number.POSITIVE_INFINITY, usage = 0 } = (await navigator.storage.estimate?.()) ?? {};
+  return quota - usage >= bytes;
+}
+
+/** Browsers overstate the quota, to hide private windows. Only asking for the space tells. */
+async function canHold(bytes: number): Promise<boolean> {
+  const [folder, name] = [await entriesFolder(true), "trial"];
+  const release = await lock("write", name);
+  try {
+    if (!(await seemsToHold(bytes))) return false;
+    await withFile(folder, name, (file) => file.truncate(bytes));
+    return true;
+  } catch {
+    return false;
+  } finally {
+    await folder.removeEntry(name).catch(() => {});
+    release();
+  }
+}
+
+class Folder {
+  readonly #entries: FileSystemDirectoryHandle;
+  readonly #id: string;
+  #handle: FileSystemDirectoryHandle | undefined;
+  /** Those of a stored table, which are read again and again. */
+  readonly #files = new Map<string, File>();
+  readonly unlock: () => void;
+  readonly close: () => void;
+
+  constructor(entries: FileSystemDirectoryHandle, id: string, unlock: () => void, leave: () => void) {
+    [this.#entries, this.#id, this.unlock] = [entries, id, unlock];
+    this.close = () => {
+      unlock();
+      leave();
+    };
+  }
+
+  async #folder(create: boolean): Promise<FileSystemDirectoryHandle> {
+    this.#handle ??= await this.#entries.getDirectoryHandle(this.#id, { create });
+    return this.#handle;
+  }
+
+  async #file(name: string): Promise<File> {
+    return (await (await this.#folder(false)).getFileHandle(name)).getFile();
+  }
+
+  async read(name: string): Promise<Uint8Array> {
+    return new Uint8Array(await (await this.#file(name)).arrayBuffer());
+  }
+
+  async slice(name: string, start: number, end: number): Promise<Uint8Array> {
+    const read = (file: File): Promise<ArrayBuffer> => {
+      this.#files.set(name, file);
+      return file.slice(start, end).arrayBuffer();
+    };
+    // A File cannot be read once another tab has repaired it.
+    const known = this.#files.get(name);
+    return new Uint8Array((known && (await read(known).catch(() => {}))) ?? (await read(await this.#file(name))));
+  }
+
+  async write(name: string, bytes: Uint8Array): Promise<void> {
+    await withFile(await this.#folder(true), name, (file) => {
+      if (file.write(bytes, { at: 0 }) !== bytes.length) throw new Error("the disk is full");
+      file.truncate(bytes.length);
+    });
+  }
+
+  async hasRoom(bytes: number, beSure: boolean): Promise<boolean> {
+    const more = bytes - (await this.#folder(false).then(folderBytes, () => 0));
+    return more <= 0 || (beSure ? canHold(more) : seemsToHold(more));
+  }
+
+  async clear(): Promise<void> {
+    this.#handle = undefined;
+    await this.#entries.removeEntry(this.#id, { recursive: true });
+  }
+}
+
+/** One engine's storage. While it waits for another tab's download, `onProgress` gets that tab's progress. */
+export class Folders {
+  readonly #onProgress: (progress: Progress) => void;
+  #channel: BroadcastChannel | undefined;
+  readonly canHold = canHold;
+
+  constructor(onProgress: (progress: Progress) => void) {
+    this.#onProgress = onProgress;
+  }
+
+  async open(id: string): Promise<Folder> {
+    const entries = await entriesFolder(true);
+    const leave = await lock("use", id, { mode: "shared" });
+    const channel = new BroadcastChannel(`samebit:${id}`);
+    channel.onmessage = ({ data }: MessageEvent<Progress>) => this.#onProgress(data);
+    const release = await lock("write", id);
+    [channel.onmessage, this.#channel] = [null, channel];
+    const unlock = (): void => {
+      if (this.#channel === channel) this.#channel = undefined;
+      channel.close();
+      release();
+    };
+    return new Folder(entries, id, unlock, leave);
+  }
+
+  /** Tells the tabs that wait. */
+  relay(progress: Progress): void {
+    this.#channel?.postMessage(progress);
+  }
+}

@@ -1,0 +1,38 @@
+/** Where the cache is in the origin's private file system, and its locks. docs/downloads.md describes the format. */
+
+export const MANIFEST = "entry.json";
+
+/** Holds a folder for each entry. */
+export async function entriesFolder(create: boolean): Promise<FileSystemDirectoryHandle> {
+  const storage = globalThis.navigator?.storage;
+  if (!storage?.getDirectory) throw new Error("this page has no private file system, which needs https or localhost");
+  const ours = await (await storage.getDirectory()).getDirectoryHandle("samebit", { create });
+  return ours.getDirectoryHandle("v1", { create });
+}
+
+/** An entry that is removed meanwhile counts for less. */
+export async function folderBytes(folder: FileSystemDirectoryHandle): Promise<number> {
+  const sizes: Promise<number>[] = [];
+  for await (const handle of folder.values()) {
+    if (handle.kind === "file")
+      sizes.push(
+        handle.getFile().then(
+          ({ size }) => size,
+          () => 0,
+        ),
+      );
+  }
+  return (await Promise.all(sizes)).reduce((sum, size) => sum + size, 0);
+}
+
+/**
+ * Resolves to the function that lets go. Whoever reads an entry shares its `use` lock, and one load at a time has its
+ * `write` lock. A tab that closes lets go of both.
+ */
+export function lock(purpose: "use" | "write", id: string, options: LockOptions = {}): Promise<() => void> {
+  return new Promise((held, refused) => {
+    const locks = globalThis.navigator?.locks;
+    if (!locks) return held(() => {});
+    locks.request(`samebit:${purpose}:${id}`, options, () => new Promise<void>((done) => held(done))).catch(refused);
+  });
+}

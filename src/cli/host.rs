@@ -1,0 +1,131 @@
+//! Paths, downloads and the cache, natively.
+
+use super::{cache, http};
+use crate::engine::host::{Host, Response, Scratch, Shelf, Storage};
+use crate::engine::{EngineEvent, EventHandler, Source};
+use crate::error::{Error, Result, bail, error};
+use futures_util::future::LocalBoxFuture;
+use futures_util::{FutureExt, StreamExt, TryStreamExt};
+use reqwest::header::{ACCEPT_ENCODING, RANGE};
+use std::cell::OnceCell;
+use std::fs::File;
+use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+use std::rc::Rc;
+
+/// Something on disk goes before a repository of the same name.
+pub fn source(text: &str, hub: &str) -> Result<Source> {
+    let path = Path::new(text);
+    if path.is_dir() {
+        let entries = path.read_dir().map_err(|cause| read_failed(cause).about(text))?;
+        let names: Vec<_> = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect();
+        Source::of_folder(&path.join("").to_string_lossy(), &names).map_err(|error| error.about(text))
+    } else if path.exists() {
+        Ok(Source::of_file(text))
+    } else {
+        Source::parse(text, hub)
+    }
+}
+
+pub struct NativeHost {
+    /// Made on first use, since it reads the system's certificates.
+    client: OnceCell<Result<reqwest::Client>>,
+    on_event: Option<EventHandler>,
+}
+
+impl NativeHost {
+    pub fn new(on_event: Option<EventHandler>) -> Self {
+        Self { client: OnceCell::new(), on_event }
+    }
+
+    async fn request(&self, url: &str, offset: u64, token: Option<&str>) -> Result<Response> {
+        if cache::settings::is_offline() {
+            bail!(ReadFailed, "it is not in the cache, and HF_HUB_OFFLINE forbids a download");
+        }
+        // Some servers compress whatever they are asked.
+        let client = self.client.get_or_init(|| http::client(|builder| builder.gzip(true))).clone()?;
+        let mut request = client.get(url).header(ACCEPT_ENCODING, "identity");
+        if offset > 0 {
+            request = request.header(RANGE, format!("bytes={offset}-"));
+        }
+        // reqwest drops the token on a redirect to another host.
+        if let Some(token) = token {
+            request = request.bearer_auth(token);
+        }
+        let failed = |cause| {
+            let cause = http::describe(cause);
+            error!(ReadFailed, "the download failed ({cause}); check the network and try again").passing()
+        };
+        let response = request.send().await.map_err(failed)?;
+        let headers = response.headers().clone();
+        Ok(Response {
+            status: response.status().as_u16(),
+            header: Box::new(move |name| Some(headers.get(name)?.to_str().ok()?.to_owned())),
+            hides_headers: false,
+            pieces: response.bytes_stream().map_ok(Vec::from).map_err(failed).boxed_local(),
+        })
+    }
+}
+
+impl Host for NativeHost {
+    fn local(&self, path: &str) -> Result<Option<(Box<dyn Storage>, u64)>> {
+        let file = match File::open(path) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
+            file => file.map_err(read_failed)?,
+        };
+        let size = file.metadata().map_err(read_failed)?.len();
+        Ok(Some((Box::new(file), size)))
+    }
+
+    fn get<'a>(&'a self, url: &'a str, offset: u64, token: Option<&'a str>) -> LocalBoxFuture<'a, Result<Response>> {
+        self.request(url, offset, token).boxed_local()
+    }
+
+    fn scratch(&self) -> Result<Box<dyn Scratch>> {
+        Ok(Box::new(tempfile::tempfile().map_err(no_room)?))
+    }
+
+    fn scratch_has_room(&self, bytes: u64) -> LocalBoxFuture<'_, bool> {
+        std::future::ready(has_room(&std::env::temp_dir(), bytes)).boxed_local()
+    }
+
+    fn shelf<'a>(&'a self, id: &'a str, repository: Option<&'a str>) -> LocalBoxFuture<'a, Result<Rc<dyn Shelf>>> {
+        async move { Ok(Rc::new(cache::DiskShelf::open(id, repository).await?) as _) }.boxed_local()
+    }
+
+    fn notify(&self, event: EngineEvent) {
+        self.on_event.as_ref().inspect(|handler| (handler.0)(event));
+    }
+}
+
+/// A disk that does not tell is given its chance.
+pub fn has_room(folder: &Path, bytes: u64) -> bool {
+    fs4::available_space(folder).map_or(true, |free| free >= bytes)
+}
+
+/// Returns fewer bytes only at the end.
+pub fn read_at(mut file: &File, offset: u64, length: usize) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(length);
+    file.seek(SeekFrom::Start(offset))?;
+    file.take(length as u64).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+impl Storage for File {
+    fn read(&self, offset: u64, length: usize) -> LocalBoxFuture<'_, Result<Vec<u8>>> {
+        std::future::ready(read_at(self, offset, length).map_err(read_failed)).boxed_local()
+    }
+}
+
+impl Scratch for File {
+    fn append<'a>(&'a mut self, bytes: &'a [u8]) -> LocalBoxFuture<'a, Result<()>> {
+        std::future::ready(self.write_all(bytes).map_err(no_room)).boxed_local()
+    }
+}
+
+fn no_room(cause: std::io::Error) -> Error {
+    error!(OutOfMemory, "this model keeps a table in a temporary file, which failed ({cause}); free some disk space")
+}
+
+pub fn read_failed(cause: std::io::Error) -> Error {
+    error!(ReadFailed, "cannot read it: {cause}")
+}

@@ -1,0 +1,167 @@
+//! A model's files from the network, by way of the cache.
+
+mod download;
+mod entry;
+mod file;
+mod hub;
+
+use super::host::{Host, Platform};
+use super::load::{Source, without_query};
+use super::{CachePolicy, LoadOptions};
+use crate::error::{Error, ErrorCode, Result};
+use download::{Download, Network};
+use entry::Entry;
+pub use entry::{BLOCK_BYTES, Manifest, Record, checksum};
+pub use file::{RemoteFile, hex};
+use hub::Repository;
+pub use hub::{Listing, escape, is_hash, refuse_page_link};
+use std::cell::RefCell;
+use std::rc::Rc;
+
+pub fn is_url(location: &str) -> bool {
+    location.contains("://") || location.starts_with("blob:")
+}
+
+/// Serves one attempt at a load.
+pub struct Fetcher {
+    pub host: Rc<dyn Host>,
+    network: Rc<Network>,
+    entry: Rc<Entry>,
+    repository: Option<Repository>,
+    /// Why the hub's files are not known.
+    listing_error: RefCell<Option<Error>>,
+}
+
+impl Fetcher {
+    /// `pinned` is an earlier load's listing, whose revision this one has to read too.
+    pub async fn new(
+        source: &Source,
+        options: &LoadOptions,
+        host: Rc<dyn Host>,
+        platform: Platform,
+        pinned: Option<&Listing>,
+    ) -> Self {
+        let (address, network) = (source.address(options.hub()), Network::new(host.clone(), platform, options));
+        let repository = Repository::of(&address, options.hub());
+        let mut entry = Entry::new(host.clone(), source.label());
+        if options.cache != CachePolicy::Off && address.contains("://") && !address.starts_with("blob:") {
+            entry.open(&address, repository.as_ref().map(|repository| &*repository.name), pinned).await;
+        }
+        let fetcher = Self { host, network, entry: Rc::new(entry), repository, listing_error: RefCell::default() };
+        let updates = options.cache == CachePolicy::Update && pinned.is_none();
+        match (&fetcher.repository, pinned) {
+            (Some(_), Some(listing)) => fetcher.entry.set_listing(listing.clone()).await,
+            (Some(repository), None) if updates || fetcher.listing().is_none() => fetcher.list(repository).await,
+            _ => {}
+        }
+        if updates && fetcher.listing().is_none_or(|listing| listing.files.is_none()) {
+            fetcher.drop_outdated(&address).await;
+        }
+        if fetcher.entry.is_complete() {
+            fetcher.entry.unlock();
+        }
+        fetcher
+    }
+
+    async fn list(&self, repository: &Repository) {
+        let listing = repository.list(&self.network).await.or_else(|error| {
+            let known = self.listing().or_else(|| self.entry.shared_listing(&repository.branch));
+            known.ok_or(error)
+        });
+        let listing = listing.map_err(|error| self.listing_error.replace(Some(error)));
+        self.entry.set_listing(listing.unwrap_or_default()).await;
+    }
+
+    /// Empties the entry if the server has other files now. If it cannot be reached, the entry stands.
+    async fn drop_outdated(&self, address: &str) {
+        for record in self.entry.records() {
+            let url = match &self.repository {
+                Some(repository) => repository.url(&record.name, None),
+                None => format!("{}{}", record.name, &address[without_query(address).len()..]),
+            };
+            let mut download = Download::new(self.network.clone(), url);
+            match download.start().await {
+                Ok(Some(_)) if download.identity.vouches_for(&record.identity) => {}
+                Ok(_) => return self.entry.start_afresh().await,
+                Err(_) => return,
+            }
+        }
+        self.entry.reopen();
+    }
+
+    pub fn listing(&self) -> Option<Listing> {
+        self.entry.listing()
+    }
+
+    /// The names of the repository's files, or why they are not known.
+    pub fn names(&self) -> Result<Vec<String>> {
+        let files = self.listing().and_then(|listing| listing.files);
+        let error = || self.listing_error.borrow().clone().unwrap_or_else(hub::not_listed);
+        Ok(files.ok_or_else(error)?.into_keys().collect())
+    }
+
+    /// `None` means that there is no such file.
+    pub async fn open(&self, location: &str) -> Result<Option<RemoteFile>> {
+        let listing = self.listing().unwrap_or_default();
+        let on_hub = self.repository.as_ref().and_then(|repository| Some((repository, repository.file(location)?)));
+        let (name, url) = match &on_hub {
+            Some((repository, name)) => (name.clone(), repository.url(name, listing.revision.as_deref())),
+            None => (without_query(location).to_owned(), location.to_owned()),
+        };
+        let (mut download, branch) = (Download::new(self.network.clone(), url), on_hub.map(|hub| hub.0.branch.clone()));
+        // A commit's files cannot change, whatever the tags that its mirrors give them.
+        download.is_fixed = listing.revision.is_some();
+        if let Some(record) = self.entry.record(&name) {
+            return Ok(Some(RemoteFile::new(self.entry.clone(), download, record, branch)));
+        }
+        let listed = listing.files.as_ref().map(|files| files.get(&name));
+        if self.entry.is_complete() || listed == Some(None) {
+            return Ok(None);
+        }
+        let id = format!("{:016x}", (self.network.platform.entropy)());
+        let sha256 = listed.flatten().cloned().flatten();
+        let mut record = Record { name, id, sha256, revision: listing.revision, ..Record::default() };
+        if !self.entry.adopt(&mut record).await {
+            let Some(hints) = download.start().await? else { return Ok(None) };
+            if branch.is_some() {
+                record.sha256 = record.sha256.or(hints.sha256);
+                record.revision = self.entry.pin(hints.commit);
+            }
+            record.identity = download.identity.clone();
+        }
+        Ok(Some(RemoteFile::new(self.entry.clone(), download, record, branch)))
+    }
+
+    /// Gives up caching now, if files of `bytes` in all would not fit.
+    pub async fn reserve(&self, bytes: u64, be_sure: bool) {
+        self.entry.reserve(bytes, be_sure).await;
+    }
+
+    pub fn is_caching(&self) -> bool {
+        self.entry.shelf().is_some()
+    }
+
+    /// Whether the cache was wanted, and failed.
+    pub fn gave_up_caching(&self) -> bool {
+        self.entry.has_given_up()
+    }
+
+    /// Marks the entry as a model that loads.
+    pub async fn commit(&self) {
+        self.entry.commit().await;
+    }
+
+    /// Throws away files that a load has failed on, so that they do not outlive a mended server. Returns whether
+    /// fetching them again may help.
+    pub async fn evict_for(&self, error: &Error) -> bool {
+        use ErrorCode::*;
+        let is_stale = error.code == ReadFailed && error.is_passing;
+        let is_elsewhere =
+            matches!(error.code, ReadFailed | AccessDenied | OutOfMemory | InvalidOption | GpuFailed | GpuUnavailable);
+        if !is_stale && (is_elsewhere || self.entry.is_complete()) {
+            return false;
+        }
+        self.entry.start_afresh().await;
+        is_stale || self.entry.was_resumed
+    }
+}

@@ -1,0 +1,117 @@
+//! Puts a model into a back end: at first, and again whenever its GPU is lost.
+
+use super::blueprint::Blueprint;
+use super::reader::Reader;
+use super::{Loader, Placer, stored, weights};
+use crate::engine::fetch::{Fetcher, Listing};
+use crate::engine::{CachePolicy, EngineEvent, Info, Phase, Progress, Session};
+use crate::error::{Error, ErrorCode, Result, bail, error};
+
+/// This many losses within [`LOSS_MEMORY_MS`] end on the CPU.
+const MAX_LOSSES: usize = 3;
+const LOSS_MEMORY_MS: f64 = 3_600_000.0;
+
+pub struct Recovery {
+    loader: Loader,
+    blueprint: Blueprint,
+    listing: Option<Listing>,
+    /// Of the weights as they were first read.
+    digest: Option<u64>,
+    /// When the last GPUs were lost.
+    losses: Vec<f64>,
+}
+
+impl Recovery {
+    pub(super) fn new(loader: Loader, blueprint: Blueprint, listing: Option<Listing>) -> Self {
+        Self { loader, blueprint, listing, digest: None, losses: Vec::new() }
+    }
+
+    pub fn note_loss(&mut self, cause: &Error) {
+        let now = (self.loader.platform.milliseconds)();
+        self.losses.retain(|time| now - time < LOSS_MEMORY_MS);
+        self.losses.push(now);
+        self.loader.host.notify(EngineEvent::GpuLost { message: cause.message.clone() });
+    }
+
+    /// The same weights on a new GPU, or else on the CPU. `publish` runs before the app is told.
+    pub async fn reload(&mut self, publish: impl FnOnce(Info)) -> Result<Session> {
+        let (loader, listing) = (self.loader.clone(), self.listing.clone());
+        let attempt = async |fetcher: &Fetcher| {
+            let mut readers = Vec::new();
+            for (location, end) in &self.blueprint.files {
+                let gone = || error!(ModelNotFound, "{} is gone", super::without_query(location));
+                let mut reader = Reader::open(fetcher, location).await?.ok_or_else(gone)?;
+                reader.expect_length(*end)?;
+                if self.blueprint.files.len() > 1 {
+                    reader.close();
+                }
+                readers.push(reader);
+            }
+            self.place_and_upload(fetcher, readers, &|_| {}).await
+        };
+        let (info, session) = loader.fetching(listing.as_ref(), attempt).await.map_err(|cause| {
+            error!(GpuFailed, "the GPU was lost, and the model could not be loaded again: {}", cause.message)
+        })?;
+        publish(info.clone());
+        loader.host.notify(EngineEvent::Recovered { info });
+        Ok(session)
+    }
+
+    /// The first load.
+    pub(super) async fn install(
+        &mut self,
+        fetcher: &Fetcher,
+        readers: Vec<Reader>,
+        on_progress: &dyn Fn(Progress),
+    ) -> Result<(Info, Session)> {
+        let (info, session) = self.place_and_upload(fetcher, readers, on_progress).await?;
+        fetcher.commit().await;
+        if !self.losses.is_empty() {
+            self.loader.host.notify(EngineEvent::Recovered { info: info.clone() });
+        }
+        if self.loader.options.cache == CachePolicy::Update {
+            self.loader.options.cache = CachePolicy::On;
+        }
+        // An exact answer must never go on with a device that is only close.
+        self.loader.options.require_exact |= info.exact;
+        Ok((info, session))
+    }
+
+    async fn place_and_upload(
+        &mut self,
+        fetcher: &Fetcher,
+        mut readers: Vec<Reader>,
+        on_progress: &dyn Fn(Progress),
+    ) -> Result<(Info, Session)> {
+        stored::find_room(&self.blueprint, fetcher, &mut readers).await?;
+        loop {
+            match self.try_once(fetcher, &mut readers, on_progress).await {
+                Err(error) if error.code == ErrorCode::GpuFailed && error.is_passing => self.note_loss(&error),
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn try_once(
+        &mut self,
+        fetcher: &Fetcher,
+        readers: &mut [Reader],
+        on_progress: &dyn Fn(Progress),
+    ) -> Result<(Info, Session)> {
+        let (Loader { options, platform, .. }, blueprint) = (&self.loader, &self.blueprint);
+        on_progress(Progress { phase: Phase::Prepare, loaded: 0, total: blueprint.tensor_bytes() });
+        let Blueprint { plan, settings, context, .. } = blueprint;
+        let placer = Placer { plan, settings, context: *context, options, platform: *platform };
+        let mut placed = match self.losses.len() {
+            0 => placer.place().await?,
+            MAX_LOSSES.. => placer.on_cpu(format!("the GPU was lost {MAX_LOSSES} times")).await?,
+            _ => placer.place_again().await?,
+        };
+        let digest = weights::upload(blueprint, fetcher, readers, &mut placed.backend, on_progress).await?;
+        if *self.digest.get_or_insert(digest) != digest {
+            bail!(InvalidModel, "its weights have changed since it was loaded");
+        }
+        let (info, speculates) = (blueprint.info(&placed), options.speculate != Some(false));
+        Ok((info, Session::new(placed.backend, placed.gpu, speculates, platform.milliseconds)))
+    }
+}
