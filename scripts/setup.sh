@@ -66,30 +66,32 @@ setup_package() {
   [[ node_modules/.package-lock.json -nt package-lock.json ]] || npm ci --ignore-scripts
 }
 
-# download OWNER/REPO REVISION
+# download OWNER/REPO REVISION FILE...: with the files that every model has.
 download() {
   local model=$1 model_revision=$2 folder=$tools/models/$1 file url
+  shift 2
   [[ -d $folder ]] && return
   has curl || fail "install curl, to download $model"
-  mkdir -p "$folder.partial"
-  for file in config.json generation_config.json tokenizer.json tokenizer_config.json model.safetensors; do
+  for file in config.json tokenizer.json tokenizer_config.json model.safetensors "$@"; do
     echo "setup: downloading $model/$file"
     url=${HF_ENDPOINT:-https://huggingface.co}/$model/resolve/$model_revision/$file
-    curl --fail --location --silent --show-error --retry 5 --output "$folder.partial/$file" "$url" ||
+    curl --fail --location --silent --show-error --retry 5 --create-dirs --output "$folder.partial/$file" "$url" ||
       fail "cannot download $url; set HF_ENDPOINT to a mirror, or put the model's files in $folder"
   done
   mv "$folder.partial" "$folder"
 }
 
 setup_model() {
-  download HuggingFaceTB/SmolLM2-135M-Instruct 12fd25f77366fa6b3b4b768ec3050bf629380bac
+  download HuggingFaceTB/SmolLM2-135M-Instruct 12fd25f77366fa6b3b4b768ec3050bf629380bac generation_config.json
 }
 
 # The two vocabularies are a third party's copies, so they serve only as test data; nothing in their packages is run.
 setup_test_models() {
   setup_model
   setup_package
-  download openai-community/gpt2 607a30d783dfa663caf39e06633721c8d4cfcd7e
+  download openai-community/gpt2 607a30d783dfa663caf39e06633721c8d4cfcd7e generation_config.json
+  download sentence-transformers/all-MiniLM-L6-v2 1110a243fdf4706b3f48f1d95db1a4f5529b4d41 \
+    modules.json sentence_bert_config.json 1_Pooling/config.json
   local name folder archive
   for name in qwen3 gemma3; do
     folder=$tools/models/vocabularies/$name
