@@ -84,10 +84,10 @@ fuzz:
 # Building the package has type-checked pkg/ and www/.
 lint: package
 	scripts/setup.sh lint
-	cargo fmt --check
+	cargo fmt --all --check
 	rustfmt --check --edition 2024 src/web/normalize_module.rs fuzz/*/*.rs
-	cargo clippy --locked --all-targets --test conformance -- -D warnings
-	cargo clippy --locked --all-targets --target wasm32-unknown-unknown -- -D warnings
+	cargo clippy --locked --workspace --all-targets --test conformance -- -D warnings
+	cargo clippy --locked --workspace --all-targets --target wasm32-unknown-unknown -- -D warnings
 	tsc -p scripts
 	biome ci --error-on-warnings
 	ruff check scripts
@@ -97,7 +97,7 @@ lint: package
 
 format:
 	scripts/setup.sh lint
-	cargo fmt
+	cargo fmt --all
 	biome check --write
 	ruff format scripts
 

@@ -50,8 +50,21 @@ build_with_threads() {
   bind threads target/threads --enable-relaxed-simd --enable-threads
 }
 
+build_grammar() {
+  local module=$generated/grammar.wasm
+  [[ -e $module && -z $(find grammar Cargo.toml Cargo.lock .cargo "$0" -newer $module -print -quit) ]] && return
+  # Cargo links llguidance as a module by itself too, where the clock that grammar/src/module.rs defines is missing.
+  RUSTFLAGS=-Clink-arg=--allow-undefined \
+    cargo rustc --package samebit-grammar "${options[@]}" --target-dir target/grammar -- -Clink-arg=-zstack-size=4194304
+  wasm-opt -O1 --strip-debug "${features[@]}" target/grammar/$target/web/samebit_grammar.wasm -o $module
+  touch -r target/package-started $module
+}
+
 # Most of a build is on one core.
-build_with_threads &
+{
+  build_with_threads
+  build_grammar
+} &
 build_without_threads
 wait $!
 
@@ -67,6 +80,7 @@ for build in simd128 relaxed threads; do
   mkdir -p pkg/dist/wasm/$build
   cp $generated/$build/samebit{.js,_bg.wasm} pkg/dist/wasm/$build
 done
+cp $generated/grammar.wasm pkg/dist/wasm
 tsc -p www
 cp www/src/{index.html,style.css} www/dist
 cp -R pkg/dist www/dist/samebit

@@ -1,9 +1,12 @@
 //! Publishers' chat templates and llama.cpp's tokenizer tests, from the folder that SAMEBIT_CONFORMANCE names.
 #![cfg(not(target_arch = "wasm32"))]
 
+#[path = "native/calls.rs"]
+mod calls;
+
 use samebit::format::hugging_face::{self, TextFiles};
 use samebit::format::{Vocabulary, gguf};
-use samebit::text::{AnswerDecoder, ChatFormat, Date, Delta, Template, Tokenizer};
+use samebit::text::{AnswerDecoder, CallSyntax, ChatFormat, Date, Delta, Template, Thinking, Tokenizer};
 use serde_json::{Value, json};
 
 fn read(path: &str) -> Vec<u8> {
@@ -67,7 +70,7 @@ fn exchange(vocabulary: Vocabulary, enable_thinking: bool, reply: &str) -> (Toke
     let (tokenizer, chat) = ChatFormat::with_tokenizer(vocabulary).unwrap();
     let (messages, kwargs) =
         ([json!({ "role": "user", "content": "Hi" })], json!({ "enable_thinking": enable_thinking }));
-    let prompt = chat.prompt(&messages, kwargs.as_object().unwrap(), Date::from_unix_seconds(0)).unwrap();
+    let prompt = chat.prompt(&messages, &[], kwargs.as_object().unwrap(), Date::from_unix_seconds(0)).unwrap();
     let (mut decoder, tokens) = (AnswerDecoder::new(&[], prompt.thinking), tokenizer.encode(reply));
     let (&last, answer) = tokens.split_last().unwrap();
     assert!(tokenizer.ends_answer(last) && !answer.iter().any(|&token| tokenizer.ends_answer(token)));
@@ -75,7 +78,7 @@ fn exchange(vocabulary: Vocabulary, enable_thinking: bool, reply: &str) -> (Toke
     deltas.push(decoder.finish());
     let (reasoning, content) = deltas.into_iter().map(|delta| (delta.reasoning, delta.content)).unzip();
     let ids = tokenizer.encode_protected(&prompt.text);
-    (tokenizer, ids, Delta { reasoning, content })
+    (tokenizer, ids, Delta { reasoning, content, ..Delta::default() })
 }
 
 #[test]
@@ -104,4 +107,42 @@ fn gemma4_thinks_when_asked_to() {
     let (tokenizer, ids, split) = exchange(gemma4(), false, "Hello!<turn|>");
     assert_eq!(ids, tokenizer.encode("<bos><|turn>user\nHi<turn|>\n<|turn>model\n<|channel>thought\n<channel|>"));
     assert_eq!((&*split.reasoning, &*split.content), ("", "Hello!"));
+}
+
+/// What the template writes for an answer with calls is what the grammar takes and the parser reads; and the results
+/// reach the next prompt.
+#[test]
+fn calls_go_round_through_each_publishers_template() {
+    let call = |id: &str, name: &str, arguments: Value| json!({ "id": id, "type": "function", "function": { "name": name, "arguments": arguments } });
+    let expected = [("mark", calls::arguments()), ("mark_all", json!({}))];
+    for (file, syntax) in [
+        ("Qwen-Qwen2.5-7B-Instruct", &CallSyntax::TAGGED),
+        ("Qwen-Qwen3-0.6B", &CallSyntax::TAGGED),
+        ("HuggingFaceTB-SmolLM3-3B", &CallSyntax::TAGGED),
+        ("meta-llama-Llama-3.2-3B-Instruct", &CallSyntax::LLAMA),
+        ("google-gemma-4-31B-it", &CallSyntax::GEMMA),
+    ] {
+        // Qwen3's vocabulary stands in for the others. It has SmolLM3's tags for calls.
+        let chat_template = Some(read_text(&format!("templates/{file}.jinja")));
+        let (tokenizer, chat) = ChatFormat::with_tokenizer(Vocabulary { chat_template, ..qwen3() }).unwrap();
+        assert_eq!(chat.call_syntax, syntax, "{file}");
+        let expected = &expected[..1 + usize::from(syntax.is_tagged)];
+        let made: Vec<_> = expected.iter().map(|(name, arguments)| call(name, name, arguments.clone())).collect();
+        let messages = [
+            json!({ "role": "user", "content": "Mark it." }),
+            json!({ "role": "assistant", "content": "", "tool_calls": made }),
+            json!({ "role": "tool", "content": "It is done.", "tool_call_id": "mark", "name": "mark" }),
+        ];
+        let tools = calls::tools();
+        let prompt = chat.prompt(&messages, tools.as_array().unwrap(), &Default::default(), Date::from_unix_seconds(0));
+        let text = String::from_utf8(tokenizer.decode(&tokenizer.encode_protected(&prompt.unwrap().text))).unwrap();
+        let (before, after) = text.split_once("Mark it.").unwrap();
+        let (turn, _) = after.split_once("It is done.").unwrap_or_else(|| panic!("{file} lost the result: {text}"));
+        assert!(before.contains("Marks a place."), "{file} lost the tools: {text}");
+
+        let (start, end) = (turn.find(syntax.openers[0]).unwrap(), turn.rfind(syntax.closer).unwrap());
+        let answer = &turn[start..end + syntax.closer.len()];
+        assert!(calls::is_allowed(&json!({ "tools": tools }), syntax, Thinking::Never, answer), "{file}: {answer}");
+        calls::assert_parses(syntax, Thinking::Never, answer, "", expected);
+    }
 }

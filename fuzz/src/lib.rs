@@ -52,6 +52,10 @@ impl Host for Replacing {
         unreachable!("paths are not cached")
     }
 
+    fn grammars(&self) -> Box<dyn samebit::sample::Grammars> {
+        unreachable!("no request is made")
+    }
+
     fn notify(&self, _: EngineEvent) {}
 }
 
@@ -62,7 +66,7 @@ fn examine(source: Source, name: &'static str, bytes: &[u8]) {
     let Ok(model) = loader.examine().now_or_never().expect("memory answers at once") else { return };
     model.tokenizer.decode(&model.tokenizer.encode_prompt("The  cat's 1234 é\u{301}\n😀<|im_end|><bos>"));
     let message = samebit::request::parse_body(br#"{"role": "user", "content": "hi"}"#).expect("it is JSON");
-    if let Ok(prompt) = model.chat.prompt(&[message], &Default::default(), Date::from_unix_seconds(0)) {
+    if let Ok(prompt) = model.chat.prompt(&[message], &[], &Default::default(), Date::from_unix_seconds(0)) {
         model.tokenizer.encode_protected(&prompt.text);
     }
 }

@@ -9,8 +9,12 @@ import type {
   Completion,
   CompletionChunk,
   CompletionParams,
+  EmbeddingList,
+  EmbeddingParams,
+  Tool,
 } from "./openai.js";
 import type { CallOptions, Counters, EngineInfo } from "./options.js";
+import type { RequestKind } from "./protocol.js";
 import { Reply, Stream } from "./reply.js";
 
 /** One of OpenAI's `create` calls. A request that cannot be answered is rejected at once, a streamed one too. */
@@ -20,13 +24,29 @@ export interface Completions<Params, Whole, Chunk> {
   create(body: Params, options?: CallOptions): Promise<Whole | Stream<Chunk>>;
 }
 
+/** Only a request with tools can get a message without content. */
+type ToolCompletions = Completions<
+  ChatParams & { tools: readonly Tool[] },
+  ChatCompletion<string | null>,
+  ChatCompletionChunk
+>;
+
+export interface Embeddings {
+  create(body: EmbeddingParams & { encoding_format: "base64" }, options?: CallOptions): Promise<EmbeddingList<string>>;
+  create(body: EmbeddingParams, options?: CallOptions): Promise<EmbeddingList>;
+}
+
 /** A loaded model. Calls may overlap: they run one at a time, and each gets the answer that it would get alone. */
 export interface Engine {
   /** As it is now: a lost GPU changes it. */
   readonly info: EngineInfo;
-  readonly chat: { readonly completions: Completions<ChatParams, ChatCompletion, ChatCompletionChunk> };
+  readonly chat: {
+    readonly completions: ToolCompletions & Completions<ChatParams, ChatCompletion, ChatCompletionChunk>;
+  };
   readonly completions: Completions<CompletionParams, Completion, CompletionChunk>;
-  /** Hand this to the `openai` client. It answers `/chat/completions`, `/completions` and `/models` of any base URL. */
+  /** For an embedding model, which answers nothing else. */
+  readonly embeddings: Embeddings;
+  /** Hand this to the `openai` client. It answers the server's routes below any base URL. */
   readonly fetch: (input: RequestInfo | URL, init?: RequestInit) => Promise<Response>;
   /** Control tokens that the text spells are recognised, and no BOS token is added. */
   tokenize(text: string): Promise<number[]>;
@@ -39,10 +59,10 @@ export interface Engine {
 }
 
 export function makeEngine(connection: Connection, currentInfo: () => EngineInfo): Engine {
-  const completions = <Params, Whole, Chunk>(isChat: boolean): Completions<Params, Whole, Chunk> => {
+  const completions = <Params, Whole, Chunk>(kind: RequestKind): Completions<Params, Whole, Chunk> => {
     const create = async (body: Params, options?: CallOptions): Promise<unknown> => {
       const bytes = new TextEncoder().encode(toJson(body, "invalid_request"));
-      const reply = await Reply.open(connection, isChat, bytes, options?.signal);
+      const reply = await Reply.open(connection, kind, bytes, options?.signal);
       return reply.isStream ? new Stream(reply) : reply.whole();
     };
     return { create } as Completions<Params, Whole, Chunk>;
@@ -51,8 +71,9 @@ export function makeEngine(connection: Connection, currentInfo: () => EngineInfo
     get info() {
       return currentInfo();
     },
-    chat: { completions: completions(true) },
-    completions: completions(false),
+    chat: { completions: completions("chat") } as Engine["chat"],
+    completions: completions("text"),
+    embeddings: completions("embeddings") as Embeddings,
     fetch: (input, init) => engineFetch(connection, input, init),
     async tokenize(text) {
       if (typeof text !== "string") throw invalid("invalid_request", "tokenize takes a string");

@@ -4,6 +4,12 @@ import type { Connection } from "./connection.js";
 import { SamebitError, toError } from "./error.js";
 import { closeWhenForgotten, Reply } from "./reply.js";
 
+const KINDS = [
+  ["/chat/completions", "chat"],
+  ["/completions", "text"],
+  ["/embeddings", "embeddings"],
+] as const;
+
 export async function engineFetch(
   connection: Connection,
   input: RequestInfo | URL,
@@ -25,19 +31,20 @@ export async function engineFetch(
 /** Goes by the end of the path, so that any base URL will do. */
 async function answer(connection: Connection, request: Request, signal: AbortSignal | undefined): Promise<Response> {
   const path = new URL(request.url).pathname.replace(/\/$/, "");
-  const method = path.endsWith("/completions") ? "POST" : path.endsWith("/models") ? "GET" : undefined;
+  const kind = KINDS.find(([ending]) => path.endsWith(ending))?.[1];
+  const method = kind ? "POST" : path.endsWith("/models") ? "GET" : undefined;
   if (method === undefined) {
-    const message = `there is no route ${path}; try /v1/chat/completions, /v1/completions or /v1/models`;
+    const message = `there is no route ${path}; try /v1/chat/completions, /v1/completions, /v1/embeddings or /v1/models`;
     throw new SamebitError({ code: "unknown_route", message, status: 404 });
   }
   if (request.method !== method) {
     const message = `${path} takes ${method}, not ${request.method}`;
     throw new SamebitError({ code: "method_not_allowed", message, status: 405 });
   }
-  if (method === "GET") return Response.json(await connection.call("modelList", [], signal));
+  if (!kind) return Response.json(await connection.call("modelList", [], signal));
 
   const body = new Uint8Array(await request.arrayBuffer());
-  const reply = await Reply.open(connection, path.endsWith("/chat/completions"), body, signal);
+  const reply = await Reply.open(connection, kind, body, signal);
   if (!reply.isStream) return Response.json(await reply.whole());
   const events = eventStream(reply);
   closeWhenForgotten(events, reply);

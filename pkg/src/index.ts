@@ -7,7 +7,7 @@ export {
   agree,
 } from "./agree.js";
 export { type CacheEntry, cache, type ModelCache } from "./cache.js";
-export type { Completions, Engine } from "./engine.js";
+export type { Completions, Embeddings, Engine } from "./engine.js";
 export { type ErrorCode, SamebitError } from "./error.js";
 export { load } from "./load.js";
 export { normalize } from "./normalize.js";

@@ -61,5 +61,12 @@ function describe(source: ModelSource): Source {
   // A chosen folder may have subfolders with files of the same names; the first of a name is the one that is read.
   const depth = (blob: Blob): number => (blob instanceof File ? (blob.webkitRelativePath ?? "").split("/").length : 0);
   blobs.sort((a, b) => depth(a) - depth(b));
-  return { name: undefined, names: blobs.map((blob) => (blob instanceof File ? blob.name : "model")), blobs };
+  const names = blobs.map((blob) => (blob instanceof File ? blob.name : "model"));
+  // An embedding model keeps its pooling's settings one folder down.
+  for (const file of blobs.filter((blob) => depth(blob) === 3) as File[]) {
+    if (file.name !== "config.json") continue;
+    names.push(file.webkitRelativePath.replace(/^[^/]*\//, ""));
+    blobs.push(file);
+  }
+  return { name: undefined, names, blobs };
 }

@@ -3,10 +3,62 @@
 type Nullable<T> = { [K in keyof T]?: T[K] | null | undefined };
 
 export interface ChatMessage {
-  role: "system" | "developer" | "user" | "assistant";
-  content: string | ReadonlyArray<{ type: "text"; text: string }> | null;
+  role: "system" | "developer" | "user" | "assistant" | "tool";
+  content?: string | ReadonlyArray<{ type: "text"; text: string }> | null;
   name?: string;
   reasoning_content?: string;
+  tool_calls?: readonly ToolCall[];
+  /** In a tool's message, the call that it answers. */
+  tool_call_id?: string;
+}
+
+export type JsonSchema = Record<string, unknown>;
+
+export interface Tool {
+  type: "function";
+  /** With `strict: false`, keywords that cannot be enforced are passed over instead of refused. */
+  function: { name: string; description?: string; parameters?: JsonSchema; strict?: boolean | null };
+}
+
+export interface ToolCall {
+  id: string;
+  type: "function";
+  /** `arguments` is JSON, unless the answer was cut short. */
+  function: { name: string; arguments: string };
+}
+
+/** A call's first delta has its id, type and name. */
+export interface ToolCallDelta {
+  index: number;
+  id?: string;
+  type?: "function";
+  function: { name?: string; arguments: string };
+}
+
+export type ResponseFormat =
+  | { type: "text" | "json_object" }
+  | {
+      type: "json_schema";
+      json_schema: { name?: string; description?: string; schema: JsonSchema; strict?: boolean | null };
+    };
+
+export interface EmbeddingParams {
+  input: string | readonly string[] | readonly number[] | ReadonlyArray<readonly number[]>;
+  /** Ignored: an engine has one model. */
+  model?: string;
+  /** Keeps a vector's first numbers, before it is normalised. */
+  dimensions?: number | null;
+  encoding_format?: "float" | "base64" | null;
+  /** Cuts a text that is too long, which is otherwise an error. */
+  truncate?: boolean | null;
+}
+
+export interface EmbeddingList<Vector = number[]> {
+  object: "list";
+  model: string;
+  system_fingerprint: string;
+  data: { object: "embedding"; index: number; embedding: Vector }[];
+  usage: { prompt_tokens: number; total_tokens: number };
 }
 
 export type CommonParams = Nullable<{
@@ -35,6 +87,12 @@ export type CommonParams = Nullable<{
   ignore_eos: boolean;
   /** Whether to reuse the KV cache, as by default. The answer is the same either way. */
   cache_prompt: boolean;
+  /** This and the next three hold the answer to a form, token by token. A request may have one. */
+  response_format: ResponseFormat;
+  json_schema: JsonSchema;
+  regex: string;
+  /** In Lark's notation. */
+  grammar: string;
   stream: boolean;
   stream_options: { include_usage?: boolean };
 }>;
@@ -46,6 +104,9 @@ export type ChatParams = CommonParams & { messages: readonly ChatMessage[] } & N
     /** Variables for the chat template. `today`, as YYYY-MM-DD, fixes the date that it may print. */
     chat_template_kwargs: { enable_thinking?: boolean; today?: string; [name: string]: unknown };
     reasoning_effort: "none";
+    tools: readonly Tool[];
+    tool_choice: "none" | "auto" | "required" | { type: "function"; function: { name: string } };
+    parallel_tool_calls: boolean;
   }>;
 
 export type CompletionParams = CommonParams & {
@@ -102,7 +163,7 @@ export interface Timings {
   draft_n_accepted: number;
 }
 
-export type FinishReason = "stop" | "length";
+export type FinishReason = "stop" | "length" | "tool_calls";
 
 interface Envelope<Kind, Choice> {
   id: string;
@@ -125,11 +186,18 @@ interface ChunkTotals {
   timings?: Timings;
 }
 
-export type ChatCompletion = Totals &
+export type ChatCompletion<Content = string> = Totals &
   Envelope<
     "chat.completion",
     {
-      message: { role: "assistant"; content: string; reasoning_content?: string; refusal: null };
+      /** Beside calls and no text, `content` is null. */
+      message: {
+        role: "assistant";
+        content: Content;
+        reasoning_content?: string;
+        tool_calls?: ToolCall[];
+        refusal: null;
+      };
       logprobs: ChatLogprobs | null;
       finish_reason: FinishReason;
     }
@@ -139,7 +207,7 @@ export type ChatCompletionChunk = ChunkTotals &
   Envelope<
     "chat.completion.chunk",
     {
-      delta: { role?: "assistant"; content?: string; reasoning_content?: string };
+      delta: { role?: "assistant"; content?: string; reasoning_content?: string; tool_calls?: ToolCallDelta[] };
       logprobs: ChatLogprobs | null;
       finish_reason: FinishReason | null;
     }

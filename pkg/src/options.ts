@@ -72,6 +72,8 @@ export interface EngineInfo {
   threads: number;
   contextLength: number;
   vocabularySize: number;
+  /** Set for a model that embeds texts. */
+  embeddingSize: number | null;
   /** In bytes, the KV cache with a full context. */
   memory: { weights: number; kvCache: number };
   /** How long the device check ran; 0 on the CPU. */

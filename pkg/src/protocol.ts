@@ -10,11 +10,13 @@ export interface Source {
   blobs: Blob[];
 }
 
+export type RequestKind = "chat" | "text" | "embeddings";
+
 /** What the worker does. `handle` names a request; the page chooses it, so that it can close one at any time. */
 export interface Calls {
   load(source: Source, options: string): Promise<EngineInfo>;
   /** Returns whether the request asks for a stream. */
-  create(handle: number, isChat: boolean, body: Uint8Array): boolean;
+  create(handle: number, kind: RequestKind, body: Uint8Array): Promise<boolean>;
   read(handle: number): Promise<unknown>;
   close(handle: number): void;
   tokenize(text: string): number[];

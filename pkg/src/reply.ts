@@ -1,5 +1,6 @@
 import type { Connection } from "./connection.js";
 import { invalid, SamebitError } from "./error.js";
+import type { RequestKind } from "./protocol.js";
 
 /** A request that the worker has accepted. It runs once it is read, and ends when `controller` is aborted. */
 export class Reply {
@@ -21,13 +22,13 @@ export class Reply {
 
   static async open(
     connection: Connection,
-    isChat: boolean,
+    kind: RequestKind,
     body: Uint8Array,
     signal: AbortSignal | null | undefined,
   ): Promise<Reply> {
     const reply = new Reply(connection, signal);
     try {
-      reply.isStream = await connection.call("create", [reply.#handle, isChat, body], reply.controller.signal);
+      reply.isStream = await connection.call("create", [reply.#handle, kind, body], reply.controller.signal);
       return reply;
     } catch (error) {
       reply.close();

@@ -14,6 +14,8 @@ struct Params {
     // How many positions a query sees, and after how many tiles the cache starts over.
     window: u32,
     ring_tiles: u32,
+    // 1 if a query has the view of its batch's last token.
+    sees_ahead: u32,
     // 0 in a layer that reads an earlier layer's cache.
     stores: u32,
     score_scale: f32,

@@ -20,7 +20,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
     }
     workgroupBarrier();
 
-    let position = batch.position + token;
+    let position = batch.position + select(token, batch.tokens - 1u, params.sees_ahead != 0u);
     var peak = NO_SCORE;
     var total = 0.0;
     for (var tile = first_visible(position) / 64u; tile <= position / 64u; tile++) {

@@ -185,6 +185,14 @@ impl Backend {
         Ok(rows.chunks(self.plan.values[logits].width()).map(|row| row[..self.plan.vocabulary].to_vec()).collect())
     }
 
+    /// Runs `tokens` through a plan that embeds, and returns each one's row, with its padding.
+    pub async fn features(&mut self, tokens: &[u32], position: usize) -> Result<Vec<Vec<f32>>> {
+        self.forward(tokens, position, 0).await?;
+        let last = self.plan.body.last().expect("a plan has ops").output();
+        let rows = self.read(|value| if value == last { tokens.len() } else { 0 }).await?.swap_remove(last);
+        Ok(rows.chunks(self.plan.values[last].width()).map(<[f32]>::to_vec).collect())
+    }
+
     /// Picks from logits that the caller made, for checks.
     pub async fn pick_from(&mut self, logits: &[f32], pick: &Pick) -> Result<Picked> {
         assert_eq!(logits.len(), self.plan.vocabulary);

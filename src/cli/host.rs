@@ -1,9 +1,11 @@
 //! Paths, downloads and the cache, natively.
 
+use super::grammars::NativeGrammars;
 use super::{cache, http};
 use crate::engine::host::{Host, Response, Scratch, Shelf, Storage};
 use crate::engine::{EngineEvent, EventHandler, Source};
 use crate::error::{Error, Result, bail, error};
+use crate::sample::Grammars;
 use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use reqwest::header::{ACCEPT_ENCODING, RANGE};
@@ -91,6 +93,10 @@ impl Host for NativeHost {
 
     fn shelf<'a>(&'a self, id: &'a str, repository: Option<&'a str>) -> LocalBoxFuture<'a, Result<Rc<dyn Shelf>>> {
         async move { Ok(Rc::new(cache::DiskShelf::open(id, repository).await?) as _) }.boxed_local()
+    }
+
+    fn grammars(&self) -> Box<dyn Grammars> {
+        Box::new(NativeGrammars::default())
     }
 
     fn notify(&self, event: EngineEvent) {

@@ -13,6 +13,9 @@ use std::rc::Rc;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
+/// A grammar's expressions are walked by recursion. The stack is only reserved.
+const STACK_BYTES: usize = 256 << 20;
+
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 pub const PLATFORM: Platform = Platform {
@@ -67,6 +70,10 @@ pub async fn load(
             }
         }),
     };
-    std::thread::Builder::new().name("samebit-engine".into()).spawn(load_and_run).map_err(internal)?;
+    std::thread::Builder::new()
+        .name("samebit-engine".into())
+        .stack_size(STACK_BYTES)
+        .spawn(load_and_run)
+        .map_err(internal)?;
     loaded.await.map_err(|_| internal("the engine's thread ended while loading"))?
 }

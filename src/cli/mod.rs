@@ -3,6 +3,7 @@
 mod agree;
 mod bench;
 mod cache;
+mod grammars;
 mod host;
 mod http;
 mod inspect;

@@ -1,22 +1,27 @@
 //! A request's reply, as its caller holds it.
 
-use super::generate::Generation;
 use super::queue::{Events, Queue, disposed};
+use super::stepper::Task;
 use crate::error::{Result, error};
-use crate::request::{Event, Reply};
+use crate::request::{EmbeddingReply, Event, Reply};
 use futures_util::{FutureExt, StreamExt};
 use serde_json::Value;
 
 /// Each takes about a kilobyte until the reply has been written.
 const MAX_WHOLE_LOGPROBS: usize = 500_000;
 
+pub enum Writer {
+    Text(Reply),
+    Vectors(EmbeddingReply),
+}
+
 /// A checked request. Nothing runs until it is started or read, and dropping it ends it.
 pub struct Completion {
     queue: Queue,
-    waiting: Option<Generation>,
+    waiting: Option<Task>,
     /// `None` before the start and after the end.
     events: Option<Events>,
-    reply: Reply,
+    reply: Writer,
     is_stream: bool,
     between_choices: bool,
     /// An error that is due after the chunks before it.
@@ -24,8 +29,8 @@ pub struct Completion {
 }
 
 impl Completion {
-    pub(super) fn new(queue: Queue, generation: Generation, reply: Reply, is_stream: bool) -> Self {
-        Self { queue, waiting: Some(generation), events: None, reply, is_stream, between_choices: true, failure: None }
+    pub(super) fn new(queue: Queue, task: Task, reply: Writer, is_stream: bool) -> Self {
+        Self { queue, waiting: Some(task), events: None, reply, is_stream, between_choices: true, failure: None }
     }
 
     /// Whether the request asked for chunks.
@@ -35,8 +40,8 @@ impl Completion {
 
     /// Takes a place in the queue now, instead of at the first read.
     pub fn start(&mut self) -> Result<()> {
-        if let Some(generation) = self.waiting.take() {
-            self.events = Some(self.queue.submit(generation)?);
+        if let Some(task) = self.waiting.take() {
+            self.events = Some(self.queue.submit(task)?);
         }
         Ok(())
     }
@@ -44,6 +49,9 @@ impl Completion {
     /// Waits for at least one chunk, and returns all that are ready; none once the stream has ended.
     pub async fn next_chunks(&mut self) -> Result<Vec<Value>> {
         let mut chunks = Vec::new();
+        if let Writer::Vectors(_) = self.reply {
+            return Err(error!(InvalidRequest, "embeddings do not stream; read the whole reply"));
+        }
         loop {
             let event = match chunks.is_empty() {
                 true => self.next_event().await?,
@@ -53,7 +61,9 @@ impl Completion {
                 }),
             };
             let Some(event) = event else { return Ok(chunks) };
-            chunks.extend(self.reply.chunks(&event, self.between_choices));
+            if let Writer::Text(reply) = &self.reply {
+                chunks.extend(reply.chunks(&event, self.between_choices));
+            }
             self.between_choices = event.finish.is_some();
         }
     }
@@ -73,7 +83,13 @@ impl Completion {
             }
             events.push(event);
         }
-        Ok(self.reply.whole(&events))
+        Ok(match &self.reply {
+            Writer::Text(reply) => reply.whole(&events),
+            Writer::Vectors(reply) => {
+                let totals = events.last().and_then(|event| event.totals).unwrap_or_default();
+                reply.whole(events.iter().map(|event| &event.vector[..]), totals.prompt_tokens)
+            }
+        })
     }
 
     async fn next_event(&mut self) -> Result<Option<Event>> {

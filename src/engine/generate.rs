@@ -1,12 +1,14 @@
 //! One request's answers, made one short step at a time.
 
 use super::Model;
+use super::guide::Guide;
 use super::session::Session;
 use crate::error::{Result, bail};
+use crate::exact::random;
 use crate::plan::Picked;
 use crate::request::{Event, FinishReason, Input, Logprob, Prompt, Request, TokenLogprobs, Totals};
 use crate::sample::{Sampler, logprob};
-use crate::text::{AnswerDecoder, Date, Delta, Thinking, Tokenizer, too_long};
+use crate::text::{AnswerDecoder, CallParser, Date, Thinking, Tokenizer, too_long};
 use std::sync::Arc;
 
 pub struct Generation {
@@ -14,6 +16,7 @@ pub struct Generation {
     request: Request,
     prompts: Vec<Vec<u32>>,
     thinking: Thinking,
+    guide: Option<Guide>,
     seed: u64,
     /// Counts through the choices of every prompt.
     choice: usize,
@@ -34,9 +37,41 @@ impl Generation {
     /// Makes the prompts, and refuses any that cannot be answered.
     pub fn new(model: Arc<Model>, request: Request) -> Result<Self> {
         let field = if matches!(request.input, Input::Chat { .. }) { "messages" } else { "prompt" };
-        let (prompts, thinking) = prompts(&model, &request.input).map_err(|error| error.with_param(field))?;
+        let (prompts, thinking, may_think) = prompts(&model, &request).map_err(|error| error.with_param(field))?;
+        let constraint = &request.constraint;
+        let guide = || {
+            Guide::new(&model, &constraint.grammar(thinking, may_think, model.chat.call_syntax)?, constraint.field())
+        };
+        let guide = (!constraint.is_empty()).then(guide).transpose()?;
         let seed = request.sampling.seed.unwrap_or_else(model.platform.entropy);
-        Ok(Self { model, request, prompts, thinking, seed, choice: 0, answer: None, totals: Totals::default() })
+        Ok(Self { model, request, prompts, thinking, guide, seed, choice: 0, answer: None, totals: Totals::default() })
+    }
+
+    /// The same on every route, and another in each turn of a conversation.
+    pub fn key(&self) -> u64 {
+        self.prompts[0].iter().fold(self.request.sampling.seed.unwrap_or(0), |key, &token| random(key, token.into()))
+    }
+
+    fn decoder(&self) -> AnswerDecoder {
+        let (constraint, chat) = (&self.request.constraint, &self.model.chat);
+        let decoder = AnswerDecoder::new(&self.request.stops, self.thinking);
+        let calls = || CallParser::new(chat.call_syntax, chat.call_syntax.is_tagged && constraint.allows_free_text());
+        if self.guide.is_some() {
+            decoder.guided(chat.markers(), (!constraint.tools.is_empty()).then(calls))
+        } else {
+            decoder
+        }
+    }
+
+    /// Holds the next token to the grammar, or ends an answer that can have no more.
+    fn restrict(&mut self, answer: &mut Answer, event: &mut Event) -> Result<()> {
+        if let Some(guide) = self.guide.as_mut().filter(|_| event.finish.is_none()) {
+            match guide.allowed()? {
+                Some(allowed) => answer.sampler.restrict(allowed),
+                None => event.finish = Some(FinishReason::Stop),
+            }
+        }
+        Ok(())
     }
 
     fn begin_answer(&mut self, session: &mut Session) -> Answer {
@@ -53,17 +88,21 @@ impl Generation {
             generated: 0,
             limit: request.max_tokens.min(info.context_length - tokens.len()),
             sampler: Sampler::new(&request.sampling, self.seed, repeat, info.vocabulary_size),
-            decoder: AnswerDecoder::new(&request.stops, self.thinking),
+            decoder: self.decoder(),
             tokens,
         }
     }
 
     /// One batch of prefill, which yields nothing, or one token. The event with totals is the last.
     pub async fn step(&mut self, session: &mut Session) -> Result<Option<Event>> {
+        let is_new = self.answer.is_none();
         let mut answer = self.answer.take().unwrap_or_else(|| self.begin_answer(session));
-        let mut event =
-            Event { choice: self.choice, delta: Delta::default(), logprobs: None, finish: None, totals: None };
-        if answer.generated < answer.limit {
+        let mut event = Event { choice: self.choice, ..Event::default() };
+        if is_new {
+            self.guide.as_mut().filter(|_| self.choice > 0).map(Guide::restart).transpose()?;
+            self.restrict(&mut answer, &mut event)?;
+        }
+        if event.finish.is_none() && answer.generated < answer.limit {
             let picked = match self.compute(&mut answer, session).await {
                 Ok(Some(picked)) => picked,
                 // After an error too, since the answer may go on with another session.
@@ -72,7 +111,8 @@ impl Generation {
                     return unfinished.map(|_| None);
                 }
             };
-            self.accept(&mut answer, &picked, &mut event);
+            self.accept(&mut answer, &picked, &mut event)?;
+            self.restrict(&mut answer, &mut event)?;
         }
         event.finish = event.finish.or((answer.generated == answer.limit).then_some(FinishReason::Length));
         if event.finish.is_none() {
@@ -80,9 +120,10 @@ impl Generation {
             return Ok(Some(event));
         }
 
-        let rest = answer.decoder.finish();
-        event.delta.reasoning += &rest.reasoning;
-        event.delta.content += &rest.content;
+        event.delta.append(&answer.decoder.finish());
+        if event.finish == Some(FinishReason::Stop) && answer.decoder.has_called() {
+            event.finish = Some(FinishReason::ToolCalls);
+        }
         self.totals.completion_tokens += answer.generated;
         self.totals.reasoning_tokens += answer.decoder.reasoning_tokens();
         self.choice += 1;
@@ -105,24 +146,27 @@ impl Generation {
     }
 
     /// The token that ends an answer is not part of it.
-    fn accept(&self, answer: &mut Answer, picked: &Picked, event: &mut Event) {
+    fn accept(&mut self, answer: &mut Answer, picked: &Picked, event: &mut Event) -> Result<()> {
         let tokenizer = &self.model.tokenizer;
-        if tokenizer.ends_answer(picked.token) && !self.request.ignore_eos {
+        if tokenizer.ends_answer(picked.token) && (!self.request.ignore_eos || self.guide.is_some()) {
             event.finish = Some(FinishReason::Stop);
-            return;
+            return Ok(());
         }
+        self.guide.as_mut().map(|guide| guide.accept(picked.token)).transpose()?;
         answer.tokens.push(picked.token);
         answer.generated += 1;
         answer.sampler.accept(picked.token);
         let offset = answer.decoder.characters();
         let (delta, stopped) = answer.decoder.push_token(tokenizer, picked.token);
-        event.delta = delta;
+        event.delta.append(&delta);
         event.finish = stopped.then_some(FinishReason::Stop);
         event.logprobs = self.request.sampling.logprobs.map(|_| logprobs(tokenizer, picked, offset));
+        Ok(())
     }
 }
 
-fn prompts(model: &Model, input: &Input) -> Result<(Vec<Vec<u32>>, Thinking)> {
+/// Also returns what the prompt leaves open about reasoning, and whether the model may begin any.
+fn prompts(model: &Model, request: &Request) -> Result<(Vec<Vec<u32>>, Thinking, bool)> {
     let (tokenizer, context) = (&model.tokenizer, model.info().context_length);
     let checked = |tokens: Vec<u32>| match tokens.len() {
         0 => bail!(InvalidRequest, "the prompt has no tokens; the model needs at least one to continue"),
@@ -133,18 +177,19 @@ fn prompts(model: &Model, input: &Input) -> Result<(Vec<Vec<u32>>, Thinking)> {
         tokenizer.check_size(text, context)?;
         checked(encode(tokenizer, text))
     };
-    match input {
+    match &request.input {
         Input::Chat { messages, template_kwargs, today } => {
             let today = today.unwrap_or_else(|| Date::from_unix_seconds((model.platform.unix_seconds)()));
-            let prompt = model.chat.prompt(messages, template_kwargs, today)?;
-            Ok((vec![encoded(&prompt.text, Tokenizer::encode_protected)?], prompt.thinking))
+            let tools: Vec<_> = request.constraint.tools.iter().map(|tool| tool.declaration.clone()).collect();
+            let prompt = model.chat.prompt(messages, &tools, template_kwargs, today)?;
+            Ok((vec![encoded(&prompt.text, Tokenizer::encode_protected)?], prompt.thinking, prompt.may_think))
         }
         Input::Prompts(prompts) => {
             let prompts = prompts.iter().map(|prompt| match prompt {
                 Prompt::Text(text) => encoded(text, Tokenizer::encode_prompt),
                 Prompt::Tokens(tokens) => checked(tokens.clone()),
             });
-            Ok((prompts.collect::<Result<_>>()?, Thinking::Never))
+            Ok((prompts.collect::<Result<_>>()?, Thinking::Never, false))
         }
     }
 }

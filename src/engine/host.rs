@@ -3,6 +3,7 @@
 use super::EngineEvent;
 use super::fetch::{Listing, Manifest, Record};
 use crate::error::Result;
+use crate::sample::Grammars;
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::LocalBoxStream;
 use std::rc::Rc;
@@ -36,6 +37,9 @@ pub trait Host {
 
     /// A cache entry's place, once no other load is writing there. `repository` is the hub's name for the model.
     fn shelf<'a>(&'a self, id: &'a str, repository: Option<&'a str>) -> LocalBoxFuture<'a, Result<Rc<dyn Shelf>>>;
+
+    /// A grammar engine for one model.
+    fn grammars(&self) -> Box<dyn Grammars>;
 
     fn notify(&self, event: EngineEvent);
 }

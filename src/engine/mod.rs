@@ -2,9 +2,11 @@
 
 pub mod check;
 mod completion;
+mod embed;
 mod events;
 pub mod fetch;
 mod generate;
+mod guide;
 pub mod host;
 mod load;
 mod options;
@@ -14,9 +16,12 @@ mod stepper;
 
 use crate::backend::gpu::Counters;
 use crate::error::{Result, bail};
-use crate::request::{Endpoint, Reply, Request, normalize};
+use crate::format::Embedding;
+use crate::request::{EmbeddingReply, EmbeddingRequest, Endpoint, Reply, Request, normalize};
+use crate::sample::Grammars;
 use crate::text::{ChatFormat, Tokenizer};
 pub use completion::Completion;
+use completion::Writer;
 pub use events::{EngineEvent, EventHandler};
 use host::Platform;
 use load::Recovery;
@@ -29,13 +34,15 @@ use serde_json::{Value, json};
 pub use session::Session;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use stepper::Stepper;
+use stepper::{Stepper, Task};
 
 /// What callers on any thread and the runner share.
 struct Model {
     info: Infos,
     tokenizer: Tokenizer,
     chat: ChatFormat,
+    embedding: Option<Embedding>,
+    grammars: Box<dyn Grammars>,
     platform: Platform,
     loaded_at: u64,
     counters: Mutex<Counters>,
@@ -52,10 +59,18 @@ impl Infos {
 }
 
 impl Model {
-    fn new(info: Info, tokenizer: Tokenizer, chat: ChatFormat, platform: Platform) -> Arc<Self> {
+    #[cfg_attr(target_arch = "wasm32", expect(clippy::arc_with_non_send_sync, reason = "natively it crosses threads"))]
+    fn new(
+        info: Info,
+        tokenizer: Tokenizer,
+        chat: ChatFormat,
+        embedding: Option<Embedding>,
+        loader: &Loader,
+    ) -> Arc<Self> {
+        let (platform, grammars) = (loader.platform, loader.host.grammars());
         let (info, loaded_at) = (Infos(info, OnceLock::new()), (platform.unix_seconds)());
         let (counters, must_lose_gpu) = Default::default();
-        Arc::new(Self { info, tokenizer, chat, platform, loaded_at, counters, must_lose_gpu })
+        Arc::new(Self { info, tokenizer, chat, embedding, grammars, platform, loaded_at, counters, must_lose_gpu })
     }
 
     fn info(&self) -> &Info {
@@ -90,28 +105,43 @@ impl Engine {
         self.model.info()
     }
 
-    /// Checks an OpenAI request and makes its prompt. Every entry to the engine comes through here.
+    /// Checks an OpenAI request and makes its prompt. Every entry for text comes through here.
     pub fn create(&self, endpoint: Endpoint, body: Value) -> Result<Completion> {
         let (info, platform) = (self.info(), self.model.platform);
+        if self.model.embedding.is_some() {
+            bail!(UnsupportedParameter, "{} is an embedding model, and writes no text; load a chat model", info.model);
+        }
         let request = Request::parse(endpoint, &normalize(body), info.vocabulary_size)?;
         self.queue.check_room()?;
         let prefix = if endpoint == Endpoint::Chat { "chatcmpl" } else { "cmpl" };
+        let (with_logprobs, Request { include_usage, stream, .. }) = (request.sampling.logprobs.is_some(), &request);
+        let (include_usage, is_stream) = (*include_usage, *stream);
+        let generation = generate::Generation::new(self.model.clone(), request)?;
         let reply = Reply {
             endpoint,
             id: format!("{prefix}-{:016x}", (platform.entropy)()),
             created: (platform.unix_seconds)(),
             model: info.model.clone(),
             fingerprint: info.system_fingerprint.clone(),
-            with_logprobs: request.sampling.logprobs.is_some(),
-            include_usage: request.include_usage,
+            with_logprobs,
+            include_usage,
+            call_key: generation.key(),
         };
-        let is_stream = request.stream;
-        Ok(Completion::new(
-            self.queue.clone(),
-            generate::Generation::new(self.model.clone(), request)?,
-            reply,
-            is_stream,
-        ))
+        Ok(Completion::new(self.queue.clone(), Task::Generate(Box::new(generation)), Writer::Text(reply), is_stream))
+    }
+
+    /// Checks a request for embeddings. Its reply is read whole.
+    pub fn embed(&self, body: Value) -> Result<Completion> {
+        let info = self.info();
+        let Some((settings, width)) = self.model.embedding.zip(info.embedding_size) else {
+            bail!(UnsupportedParameter, "{} is not an embedding model; load one, such as all-MiniLM-L6-v2", info.model);
+        };
+        let request = EmbeddingRequest::parse(&body, info.vocabulary_size, width)?;
+        self.queue.check_room()?;
+        let (model, fingerprint) = (info.model.clone(), info.system_fingerprint.clone());
+        let reply = Writer::Vectors(EmbeddingReply { model, fingerprint, is_base64: request.is_base64 });
+        let task = Task::Embed(embed::Embedder::new(&self.model, settings, request)?);
+        Ok(Completion::new(self.queue.clone(), task, reply, false))
     }
 
     /// Control tokens that `text` spells are recognised, and no BOS token is added.

@@ -178,6 +178,8 @@ pub struct Info {
     pub threads: usize,
     pub context_length: usize,
     pub vocabulary_size: usize,
+    /// Set for a model that embeds texts, which does nothing else.
+    pub embedding_size: Option<usize>,
     pub memory: Memory,
     /// How long the device check ran, shader compilation aside; 0 on the CPU.
     pub check_ms: f64,

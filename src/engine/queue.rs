@@ -3,8 +3,7 @@
 //! A request whose reader has gone is dropped. One whose reader has stopped reading steps aside, and goes on later
 //! from its tokens alone, with the bits that it would have had. So no caller can hold up the others.
 
-use super::generate::Generation;
-use super::stepper::Stepper;
+use super::stepper::{Stepper, Task};
 use crate::error::{Result, bail, error};
 use crate::request::Event;
 use futures_channel::mpsc;
@@ -47,7 +46,7 @@ enum State {
 }
 
 struct Job {
-    generation: Generation,
+    task: Task,
     state: State,
     events: mpsc::Sender<Result<Event>>,
     /// Events that the channel has no room for yet, and how many there may be.
@@ -100,11 +99,11 @@ impl Queue {
         Ok(())
     }
 
-    pub fn submit(&self, generation: Generation) -> Result<Events> {
+    pub fn submit(&self, task: Task) -> Result<Events> {
         let (place, others) = Place::take(&self.taken);
         self.admit(others)?;
         let ((events, receiver), backlog) = (mpsc::channel(READ_AHEAD), VecDeque::new());
-        let job = Job { generation, state: State::Waiting, events, backlog, allowance: 0, place: Some(place) };
+        let job = Job { task, state: State::Waiting, events, backlog, allowance: 0, place: Some(place) };
         self.inbox.unbounded_send(job).map_err(|_| disposed())?;
         Ok(receiver)
     }
@@ -136,7 +135,7 @@ impl Runner {
     pub async fn run(mut self) {
         while let Some(index) = std::future::poll_fn(|context| self.choose(context)).await {
             let job = &mut self.jobs[index];
-            let outcome = self.stepper.step(&mut job.generation).await.transpose();
+            let outcome = self.stepper.step(&mut job.task).await.transpose();
             if let Some(outcome) = outcome {
                 if outcome.as_ref().map_or(true, |event| event.totals.is_some()) {
                     // The place is freed first, so that a caller who has the last event finds room for a next request.

@@ -2,12 +2,18 @@
 //!
 //! Nothing of an answer lives on the device but the KV cache, which any back end makes again with the same bits.
 
+use super::embed::Embedder;
 use super::generate::Generation;
 use super::{Model, Recovery, Session};
 use crate::error::{ErrorCode, Result};
 use crate::request::Event;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+
+pub enum Task {
+    Generate(Box<Generation>),
+    Embed(Embedder),
+}
 
 pub struct Stepper {
     model: Arc<Model>,
@@ -21,7 +27,7 @@ impl Stepper {
         Self { model, session: Some(session), recovery }
     }
 
-    pub async fn step(&mut self, generation: &mut Generation) -> Result<Option<Event>> {
+    pub async fn step(&mut self, task: &mut Task) -> Result<Option<Event>> {
         let session = match &mut self.session {
             Some(session) => session,
             // Boxed, since a load's state is large and rarely needed.
@@ -30,7 +36,10 @@ impl Stepper {
         if self.model.must_lose_gpu.swap(false, SeqCst) {
             session.gpu().inspect(|gpu| gpu.destroy());
         }
-        let outcome = generation.step(session).await;
+        let outcome = match task {
+            Task::Generate(generation) => generation.step(session).await,
+            Task::Embed(embedder) => embedder.step(session).await,
+        };
         self.model.set_counters(session.counters());
         match outcome {
             Err(error) if error.code == ErrorCode::GpuFailed || session.gpu().is_some_and(|gpu| gpu.has_failed()) => {

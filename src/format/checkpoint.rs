@@ -63,6 +63,13 @@ impl Tensor {
         })
     }
 
+    /// A text on its own is all of BERT's first kind of segment, so only that row of its table is read.
+    pub(super) fn drop_other_segments(&mut self) {
+        if self.name == "token_types.weight" {
+            self.rows = self.rows.min(1);
+        }
+    }
+
     pub fn row_bytes(&self) -> u64 {
         self.format.stored_row_bytes(self.columns as u64).unwrap_or_default()
     }

@@ -9,7 +9,7 @@ mod vocabulary;
 
 pub use checkpoint::{Arrangement, Checkpoint, MAX_DIMENSION, Tensor};
 pub use json::parse_json;
-pub use settings::{Layer, RopeScaling, RopeSettings, Settings};
+pub use settings::{Embedding, Layer, Pooling, RopeScaling, RopeSettings, Settings};
 pub use vocabulary::{Merges, Scheme, SpacePrefix, SplitRule, Strings, Strip, TokenKind, Vocabulary};
 
 use crate::error::{Error, error};

@@ -18,6 +18,25 @@ pub struct Settings {
     /// Logits are squeezed to within this.
     pub soft_cap: Option<f32>,
     pub trained_context: usize,
+    /// Set for a model that makes a vector of a text, instead of going on with it.
+    pub embedding: Option<Embedding>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Embedding {
+    pub pooling: Pooling,
+    /// Scales the vector to length 1.
+    pub normalizes: bool,
+    /// What the model was tuned for, where that is less than it has positions.
+    pub max_tokens: Option<usize>,
+}
+
+/// Which tokens' rows make the vector.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pooling {
+    Mean,
+    First,
+    Last,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -99,6 +99,8 @@ pub enum Scheme {
     Bytes(SplitRule),
     /// SentencePiece: the characters of the whole text, with U+2581 for a space. One that has no token becomes bytes.
     Characters(SpacePrefix),
+    /// BERT's, which has no merges. A piece that goes on a word starts with `##`.
+    WordPiece { lowercases: bool, strips_accents: bool, unknown: u32 },
 }
 
 /// Whether a space is put before each stretch of text between special tokens.
@@ -144,6 +146,8 @@ pub struct Vocabulary {
     pub eos: Option<u32>,
     /// Whether a raw prompt starts with `bos`.
     pub add_bos: bool,
+    /// What a text that is embedded ends with.
+    pub closing: Option<u32>,
     /// Further ids that the files name as ending an answer.
     pub stop_ids: Vec<u32>,
     pub chat_template: Option<String>,

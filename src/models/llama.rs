@@ -6,7 +6,7 @@ use super::own_attention;
 use crate::error::Result;
 use crate::exact::Activation::Silu;
 use crate::format::Settings;
-use crate::plan::{Builder, HeadNorms, Plan};
+use crate::plan::{Builder, HeadNorms, Plan, RowSteps};
 
 pub fn record(plan: Builder<'_>, settings: &Settings) -> Result<Plan> {
     record_with(plan, settings, None)
@@ -27,6 +27,10 @@ pub fn record_with(mut plan: Builder<'_>, settings: &Settings, head_gains: Optio
         let normed = plan.rms_norm(stream, &name("ffn_norm"))?;
         let hidden = plan.gated(normed, Silu, [&name("ffn_gate"), &name("ffn_up")], layer.feed_forward)?;
         stream = plan.add_projection(stream, hidden, &name("ffn_down"))?;
+    }
+    if settings.embedding.is_some() {
+        let rows = plan.normalize(stream, RowSteps { norm: Some("output_norm"), ..RowSteps::default() })?;
+        return plan.finish_embedding(rows);
     }
     let normed = plan.rms_norm(stream, "output_norm")?;
     plan.finish(normed, settings.soft_cap)

@@ -1,5 +1,6 @@
 //! One file per architecture. Each records a plan, once for all routes and weight formats.
 
+mod bert;
 mod gemma3;
 mod gemma4;
 mod gpt2;
@@ -13,7 +14,7 @@ use crate::plan::{Builder, HeadNorms, KeysAndValues, Operand, Plan, Span};
 pub type Model = fn(Builder<'_>, &Settings) -> Result<Plan>;
 
 /// By GGUF's names.
-pub const MODELS: [(&str, Model); 7] = [
+pub const MODELS: [(&str, Model); 8] = [
     ("llama", llama::record),
     ("smollm3", llama::record),
     ("qwen2", llama::record),
@@ -21,6 +22,7 @@ pub const MODELS: [(&str, Model); 7] = [
     ("gemma3", gemma3::record),
     ("gemma4", gemma4::record),
     ("gpt2", gpt2::record),
+    ("bert", bert::record),
 ];
 
 pub fn find(architecture: &str) -> Result<Model> {

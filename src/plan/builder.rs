@@ -65,6 +65,8 @@ pub struct RowSteps<'a> {
     pub norm: Option<&'a str>,
     /// Takes the norm over each span of this many columns.
     pub span: Option<usize>,
+    /// A tensor of one row that is added, where there is no norm.
+    pub offset: Option<&'a str>,
     pub add: Option<Span>,
     pub scale: Option<f32>,
     /// A tensor of one number, if the file has it.
@@ -76,6 +78,7 @@ pub struct Builder<'a> {
     weights: Weights<'a>,
     quantize: Option<Format>,
     epsilon: f32,
+    sees_ahead: bool,
     values: Vec<Value>,
     caches: Vec<Cache>,
     ropes: Vec<Rope>,
@@ -96,6 +99,11 @@ impl<'a> Builder<'a> {
     /// For a tensor that files may hold though the model never reads it.
     pub fn ignore(&mut self, name: &str) {
         self.weights.ignore(format!("{name}.weight"));
+    }
+
+    /// Makes the attention that follows an encoder's.
+    pub fn attend_both_ways(&mut self) {
+        self.sees_ahead = true;
     }
 
     /// Each token's embedding, times `scale`.
@@ -135,12 +143,13 @@ impl<'a> Builder<'a> {
         }
         // A norm undoes a factor, but for the epsilon.
         let epsilon = steps.input_scale.map_or(self.epsilon, |scale| self.epsilon / (scale * scale));
+        let offset = steps.offset.map(|name| self.weights.vector(&format!("{name}.weight"), size)).transpose()?;
         let mut optional = |name: Option<&str>, suffix: &str, length| match name {
             Some(name) => self.weights.optional_vector(&format!("{name}.{suffix}"), length),
             None => Ok(None),
         };
         let op = Normalize {
-            bias: optional(steps.norm.filter(|_| steps.centres), "bias", size)?,
+            bias: optional(steps.norm.filter(|_| steps.centres), "bias", size)?.or(offset),
             learned_scale: optional(steps.learned_scale, "weight", 1)?,
             gain: steps.norm.map(|name| self.weights.vector(&format!("{name}.weight"), size)).transpose()?,
             input: self.whole(input),
@@ -188,7 +197,7 @@ impl<'a> Builder<'a> {
         self.matmul(input, &[(matrix, residual.width)], Combine::AddTo(self.whole(residual)), residual.width)
     }
 
-    /// Causal attention with RoPE. Also returns the cache, for later layers to share.
+    /// Attention with RoPE. Also returns the cache, for later layers to share.
     pub fn attention(
         &mut self,
         layer: &Layer,
@@ -209,7 +218,13 @@ impl<'a> Builder<'a> {
             let gain = name.map(|name| self.weights.vector(&format!("{name}.weight"), size)).transpose()?;
             Ok(HeadPart { start: span.start, is_normed: gain.is_some() || index == 2 && norms.values, gain })
         };
-        let shape = Cache { queries: layer.heads, kv: layer.kv_heads, size, window: layer.window };
+        let shape = Cache {
+            queries: layer.heads,
+            kv: layer.kv_heads,
+            size,
+            window: layer.window.filter(|_| !self.sees_ahead),
+            sees_ahead: self.sees_ahead,
+        };
         let (parts, cache) = match source {
             KeysAndValues::Own(keys, values) => {
                 ([part(queries, 0)?, part(keys, 1)?, part(values, 2)?], push(&mut self.caches, shape))
@@ -251,7 +266,24 @@ impl<'a> Builder<'a> {
         };
         self.weights.check_all_used()?;
         let Self { weights, values, caches, ropes, stored, ops, .. } = self;
-        Ok(Plan { weights: weights.list, values, caches, ropes, stored, body: fusion::fuse(ops), head, vocabulary })
+        Ok(Plan {
+            weights: weights.list,
+            values,
+            caches,
+            ropes,
+            stored,
+            body: fusion::fuse(ops),
+            head,
+            vocabulary,
+            embeds: false,
+        })
+    }
+
+    /// Ends the plan with rows that are pooled into a vector. They have to be the result of [`Self::normalize`].
+    pub fn finish_embedding(mut self, rows: Span) -> Result<Plan> {
+        assert!(matches!(self.ops.last(), Some(Op::Normalize(op)) if op.output == rows.value));
+        let input = self.pack(rows);
+        Ok(Plan { embeds: true, ..self.finish(input, None)? })
     }
 
     fn rope(&mut self, layer: &Layer) -> Result<usize> {

@@ -40,6 +40,8 @@ pub struct Plan {
     pub head: Matmul,
     /// How many logits there are.
     pub vocabulary: usize,
+    /// Whether the body's last result is the model's output. Only the device check then runs the head.
+    pub embeds: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +65,8 @@ pub struct Cache {
     pub size: usize,
     /// How many positions a query sees, its own among them.
     pub window: Option<usize>,
+    /// A query sees the later positions of its step too, so a text has to be one step.
+    pub sees_ahead: bool,
 }
 
 impl Cache {
@@ -70,6 +74,12 @@ impl Cache {
     #[inline(always)]
     pub fn visible(self, position: usize) -> std::ops::Range<usize> {
         self.window.map_or(0, |window| (position + 1).saturating_sub(window))..position + 1
+    }
+
+    /// The position whose view the query at `position` has, in a step that ends before `end`.
+    #[inline(always)]
+    pub fn viewpoint(self, position: usize, end: usize) -> usize {
+        if self.sees_ahead { end - 1 } else { position }
     }
 
     /// The tiles that it takes to hold a context. With a window they are a ring, with room for one batch besides.

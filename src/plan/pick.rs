@@ -7,6 +7,8 @@ pub const MAX_TOP_LOGITS: usize = 20;
 pub struct Pick {
     /// Only ids below this can be chosen or reported: a head may have more rows than there are tokens.
     pub candidates: usize,
+    /// A bit for each candidate that may be chosen; empty if all may. The others score -infinity.
+    pub allowed: Vec<u32>,
     /// At most one for each candidate.
     pub adjustments: Vec<Adjustment>,
     /// `None` takes the argmax.
@@ -18,7 +20,7 @@ pub struct Pick {
 impl Pick {
     /// Whether the argmax of the raw logits is all that is wanted.
     pub fn is_plain_argmax(&self) -> bool {
-        self.adjustments.is_empty() && self.draw.is_none() && self.report.is_none()
+        self.allowed.is_empty() && self.adjustments.is_empty() && self.draw.is_none() && self.report.is_none()
     }
 }
 

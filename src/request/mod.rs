@@ -1,11 +1,15 @@
 //! OpenAI's requests and replies, for the JS API and the server alike.
 
+mod constraint;
+mod embeddings;
 mod fields;
 mod messages;
 mod normalize;
 mod parse;
 mod reply;
 
+pub use constraint::Constraint;
+pub use embeddings::{EmbeddingReply, EmbeddingRequest};
 pub use normalize::{Normalized, normalize};
 pub use parse::{Input, Prompt, Request};
 pub use reply::{Event, FinishReason, Logprob, Reply, TokenLogprobs, Totals, error_body};

@@ -1,8 +1,8 @@
 //! From a normalised body to a checked request. Unknown fields are ignored; known ones are honoured or refused.
 
 use super::fields::{Field, whole_number};
-use super::messages::{self, NO_TOOLS};
-use super::{Endpoint, Normalized};
+use super::messages::{self, OLD_TOOLS};
+use super::{Constraint, Endpoint, Normalized};
 use crate::error::Result;
 use crate::plan::MAX_TOP_LOGITS;
 use crate::sample::Settings;
@@ -19,6 +19,7 @@ const ANY: std::ops::RangeInclusive<usize> = 0..=usize::MAX;
 pub struct Request {
     pub input: Input,
     pub sampling: Settings,
+    pub constraint: Constraint,
     /// For each prompt.
     pub choices: usize,
     pub max_tokens: usize,
@@ -46,7 +47,7 @@ impl Request {
         let sampling = sampling(endpoint, normalized, vocabulary)?;
         let input = match endpoint {
             Endpoint::Chat => chat_input(&body)?,
-            Endpoint::Text => Input::Prompts(prompts(&body.get("prompt"), vocabulary)?),
+            Endpoint::Text => Input::Prompts(prompts(&body.get("prompt"), vocabulary, MAX_CHOICES)?),
         };
         let prompt_count = if let Input::Prompts(prompts) = &input { prompts.len() } else { 1 };
         let choices = body.get("n").count(1..=MAX_CHOICES / prompt_count)?.unwrap_or(1);
@@ -58,6 +59,7 @@ impl Request {
         Ok(Self {
             input,
             sampling,
+            constraint: Constraint::parse(&body, endpoint == Endpoint::Chat)?,
             choices,
             // OpenAI's defaults.
             max_tokens: limit.unwrap_or(if endpoint == Endpoint::Text { 16 } else { usize::MAX }),
@@ -84,7 +86,7 @@ fn chat_input(body: &Field<'_>) -> Result<Input> {
     Ok(Input::Chat { messages: messages::parse(&body.get("messages"))?, template_kwargs, today })
 }
 
-fn prompts(field: &Field<'_>, vocabulary: usize) -> Result<Vec<Prompt>> {
+pub(super) fn prompts(field: &Field<'_>, vocabulary: usize, most: usize) -> Result<Vec<Prompt>> {
     let one = |field: &Field<'_>| match field.value {
         Value::String(text) => Ok(Prompt::Text(text.clone())),
         Value::Array(ids) => {
@@ -98,7 +100,7 @@ fn prompts(field: &Field<'_>, vocabulary: usize) -> Result<Vec<Prompt>> {
     };
     match field.value.as_array() {
         Some(list) if list.first().is_some_and(|first| !first.is_number()) => {
-            field.require(&format!("at most {MAX_CHOICES} prompts"), |_| (list.len() <= MAX_CHOICES).then_some(()))?;
+            field.require(&format!("a list of at most {most}"), |_| (list.len() <= most).then_some(()))?;
             field.items().map(|item| one(&item)).collect()
         }
         _ => Ok(vec![one(field)?]),
@@ -168,19 +170,12 @@ fn stops(field: &Field<'_>) -> Result<Vec<String>> {
 
 /// Fields that would change the answer if they were honoured, each with the values that ask for nothing.
 fn refuse_unsupported(body: &Field<'_>, choices: usize) -> Result<()> {
-    const NO_GRAMMARS: &str = "constrained output is not supported";
     const NO_SAMPLER: &str = "this sampler is not supported; use top_k, top_p, min_p or the penalties";
     const TEXT_ONLY: &str = "only text is supported";
     let fields = [
-        ("tools", json!([[]]), NO_TOOLS),
-        ("functions", json!([[]]), NO_TOOLS),
-        ("tool_choice", json!(["none", "auto"]), NO_TOOLS),
-        ("function_call", json!(["none", "auto"]), NO_TOOLS),
-        ("web_search_options", json!([]), NO_TOOLS),
-        ("response_format", json!([{ "type": "text" }]), NO_GRAMMARS),
-        ("json_schema", json!([]), NO_GRAMMARS),
-        ("grammar", json!([""]), NO_GRAMMARS),
-        ("regex", json!([]), NO_GRAMMARS),
+        ("functions", json!([[]]), OLD_TOOLS),
+        ("function_call", json!(["none", "auto"]), OLD_TOOLS),
+        ("web_search_options", json!([]), "the model cannot search; give it a tool that does"),
         ("modalities", json!([["text"]]), TEXT_ONLY),
         ("audio", json!([]), TEXT_ONLY),
         ("reasoning_effort", json!(["none"]), "set chat_template_kwargs.enable_thinking instead"),

@@ -2,15 +2,18 @@
 
 use super::Endpoint;
 use crate::error::Error;
-use crate::text::{Delta, escape_invalid};
+use crate::exact::random;
+use crate::text::{CallDelta, Delta, escape_invalid};
 use serde_json::{Map, Value, json};
 
-/// One step of one choice. Choices come one after another.
+/// One step of one choice, or one text's vector. They come one after another.
+#[derive(Default)]
 pub struct Event {
     pub choice: usize,
     pub delta: Delta,
     pub logprobs: Option<TokenLogprobs>,
     pub finish: Option<FinishReason>,
+    pub vector: Vec<f32>,
     /// Set on a request's last event.
     pub totals: Option<Totals>,
 }
@@ -31,10 +34,11 @@ pub struct Logprob {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 pub enum FinishReason {
     Stop,
     Length,
+    ToolCalls,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -59,6 +63,8 @@ pub struct Reply {
     pub fingerprint: String,
     pub with_logprobs: bool,
     pub include_usage: bool,
+    /// What the ids of calls are made from.
+    pub call_key: u64,
 }
 
 impl Reply {
@@ -75,9 +81,17 @@ impl Reply {
         if starts_choice && self.endpoint == Endpoint::Chat {
             add(json!({ "role": "assistant", "content": "" }), Value::Null, None);
         }
-        let Delta { reasoning, content } = &event.delta;
-        if event.logprobs.is_some() || !reasoning.is_empty() || !content.is_empty() {
+        let Delta { reasoning, content, calls } = &event.delta;
+        if event.logprobs.is_some() || event.delta != Delta::default() {
             let mut delta = json!({ "content": content });
+            if !calls.is_empty() {
+                let calls = calls.iter().map(|call| {
+                    let mut entry = self.call(event.choice, call);
+                    entry["index"] = call.index.into();
+                    entry
+                });
+                delta["tool_calls"] = calls.collect();
+            }
             if !reasoning.is_empty() {
                 delta["reasoning_content"] = reasoning.as_str().into();
             }
@@ -107,14 +121,19 @@ impl Reply {
     /// The reply for all of a request's events.
     pub fn whole(&self, events: &[Event]) -> Value {
         let choices = events.chunk_by(|a, b| a.choice == b.choice).map(|events| {
-            let content: String = events.iter().map(|event| &*event.delta.content).collect();
-            let reasoning: String = events.iter().map(|event| &*event.delta.reasoning).collect();
+            let mut all = Delta::default();
+            events.iter().for_each(|event| all.append(&event.delta));
+            let Delta { reasoning, content, calls } = all;
+            let content = Some(content).filter(|content| calls.is_empty() || !content.is_empty());
             let (key, mut body) = match self.endpoint {
                 Endpoint::Chat => ("message", json!({ "role": "assistant", "content": content, "refusal": null })),
                 Endpoint::Text => ("text", content.into()),
             };
             if !reasoning.is_empty() {
                 body["reasoning_content"] = reasoning.into();
+            }
+            if !calls.is_empty() {
+                body["tool_calls"] = calls.iter().map(|call| self.call(events[0].choice, call)).collect();
             }
             let finish = events.iter().find_map(|event| event.finish);
             json!({ "index": events[0].choice, key: body, "logprobs": self.logprobs(events), "finish_reason": finish })
@@ -125,6 +144,12 @@ impl Reply {
         reply["usage"] = totals.usage();
         reply["timings"] = totals.timings();
         reply
+    }
+
+    fn call(&self, choice: usize, call: &CallDelta) -> Value {
+        let Some(name) = &call.name else { return json!({ "function": { "arguments": call.arguments } }) };
+        let id = format!("call_{:016x}", random(random(self.call_key, choice as u64), call.index as u64));
+        json!({ "id": id, "type": "function", "function": { "name": name, "arguments": call.arguments } })
     }
 
     fn envelope(&self, object: &str, choices: Value) -> Value {

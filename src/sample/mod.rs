@@ -1,7 +1,10 @@
 //! The host's side of sampling: what each step asks of a back end, and the logprobs in what comes back.
 
+mod grammar;
+
 use crate::exact::{MASS_ONE, flush, random};
 use crate::plan::{Adjustment, Draw, Pick, Picked};
+pub use grammar::{GrammarResult, Grammars, Matcher};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Debug)]
@@ -62,7 +65,7 @@ impl Sampler {
             inverse_temperature: (1.0 / temperature) as f32,
             random: 0,
         });
-        let pick = Pick { candidates, adjustments: Vec::new(), draw, report: settings.logprobs };
+        let pick = Pick { candidates, draw, report: settings.logprobs, ..Pick::default() };
         Self { settings: settings.clone(), key: random(seed, choice as u64), counts: BTreeMap::new(), pick }
     }
 
@@ -93,11 +96,17 @@ impl Sampler {
     /// After a [`Self::pick`], the pick that will follow `length` tokens; `None` if it depends on what they are.
     pub fn pick_ahead(&self, length: usize) -> Option<Pick> {
         let has_penalty = self.settings.counts_tokens() || self.settings.repeat_penalty != 1.0;
-        (!has_penalty).then(|| Pick { draw: self.draw_after(length), ..self.pick.clone() })
+        (!has_penalty && self.pick.allowed.is_empty())
+            .then(|| Pick { draw: self.draw_after(length), ..self.pick.clone() })
     }
 
     fn draw_after(&self, length: usize) -> Option<Draw> {
         self.pick.draw.map(|draw| Draw { random: (random(self.key, length as u64) >> 32) as u32, ..draw })
+    }
+
+    /// Holds the next pick to the tokens whose bits are set.
+    pub fn restrict(&mut self, allowed: Vec<u32>) {
+        self.pick.allowed = allowed;
     }
 
     pub fn accept(&mut self, token: u32) {

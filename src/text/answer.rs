@@ -1,18 +1,35 @@
-//! From tokens to the text of an answer: whole characters, then stop strings, then reasoning.
+//! From tokens to the text of an answer: whole characters, then stop strings, then reasoning, then calls.
 
-use super::Tokenizer;
 use super::reasoning::{ReasoningSplitter, Thinking};
 use super::stop::StopFilter;
+use super::{CallDelta, CallParser, Tokenizer};
 
 /// Text that has become certain.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Delta {
     pub reasoning: String,
     pub content: String,
+    pub calls: Vec<CallDelta>,
+}
+
+impl Delta {
+    /// Joins the pieces of a call too.
+    pub fn append(&mut self, more: &Self) {
+        self.reasoning += &more.reasoning;
+        self.content += &more.content;
+        for call in &more.calls {
+            match self.calls.last_mut().filter(|last| last.index == call.index) {
+                Some(last) => last.arguments += &call.arguments,
+                None => self.calls.push(call.clone()),
+            }
+        }
+    }
 }
 
 pub struct AnswerDecoder {
-    thinking: Thinking,
+    /// Some vocabularies make tags control tokens, which would otherwise show as nothing.
+    markers: Vec<&'static str>,
+    calls: Option<CallParser>,
     /// The start of a character whose other bytes are still to come.
     incomplete: Vec<u8>,
     stops: StopFilter,
@@ -25,15 +42,31 @@ pub struct AnswerDecoder {
 impl AnswerDecoder {
     pub fn new(stops: &[String], thinking: Thinking) -> Self {
         let (stops, splitter) = (StopFilter::new(stops), ReasoningSplitter::new(thinking));
-        Self { thinking, incomplete: Vec::new(), stops, splitter, characters: 0, tokens: 0, reasoning_tokens: 0 }
+        let markers = thinking.tags().into_iter().flat_map(|tags| [tags.opener, tags.close]).collect();
+        Self {
+            markers,
+            calls: None,
+            incomplete: Vec::new(),
+            stops,
+            splitter,
+            characters: 0,
+            tokens: 0,
+            reasoning_tokens: 0,
+        }
+    }
+
+    /// For an answer under a grammar, which has to see the same text.
+    pub fn guided(self, markers: Vec<&'static str>, calls: Option<CallParser>) -> Self {
+        Self { markers, calls, ..self }
+    }
+
+    pub fn has_called(&self) -> bool {
+        self.calls.as_ref().is_some_and(CallParser::has_called)
     }
 
     /// Returns what the token makes certain, and whether it completed a stop string.
     pub fn push_token(&mut self, tokenizer: &Tokenizer, token: u32) -> (Delta, bool) {
-        let spelling = tokenizer.spelling(token);
-        // Some vocabularies make the tags control tokens, which would otherwise show as nothing.
-        let is_tag = self.thinking.tags().is_some_and(|tags| tags.has_token(spelling));
-        self.push_bytes(if is_tag { spelling } else { tokenizer.visible_bytes(token) })
+        self.push_bytes(tokenizer.shown_bytes(token, &self.markers))
     }
 
     /// Bytes that can never be UTF-8 become U+FFFD.
@@ -47,7 +80,8 @@ impl AnswerDecoder {
         let (text, stopped) = self.stops.push(&text);
         self.incomplete.drain(..complete);
 
-        let delta = self.splitter.push(&text);
+        let mut delta = self.splitter.push(&text);
+        self.calls.iter_mut().for_each(|parser| parser.push(&mut delta));
         self.tokens += 1;
         if self.splitter.is_before_answer() {
             self.reasoning_tokens = self.tokens;
@@ -57,7 +91,9 @@ impl AnswerDecoder {
 
     /// Releases what was held back. A character that the end cut in two is dropped.
     pub fn finish(&mut self) -> Delta {
-        self.splitter.finish(&self.stops.finish())
+        let mut delta = self.splitter.finish(&self.stops.finish());
+        self.calls.iter_mut().for_each(|parser| parser.finish(&mut delta));
+        delta
     }
 
     /// How many characters the tokens so far have made, shown or held back.

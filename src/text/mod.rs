@@ -2,6 +2,7 @@
 
 mod answer;
 mod bpe;
+mod chat;
 mod date;
 mod literal;
 mod python_json;
@@ -11,12 +12,16 @@ mod stop;
 mod template;
 mod token_set;
 mod tokenizer;
+mod tools;
+mod word_piece;
 
 pub use answer::{AnswerDecoder, Delta};
+pub use chat::{ChatFormat, ChatPrompt};
 pub use date::Date;
 pub use reasoning::{Tags, Thinking};
-pub use template::{ChatFormat, ChatPrompt, Template};
+pub use template::Template;
 pub use tokenizer::{Tokenizer, too_long};
+pub use tools::{CallDelta, CallParser, CallSyntax, GEMMA_QUOTE, gemma_value};
 
 /// Writes bytes that are only part of a character as `\xNN`, which keeps such tokens apart.
 pub fn escape_invalid(bytes: &[u8]) -> String {

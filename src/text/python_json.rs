@@ -35,6 +35,12 @@ pub fn tojson(value: &Value, options: Kwargs) -> Result<String, Error> {
     Ok(json)
 }
 
+/// With Python's defaults, but for `ensure_ascii`.
+pub fn dumps(json: &serde_json::Value) -> String {
+    let no_options = Kwargs::from_iter(std::iter::empty::<(String, Value)>());
+    tojson(&super::template::to_value(json, &mut 0), no_options).unwrap_or_else(|_| json.to_string())
+}
+
 impl Style {
     fn write(&self, value: &Value, depth: usize, json: &mut String) -> Result<(), Error> {
         match value.kind() {

@@ -1,10 +1,7 @@
 //! Chat templates, rendered as Transformers renders them.
 
-use super::reasoning::{Tags, Thinking};
-use super::token_set::TokenSet;
-use super::{Date, Tokenizer, literal, python_json};
+use super::{Date, literal, python_json};
 use crate::error::{Error, Result, bail, error};
-use crate::format::{TokenKind, Vocabulary};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, ErrorKind, Value};
 use serde_json::{Map, Value as Json};
@@ -83,7 +80,7 @@ fn without_generation_tags(source: &str) -> String {
 }
 
 /// Adds what the value earns to `steps`.
-fn to_value(json: &Json, steps: &mut u64) -> Value {
+pub(super) fn to_value(json: &Json, steps: &mut u64) -> Value {
     *steps += STEPS_PER_VALUE + STEPS_PER_BYTE * json.as_str().map_or(0, str::len) as u64;
     match json {
         Json::Null => Value::from(()),
@@ -99,96 +96,4 @@ fn to_value(json: &Json, steps: &mut u64) -> Value {
 
 fn failed(cause: minijinja::Error) -> Error {
     error!(TemplateFailed, "the model's chat template failed: {}", literal::restore(&cause.to_string()))
-}
-
-/// A model's way of turning messages into tokens.
-pub struct ChatFormat {
-    /// A model whose template is absent or broken still does raw completions, so the error waits for a chat.
-    template: Result<Template>,
-    /// `bos_token` and `eos_token`.
-    token_names: Map<String, Json>,
-    /// Control tokens, and added tokens that the template uses as markers.
-    markers: TokenSet,
-    /// The same without the reasoning tags, which templates look for in the assistant's earlier turns.
-    assistant_markers: TokenSet,
-    tags: Option<Tags>,
-}
-
-pub struct ChatPrompt {
-    /// For [`Tokenizer::encode_protected`].
-    pub text: String,
-    pub thinking: Thinking,
-}
-
-impl ChatFormat {
-    pub fn with_tokenizer(mut vocabulary: Vocabulary) -> Result<(Tokenizer, Self)> {
-        let (source, named) = (vocabulary.chat_template.take(), [vocabulary.bos, vocabulary.eos]);
-        let tokenizer = Tokenizer::new(vocabulary)?;
-        let chat = Self::new(source.as_deref(), named, &tokenizer);
-        Ok((tokenizer, chat))
-    }
-
-    /// Why chat cannot work, if it cannot.
-    pub fn problem(&self) -> Option<&Error> {
-        self.template.as_ref().err()
-    }
-
-    fn new(source: Option<&str>, [bos, eos]: [Option<u32>; 2], tokenizer: &Tokenizer) -> Self {
-        let absent =
-            || error!(NoChatTemplate, "this model has no chat template; use completions, or an instruct model");
-        let is_marker = |text: &str| text.starts_with(['<', '[']) && source.is_some_and(|source| source.contains(text));
-        let tags = [Tags::CHANNEL, Tags::THINK].into_iter().find(|tags| {
-            tokenizer.special_tokens().any(|token| tags.has_token(token.2))
-                || is_marker(tags.opener)
-                || is_marker(tags.close)
-        });
-        let is_tag = |text: &[u8]| tags.is_some_and(|tags| tags.has_token(text));
-        let markers: Vec<_> = tokenizer
-            .special_tokens()
-            .filter(|&(_, kind, text)| {
-                kind == TokenKind::Control || is_tag(text) || str::from_utf8(text).is_ok_and(is_marker)
-            })
-            .map(|(id, _, text)| (text, id))
-            .collect();
-        let name = |id: Option<u32>| Some(Json::from(String::from_utf8_lossy(tokenizer.spelling(id?))));
-        let token_names = [("bos_token", bos), ("eos_token", eos)];
-        Self {
-            template: source.ok_or_else(absent).and_then(Template::new),
-            token_names: token_names.into_iter().filter_map(|(key, id)| Some((key.to_owned(), name(id)?))).collect(),
-            tags,
-            assistant_markers: TokenSet::new(markers.iter().copied().filter(|marker| !is_tag(marker.0))),
-            markers: TokenSet::new(markers.into_iter()),
-        }
-    }
-
-    /// Only the template's own text yields control tokens, and nothing is added to it.
-    pub fn prompt(&self, messages: &[Json], kwargs: &Map<String, Json>, today: Date) -> Result<ChatPrompt> {
-        let mut variables = self.token_names.clone();
-        variables.insert("add_generation_prompt".into(), true.into());
-        variables.extend(["tools", "documents"].map(|name| (name.to_owned(), Json::Null)));
-        variables.extend(kwargs.iter().map(|(name, value)| (name.clone(), protected(value, &self.markers))));
-        let messages = messages.iter().map(|message| {
-            protected(message, if message["role"] == "assistant" { &self.assistant_markers } else { &self.markers })
-        });
-        variables.insert("messages".into(), messages.collect());
-
-        let text = self.template.as_ref().map_err(Error::clone)?.render(&variables, today)?;
-        let thinking = match self.tags {
-            None => Thinking::Never,
-            Some(tags) if text.trim_end().ends_with(tags.open) => Thinking::Opened(tags),
-            Some(tags) => Thinking::Possible(tags),
-        };
-        Ok(ChatPrompt { text, thinking })
-    }
-}
-
-fn protected(json: &Json, markers: &TokenSet) -> Json {
-    match json {
-        Json::String(text) => literal::protect(text, markers).into(),
-        Json::Array(items) => items.iter().map(|item| protected(item, markers)).collect(),
-        Json::Object(fields) => {
-            fields.iter().map(|(key, field)| (literal::protect(key, markers), protected(field, markers))).collect()
-        }
-        other => other.clone(),
-    }
 }

@@ -1,8 +1,8 @@
-//! Byte-level BPE and SentencePiece, with added tokens.
+//! Byte-level BPE, SentencePiece and WordPiece, with added tokens.
 
 use super::bpe::{Bpe, Scratch, byte_alphabet};
 use super::token_set::TokenSet;
-use super::{literal, split};
+use super::{literal, split, word_piece};
 use crate::error::{Error, Result, bail, error};
 use crate::format::{Scheme, SpacePrefix, Strip, TokenKind, Vocabulary};
 use icu_normalizer::ComposingNormalizerBorrowed;
@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 
 /// Models often end a turn with a token that their files do not list as an end.
-const END_OF_TURN: [&str; 9] = [
+const END_OF_TURN: [&str; 10] = [
     "<|im_end|>",
     "<|endoftext|>",
     "<|eot_id|>",
@@ -19,6 +19,7 @@ const END_OF_TURN: [&str; 9] = [
     "<|end|>",
     "<end_of_turn>",
     "<turn|>",
+    "<|tool_response>",
     "<eos>",
 ];
 
@@ -43,6 +44,7 @@ pub struct Tokenizer {
     whole_word_alphabet: Option<Box<[char; 256]>>,
     /// What a raw prompt starts with.
     opening: Option<u32>,
+    closing: Option<u32>,
     stop_ids: Vec<u32>,
 }
 
@@ -69,6 +71,7 @@ impl Tokenizer {
                 .chain(vocabulary.stop_ids.iter().copied())
                 .chain(named_stops)
                 .collect(),
+            closing: vocabulary.closing,
             whole_word_alphabet: vocabulary.ignore_merges.then(|| Box::new(byte_alphabet())),
             opening: vocabulary.bos.filter(|&bos| vocabulary.add_bos && (bos as usize) < count),
             bpe: Bpe::new(vocabulary.tokens, &vocabulary.kinds, vocabulary.merges, vocabulary.scheme),
@@ -143,6 +146,13 @@ impl Tokenizer {
         let text = if self.composes { ComposingNormalizerBorrowed::new_nfc().normalize(text) } else { text.into() };
         let prefix = match self.scheme {
             Scheme::Characters(prefix) => prefix,
+            Scheme::WordPiece { lowercases, strips_accents, unknown } => {
+                let id = |piece: &str| self.bpe.id(piece).filter(|&id| self.kinds[id as usize] == TokenKind::Normal);
+                for word in word_piece::words(&text, lowercases, strips_accents).split_whitespace() {
+                    tokens.extend(word_piece::pieces(word, id).unwrap_or_else(|| vec![unknown]));
+                }
+                return;
+            }
             Scheme::Bytes(rule) => {
                 let mut spelt = String::new();
                 return split::for_each_word(rule, &text, |word| match self.whole_word(word, &mut spelt) {
@@ -177,14 +187,22 @@ impl Tokenizer {
     /// The inverse of [`Self::encode`], which drops a space that encoding put first.
     pub fn decode(&self, tokens: &[u32]) -> Vec<u8> {
         let bytes: Vec<u8> = tokens.iter().flat_map(|&token| self.spelling(token)).copied().collect();
-        let is_prefixed =
-            matches!(self.scheme, Scheme::Characters(SpacePrefix::Always | SpacePrefix::Metaspace { first: true, .. }));
+        let is_prefixed = matches!(
+            self.scheme,
+            Scheme::Characters(SpacePrefix::Always | SpacePrefix::Metaspace { first: true, .. })
+                | Scheme::WordPiece { .. }
+        );
         bytes.strip_prefix(b" ").filter(|_| is_prefixed).map_or_else(|| bytes.clone(), <[u8]>::to_vec)
     }
 
     /// The token that a raw prompt starts with.
     pub fn opening(&self) -> Option<u32> {
         self.opening
+    }
+
+    /// The token that a text to be embedded ends with.
+    pub fn closing(&self) -> Option<u32> {
+        self.closing
     }
 
     /// How a token is written, a control token too. Empty for an id that is none.
@@ -201,6 +219,17 @@ impl Tokenizer {
             Some(TokenKind::Normal | TokenKind::Added) => self.spelling(token),
             _ => &[],
         }
+    }
+
+    /// The same where `markers` count as text, even if they are control tokens.
+    pub fn shown_bytes(&self, token: u32, markers: &[&str]) -> &[u8] {
+        let spelling = self.spelling(token);
+        if markers.iter().any(|marker| marker.as_bytes() == spelling) { spelling } else { self.visible_bytes(token) }
+    }
+
+    /// They may repeat, or be past the vocabulary.
+    pub fn stop_ids(&self) -> &[u32] {
+        &self.stop_ids
     }
 
     pub fn ends_answer(&self, token: u32) -> bool {
@@ -227,6 +256,10 @@ fn push_bytes(text: &str, kind: TokenKind, scheme: Scheme, alphabet: &FxHashMap<
                 SPACE => bytes.push(b' '),
                 _ => bytes.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes()),
             }),
+        },
+        (Scheme::WordPiece { .. }, TokenKind::Normal) => match text.strip_prefix(word_piece::CONTINUES) {
+            Some(rest) => bytes.extend_from_slice(rest.as_bytes()),
+            None => bytes.extend([b" ", text.as_bytes()].concat()),
         },
         _ => bytes.extend_from_slice(text.as_bytes()),
     }

@@ -1,5 +1,6 @@
 //! The engine and its replies, as JS holds them.
 
+use super::grammars::JsGrammars;
 use super::shelf::JsStorage;
 use super::{PLATFORM, WebHost, to_js};
 use crate::engine::{Completion, Engine, LoadOptions, Loader, Source};
@@ -18,6 +19,8 @@ extern "C" {
     pub type Hooks;
     #[wasm_bindgen(method, getter)]
     fn storage(this: &Hooks) -> Option<JsStorage>;
+    #[wasm_bindgen(method, getter)]
+    fn grammars(this: &Hooks) -> Option<JsGrammars>;
     #[wasm_bindgen(method, getter, js_name = onEvent)]
     fn on_event(this: &Hooks) -> Option<Function>;
     #[wasm_bindgen(method, js_name = onProgress)]
@@ -50,7 +53,8 @@ pub async fn load(
     };
     let report = |progress| _ = to_js(&progress).map(|progress| hooks.on_progress(progress));
     let files = names.into_iter().zip(blobs).collect();
-    let host = Rc::new(WebHost { files, storage: hooks.storage(), on_event: hooks.on_event() });
+    let host =
+        Rc::new(WebHost { files, storage: hooks.storage(), grammars: hooks.grammars(), on_event: hooks.on_event() });
     let loaded = unless_stopped(&hooks, Loader { source, options, host, platform: PLATFORM }.start(&report)).await;
     let (engine, runner) = loaded.ok_or_else(|| error!(Aborted, "the load was stopped"))??;
     let ended = future_to_promise(async move { Ok(unless_stopped(&hooks, runner.run()).await.is_some().into()) });
@@ -66,8 +70,11 @@ impl WebEngine {
         to_js(self.0.info())
     }
 
-    pub fn create(&self, is_chat: bool, body: &[u8]) -> Result<WebCompletion> {
-        let completion = self.0.create(if is_chat { Endpoint::Chat } else { Endpoint::Text }, parse_body(body)?)?;
+    pub fn create(&self, kind: &str, body: &[u8]) -> Result<WebCompletion> {
+        let completion = match kind {
+            "embeddings" => self.0.embed(parse_body(body)?)?,
+            _ => self.0.create(if kind == "chat" { Endpoint::Chat } else { Endpoint::Text }, parse_body(body)?)?,
+        };
         Ok(WebCompletion { is_stream: completion.is_stream(), idle: Rc::new(Cell::new(Some(completion))), read: None })
     }
 

@@ -1,10 +1,12 @@
 //! `fetch`, the files that a page handed in, and the package's storage.
 
+use super::grammars::{JsGrammars, WebGrammars};
 use super::shelf::{JsStorage, WebShelf};
 use super::{describe, to_js};
 use crate::engine::EngineEvent;
 use crate::engine::host::{Host, Response, Scratch, Shelf, Storage};
 use crate::error::{Error, Result, error};
+use crate::sample::Grammars;
 use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
 use js_sys::{Array, Function, Promise, Reflect, Uint8Array};
@@ -23,6 +25,7 @@ extern "C" {
 pub struct WebHost {
     pub files: Vec<(String, Blob)>,
     pub storage: Option<JsStorage>,
+    pub grammars: Option<JsGrammars>,
     pub on_event: Option<Function>,
 }
 
@@ -62,6 +65,10 @@ impl Host for WebHost {
             Ok(Rc::new(WebShelf::open(storage, id).await?) as _)
         }
         .boxed_local()
+    }
+
+    fn grammars(&self) -> Box<dyn Grammars> {
+        Box::new(WebGrammars(self.grammars.clone()))
     }
 
     fn notify(&self, event: EngineEvent) {

@@ -2,6 +2,7 @@
 
 mod agree;
 mod engine;
+mod grammars;
 mod host;
 mod platform;
 mod shelf;

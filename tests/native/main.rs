@@ -4,7 +4,10 @@
 mod agree;
 mod ahead;
 mod architectures;
+mod calls;
+mod constraints;
 mod device_check;
+mod embeddings;
 mod kernels;
 mod lifecycle;
 mod loading;

@@ -5,6 +5,7 @@ use samebit::format::hugging_face::{self, TextFiles};
 use samebit::format::{Vocabulary, gguf};
 use samebit::{Endpoint, Engine, Error, ErrorCode, LoadOptions, Route};
 use serde_json::{Value, json};
+use std::path::Path;
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub const ROUTES: [Route; 2] = [Route::Cpu, Route::Gpu];
@@ -135,11 +136,20 @@ impl Folder {
     }
 
     pub fn of(name: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        for entry in std::fs::read_dir(model(name)).unwrap().map(Result::unwrap) {
-            std::fs::copy(entry.path(), folder.path().join(entry.file_name())).unwrap();
+        Self::empty().under(name)
+    }
+
+    /// Lays a fixture's files over these.
+    pub fn under(self, name: &str) -> Self {
+        fn copy(from: &Path, to: &Path) {
+            std::fs::create_dir_all(to).unwrap();
+            for entry in from.read_dir().unwrap().map(Result::unwrap) {
+                let (from, to) = (entry.path(), to.join(entry.file_name()));
+                if from.is_dir() { copy(&from, &to) } else { _ = std::fs::copy(from, to).unwrap() }
+            }
         }
-        Self(folder)
+        copy(model(name).as_ref(), self.0.path());
+        self
     }
 
     pub fn path(&self) -> &str {

@@ -1,10 +1,11 @@
 /** Runs one engine, off the page's thread. */
 
-import { type ErrorFields, toError } from "../error.js";
+import { type ErrorFields, SamebitError, toError } from "../error.js";
 import type { EngineEvent, EngineInfo, Progress } from "../options.js";
 import type { Answer, Call, Calls, Source } from "../protocol.js";
 import { Folders } from "../storage/folders.js";
 import type { load, WebCompletion, WebEngine } from "../wasm/simd128/samebit.js";
+import { GrammarEngine } from "./grammar.js";
 
 /** What each build's worker brings. */
 interface Wasm {
@@ -18,7 +19,8 @@ let wasm: Wasm;
 let engine: WebEngine;
 let requestStop: ((value: unknown) => void) | undefined;
 let ended: Promise<unknown> | undefined;
-const requests = new Map<number, WebCompletion>();
+const requests = new Map<number, WebCompletion | undefined>();
+const grammars = new GrammarEngine();
 
 const answer = (message: Answer): void => postMessage(message);
 
@@ -45,7 +47,7 @@ async function start({ name, names, blobs }: Source, options: string): Promise<E
   const stop = new Promise((resolve) => {
     requestStop = resolve;
   });
-  const loading = wasm.load(name, names, blobs, options, { storage, onEvent, onProgress, stop });
+  const loading = wasm.load(name, names, blobs, options, { storage, grammars, onEvent, onProgress, stop });
   ended = loading.then((engine) => engine.ended()).catch(() => {});
   engine = await loading;
   return startThreads(engine.info());
@@ -58,8 +60,17 @@ const calls: Calls = {
     await ended;
   },
   loseGpu: () => engine.loseGpu(),
-  create(handle, isChat, body) {
-    const request = engine.create(isChat, body);
+  async create(handle, kind, body) {
+    let request: WebCompletion;
+    try {
+      request = engine.create(kind, body);
+    } catch (error) {
+      if (!grammars.isWanted) throw error;
+      requests.set(handle, undefined);
+      await grammars.start();
+      // It may have been closed meanwhile.
+      return requests.delete(handle) && calls.create(handle, kind, body);
+    }
     requests.set(handle, request);
     return request.isStream;
   },
@@ -84,7 +95,11 @@ async function respond({ data: { id, method, args } }: MessageEvent<Call>): Prom
     answer({ id, value: await Reflect.apply(calls[method], undefined, args) });
   } catch (cause) {
     // The engine's own errors are plain objects. After a trap or an overflow, its memory cannot be trusted.
-    answer(cause instanceof Error ? { fatal: fields(cause) } : { id, error: fields(cause) });
+    answer(
+      cause instanceof Error && !(cause instanceof SamebitError)
+        ? { fatal: fields(cause) }
+        : { id, error: fields(cause) },
+    );
   }
 }
 

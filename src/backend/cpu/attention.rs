@@ -102,7 +102,7 @@ impl<S: Simd> Cpu<S> {
                         for element in query {
                             *element = round_to_13_bits(settle(*element * op.score_scale, &mut fault));
                         }
-                        *position = step.position + token;
+                        *position = shape.viewpoint(step.position + token, step.end());
                     }
                     attend_bundle(simd, cache, kv_head, queries, mixed);
                     mixed.iter_mut().for_each(|sum| *sum = settle(*sum, &mut fault));

@@ -27,9 +27,15 @@ impl Picker {
     pub fn pick(&mut self, logits: &[f32], pick: &Pick) -> Result<Picked> {
         let candidates = &logits[..pick.candidates];
         let mut scores = candidates;
-        if !pick.adjustments.is_empty() {
+        if !pick.adjustments.is_empty() || !pick.allowed.is_empty() {
             self.scores.clear();
             self.scores.extend_from_slice(candidates);
+            for (scores, &word) in self.scores.chunks_mut(32).zip(&pick.allowed).filter(|(_, word)| **word != u32::MAX)
+            {
+                for (bit, score) in scores.iter_mut().enumerate() {
+                    *score = if word >> bit & 1 == 0 { f32::NEG_INFINITY } else { *score };
+                }
+            }
             for change in &pick.adjustments {
                 let (score, factors) =
                     (&mut self.scores[change.token as usize], [change.positive_factor, change.negative_factor]);

@@ -180,6 +180,7 @@ impl Lowering<'_> {
             ("width", &[width as u32]),
             ("window", &[shape.window.map_or(u32::MAX, |window| window as u32)]),
             ("ring_tiles", &[cache.ring as u32]),
+            ("sees_ahead", &[shape.sees_ahead.into()]),
             ("stores", &[op.stores.into()]),
             ("score_scale", &[op.score_scale.to_bits()]),
             ("inverse_width", &inverse_width),

@@ -39,8 +39,10 @@ pub struct Greedy {
 /// Everything beyond the plain argmax. A step runs the parts that its settings call for.
 pub struct Sampler {
     scores: Buffer,
+    allowed: Buffer,
     adjustments: Buffer,
     search: Buffer,
+    mask: Dispatch,
     adjust: Dispatch,
     argmax: Vec<Dispatch>,
     top_k: Vec<Dispatch>,
@@ -146,12 +148,13 @@ impl Sampler {
     pub fn new(resources: &Resources, greedy: &Greedy) -> Result<Self> {
         let scores = resources.storage(4 * greedy.vocabulary as u64, "the sampler")?;
         let adjustments = resources.storage((greedy.vocabulary * size_of::<Adjustment>()) as u64, "the sampler")?;
+        let allowed = resources.storage(4 * greedy.vocabulary.div_ceil(32) as u64, "the sampler")?;
         let search = resources.storage(Fields::of(&Shader::Tally.source(), "Search").bytes(), "the sampler")?;
 
         let dispatch = |shader: Shader, goal: Goal, digit: u32| {
             let is_raw = matches!(goal, Goal::TotalMass | Goal::Alternatives);
             let mut buffers = greedy.buffers(if is_raw { &greedy.logits } else { &scores });
-            buffers.extend([("search", &search), ("adjustments", &adjustments)]);
+            buffers.extend([("search", &search), ("allowed", &allowed), ("adjustments", &adjustments)]);
             let params = [
                 ("goal", &[goal as u32][..]),
                 ("digit", &[digit]),
@@ -159,6 +162,7 @@ impl Sampler {
                 ("groups", &[greedy.groups() as u32]),
             ];
             match shader {
+                Shader::Mask => resources.dispatch(&shader, &params[3..], &buffers, Groups::Fixed(greedy.groups())),
                 Shader::Adjust => resources.dispatch(&shader, &[], &buffers, Groups::Fixed(1)),
                 Shader::Narrow => resources.dispatch(&shader, &params, &buffers, Groups::Fixed(1)),
                 _ => resources.dispatch(&shader, &params, &buffers, Groups::Fixed(greedy.groups())),
@@ -172,6 +176,7 @@ impl Sampler {
         let mut total_mass = greedy.argmax_of(resources, &greedy.logits, false);
         total_mass.extend(search_for(Goal::TotalMass, 0..1));
         Ok(Self {
+            mask: dispatch(Shader::Mask, Goal::Draw, 0),
             adjust: dispatch(Shader::Adjust, Goal::Draw, 0),
             argmax: greedy.argmax_of(resources, &scores, true),
             top_k: search_for(Goal::TopK, 0..7),
@@ -181,6 +186,7 @@ impl Sampler {
             alternatives: search_for(Goal::Alternatives, 0..7),
             report: dispatch(Shader::Report, Goal::Alternatives, 0),
             scores,
+            allowed,
             adjustments,
             search,
         })
@@ -191,7 +197,9 @@ impl Sampler {
         encoder.clear_buffer(&greedy.picked, 0, None);
         encoder.copy_buffer_to_buffer(&greedy.logits, 0, &self.scores, 0, self.scores.size());
         resources.device.write(&self.adjustments, 0, bytemuck::cast_slice(&pick.adjustments));
+        resources.device.write(&self.allowed, 0, bytemuck::cast_slice(&pick.allowed));
         let stages = [
+            (std::slice::from_ref(&self.mask), !pick.allowed.is_empty()),
             (std::slice::from_ref(&self.adjust), !pick.adjustments.is_empty()),
             (&self.argmax, true),
             (&self.top_k, pick.draw.is_some_and(|draw| draw.top_k.is_some())),

@@ -23,6 +23,7 @@ pub enum Shader {
     Normalize { packs: bool },
     Attention(AttentionShader),
     Argmax,
+    Mask,
     Adjust,
     Tally,
     Narrow,
@@ -65,7 +66,7 @@ impl Shader {
     /// format comes once in each place.
     pub fn all() -> Vec<Self> {
         use AttentionShader::*;
-        let mut all = vec![Self::Pack, Self::Argmax, Self::Adjust, Self::Tally, Self::Narrow, Self::Report];
+        let mut all = vec![Self::Pack, Self::Argmax, Self::Mask, Self::Adjust, Self::Tally, Self::Narrow, Self::Report];
         all.extend([Rotate, Walk, Split, Merge { packs: false }, Merge { packs: true }].map(Self::Attention));
         all.extend([false, true].map(|packs| Self::Normalize { packs }));
         all.extend(Format::ALL.map(Self::Embed));
@@ -129,6 +130,7 @@ impl Shader {
                 piece!("attention/cache").to_owned() + &pieces.concat()
             }
             Self::Argmax => [piece!("scores"), piece!("argmax")].concat(),
+            Self::Mask => [piece!("scores"), piece!("sample/mask")].concat(),
             Self::Adjust => [piece!("scores"), piece!("sample/adjust")].concat(),
             Self::Tally => search(piece!("sample/tally")),
             Self::Narrow => search(piece!("sample/narrow")),

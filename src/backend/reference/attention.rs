@@ -59,17 +59,21 @@ impl Reference {
         normed
     }
 
-    pub(super) fn attend(&mut self, op: &Attend, token: usize, step: &Step<'_>) {
-        let (shape, position) = (self.plan.caches[op.cache], step.position + token);
+    pub(super) fn fill_cache(&mut self, op: &Attend, token: usize, step: &Step<'_>) {
+        let shape = self.plan.caches[op.cache];
         let angles = &step.angles[op.rope][token * shape.size / 2..][..shape.size / 2];
-        if op.stores {
-            let keys = rotated(&self.heads(op, token, 1, shape.kv), angles, &mut self.fault);
-            let [keys, values] = [keys, self.heads(op, token, 2, shape.kv)]
-                .map(|row| row.iter().map(|&value| half_to_float(cache_half(value, &mut self.fault))).collect());
-            let zeros = vec![0.0; shape.kv * shape.size];
-            self.caches[op.cache].resize(position, Entry { keys: zeros.clone(), values: zeros });
-            self.caches[op.cache].push(Entry { keys, values });
-        }
+        let keys = rotated(&self.heads(op, token, 1, shape.kv), angles, &mut self.fault);
+        let [keys, values] = [keys, self.heads(op, token, 2, shape.kv)]
+            .map(|row| row.iter().map(|&value| half_to_float(cache_half(value, &mut self.fault))).collect());
+        let zeros = vec![0.0; shape.kv * shape.size];
+        self.caches[op.cache].resize(step.position + token, Entry { keys: zeros.clone(), values: zeros });
+        self.caches[op.cache].push(Entry { keys, values });
+    }
+
+    pub(super) fn attend(&mut self, op: &Attend, token: usize, step: &Step<'_>) {
+        let shape = self.plan.caches[op.cache];
+        let position = shape.viewpoint(step.position + token, step.end());
+        let angles = &step.angles[op.rope][token * shape.size / 2..][..shape.size / 2];
         let mut queries = rotated(&self.heads(op, token, 0, shape.queries), angles, &mut self.fault);
         queries
             .iter_mut()

@@ -8,7 +8,7 @@ mod pick;
 use super::{Capacity, HostBackend, Step, numerical_error};
 use crate::error::Result;
 use crate::exact::{BLOCK, settle};
-use crate::plan::{Embed, Op, Pick, Picked, Plan, ValueId, WeightId};
+use crate::plan::{Attend, Embed, Op, Pick, Picked, Plan, ValueId, WeightId};
 use crate::quant::Block;
 use std::rc::Rc;
 
@@ -77,14 +77,17 @@ impl HostBackend for Reference {
         self.weights[weight].extend_from_slice(rows);
     }
 
-    /// One token at a time: a batch is defined to equal that.
+    /// Each op takes one token at a time. Tokens meet only in the cache.
     fn forward(&mut self, step: &Step<'_>) -> Result<()> {
         let plan = self.plan.clone();
         if let Some((value, rows)) = &step.supplied {
             self.floats[*value][..rows.len()].copy_from_slice(rows);
         }
-        for (token, &id) in step.tokens.iter().enumerate() {
-            for op in &plan.body {
+        for op in &plan.body {
+            if let Op::Attend(op @ Attend { stores: true, .. }) = op {
+                (0..step.tokens.len()).for_each(|token| self.fill_cache(op, token, step));
+            }
+            for (token, &id) in step.tokens.iter().enumerate() {
                 match op {
                     Op::Embed(op) if op.by_position => self.embed(op, token, step.position + token),
                     Op::Embed(op) => self.embed(op, token, id as usize),

@@ -7,6 +7,11 @@ use crate::plan::{Draw, Pick, Picked};
 
 pub fn pick(logits: &[f32], pick: &Pick) -> Result<Picked> {
     let mut scores = logits[..pick.candidates].to_vec();
+    for (id, score) in scores.iter_mut().enumerate() {
+        if !pick.allowed.is_empty() && pick.allowed[id / 32] >> (id % 32) & 1 == 0 {
+            *score = f32::NEG_INFINITY;
+        }
+    }
     for change in &pick.adjustments {
         let score = &mut scores[change.token as usize];
         *score = adjusted(*score, change.bias, [change.positive_factor, change.negative_factor], change.penalty);

@@ -2,18 +2,22 @@
 
 use super::json_response;
 use crate::cli::internal;
-use crate::engine::{Completion, Engine};
+use crate::engine::Completion;
 use crate::error::Result;
-use crate::request::{Endpoint, error_body, parse_body};
+use crate::request::{error_body, parse_body};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
+use serde_json::Value;
 use std::convert::Infallible;
 
 /// Whatever can be refused is refused before the status is sent.
-pub async fn complete(engine: Engine, endpoint: Endpoint, body: Vec<u8>) -> Result<Response> {
+pub async fn complete(
+    create: impl FnOnce(Value) -> Result<Completion> + Send + 'static,
+    body: Vec<u8>,
+) -> Result<Response> {
     // Tokenizing a long prompt would hold up other connections.
-    let created = tokio::task::spawn_blocking(move || engine.create(endpoint, parse_body(&body)?));
+    let created = tokio::task::spawn_blocking(move || create(parse_body(&body)?));
     let mut completion = created.await.map_err(internal)??;
     completion.start()?;
     if !completion.is_stream() {

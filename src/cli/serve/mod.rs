@@ -32,6 +32,9 @@ pub struct Serve {
     /// owner/repo, owner/repo:Q8_0, a URL, or the path of a GGUF file or a Hugging Face folder
     #[arg(required_unless_present = "upstream")]
     model: Option<String>,
+    /// A second model, for /v1/embeddings
+    #[arg(long, value_name = "MODEL", conflicts_with = "upstream")]
+    embedding_model: Option<String>,
     /// Normalise requests and forward them to this OpenAI server, instead of running a model
     #[arg(long, value_name = "URL", conflicts_with = "model")]
     upstream: Option<String>,
@@ -61,7 +64,8 @@ pub struct Serve {
 }
 
 enum Answerer {
-    Local(Engine),
+    /// The model, and any that embeds beside it.
+    Local(Vec<Engine>),
     Proxy(Proxy),
 }
 
@@ -89,8 +93,8 @@ impl Serve {
         let listener = listener.tap_io(|socket| _ = socket.set_nodelay(true));
         let out_of_patience = stop.clone().then(async |()| {
             tokio::time::sleep(GRACE).await;
-            if let Answerer::Local(engine) = &server.answerer {
-                engine.dispose();
+            if let Answerer::Local(engines) = &server.answerer {
+                engines.iter().for_each(Engine::dispose);
             }
             tokio::time::sleep(FAREWELL).await;
         });
@@ -105,7 +109,17 @@ impl Serve {
             return Proxy::new(url, self.upstream_api_key.clone(), self.api_key.is_none()).map(Answerer::Proxy);
         }
         let options = LoadOptions { max_queue: self.max_queue, ..self.load.options(self.route) };
-        load_showing_progress(self.model.as_deref().unwrap_or_default(), options).await.map(Answerer::Local)
+        let mut engines =
+            vec![load_showing_progress(self.model.as_deref().unwrap_or_default(), options.clone()).await?];
+        if let Some(model) = &self.embedding_model {
+            // The context length is meant for the chat model, and may be more than this one has positions.
+            let engine = load_showing_progress(model, LoadOptions { context_length: None, ..options }).await?;
+            if engine.info().embedding_size.is_none() {
+                bail!(InvalidOption, "--embedding-model names {}, which is not one", engine.info().model);
+            }
+            engines.push(engine);
+        }
+        Ok(Answerer::Local(engines))
     }
 }
 
@@ -148,13 +162,16 @@ impl Server {
         }
         let below_v1 = path.strip_prefix("/v1");
         let endpoint = [Endpoint::Chat, Endpoint::Text].into_iter().find(|endpoint| Some(endpoint.path()) == below_v1);
-        let method = match (path, &self.answerer) {
-            ("/health" | "/v1/models", _) if head.method == Method::HEAD => Method::HEAD,
-            ("/health" | "/v1/models", _) => Method::GET,
-            ("/v1/embeddings", Answerer::Proxy(_)) => Method::POST,
+        let method = match path {
+            "/health" | "/v1/models" if head.method == Method::HEAD => Method::HEAD,
+            "/health" | "/v1/models" => Method::GET,
+            "/v1/embeddings" => Method::POST,
             _ if endpoint.is_some() => Method::POST,
             _ => {
-                bail!(UnknownRoute, "there is no route {path}; try /v1/chat/completions, /v1/completions or /v1/models")
+                bail!(
+                    UnknownRoute,
+                    "there is no route {path}; try /v1/chat/completions, /v1/completions, /v1/embeddings or /v1/models"
+                )
             }
         };
         if head.method != method {
@@ -162,11 +179,22 @@ impl Server {
         }
         let body = read_body(body).await?;
         match (&self.answerer, endpoint, below_v1) {
-            (Answerer::Local(engine), Some(endpoint), _) => local::complete(engine.clone(), endpoint, body).await,
-            (Answerer::Local(engine), None, Some(_)) => Ok(json_response(&engine.model_list())),
-            (Answerer::Local(engine), None, None) => {
-                let info = self.access.check_key(&head.headers).ok().map(|()| engine.info());
-                Ok(json_response(&json!({ "status": "ok", "pending": engine.pending(), "info": info })))
+            (Answerer::Local(engines), Some(endpoint), _) => {
+                let engine = engines[0].clone();
+                local::complete(move |body| engine.create(endpoint, body), body).await
+            }
+            (Answerer::Local(engines), None, Some("/embeddings")) => {
+                let engine = engines[engines.len() - 1].clone();
+                local::complete(move |body| engine.embed(body), body).await
+            }
+            (Answerer::Local(engines), None, Some(_)) => {
+                let models: Vec<_> = engines.iter().map(|engine| engine.model_list()["data"][0].take()).collect();
+                Ok(json_response(&json!({ "object": "list", "data": models })))
+            }
+            (Answerer::Local(engines), None, None) => {
+                let info = self.access.check_key(&head.headers).ok().map(|()| engines[0].info());
+                let pending: usize = engines.iter().map(Engine::pending).sum();
+                Ok(json_response(&json!({ "status": "ok", "pending": pending, "info": info })))
             }
             (Answerer::Proxy(proxy), Some(endpoint), _) => proxy.complete(endpoint, &head, body).await,
             (Answerer::Proxy(proxy), None, Some(path)) => proxy.forward(path, &head, body).await,

@@ -81,7 +81,11 @@ fn miniature(plan: &Plan, settings: &Settings) -> Result<Plan> {
         layer.map_or(Some(&outside), |layer| Some(&kinds.get(layer)?.1))?.get(part).copied()
     };
     let (layers, per_layer_width) = (kinds.iter().map(|kind| kind.0).collect(), settings.per_layer_width.min(BLOCK));
-    invent(&Settings { layers, per_layer_width, soft_cap: settings.soft_cap, ..small }, SHAPE.vocabulary, &format)
+    invent(
+        &Settings { layers, per_layer_width, soft_cap: settings.soft_cap, embedding: settings.embedding, ..small },
+        SHAPE.vocabulary,
+        &format,
+    )
 }
 
 fn layer_and_part(name: &str) -> (Option<usize>, &str) {

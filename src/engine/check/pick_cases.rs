@@ -108,7 +108,11 @@ impl PickCase {
                 random: [random.bits(), random.bits(), random.bits(), 0, random.bits(), u32::MAX][index % 6],
             };
             let report = reports.then_some([MAX_TOP_LOGITS, 0, 5][index % 3]);
-            Pick { candidates, adjustments, draw: draws.then_some(draw), report }
+            // Half of the tokens, or a few; the first is always among them.
+            let word =
+                |word: usize| random.bits() & if index % 4 == 0 { u32::MAX } else { 1 << 31 } | u32::from(word == 0);
+            let allowed = (0..candidates.div_ceil(32)).filter(|_| index % 2 == 0).map(word).collect();
+            Pick { candidates, allowed, adjustments, draw: draws.then_some(draw), report }
         });
         Self { vocabulary, logits: logits.to_vec(), picks: picks.collect() }
     }

@@ -41,6 +41,7 @@ impl Shape {
             norm_epsilon: 1e-5,
             soft_cap: None,
             trained_context: 256,
+            embedding: None,
         }
     }
 

@@ -97,6 +97,8 @@ pub fn suite() -> Result<Vec<Case>> {
             (format!("a window of {window} around its ring"), with_every_feature("gemma4", Shape::SMALLEST, window));
         add_model(name, model, &q8, Values::Ordinary, &[31, 31, 1, 1, 1, 30, 31, 1, 1, 1, 31, 1])?;
     }
+    let encoder = (Shape { layers: 2, ..RAGGED }.settings("bert"), RAGGED.vocabulary);
+    add_model("attention both ways over three tiles".into(), encoder, &q8, Values::Ordinary, &[131])?;
     add_model("a KV cache that grows".into(), llama(Shape::SMALLEST), &q8, Values::Ordinary, &[511, 1, 1, 520, 1])?;
     let tall = Shape { vocabulary: 32 * 4097 - 5, ..Shape::SMALLEST };
     add_model("a head that folds its dispatch".into(), llama(tall), &q8, Values::Ordinary, &[2])?;

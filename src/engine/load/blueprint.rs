@@ -56,7 +56,11 @@ impl Examined {
         if vocabulary_size > rows {
             bail!(InvalidModel, "the tokenizer has {vocabulary_size} tokens, but the model has rows for only {rows}");
         }
-        let context = options.context_length.unwrap_or(settings.trained_context.min(DEFAULT_CONTEXT));
+        if settings.embedding.is_some() && !plan.embeds {
+            bail!(UnsupportedArchitecture, "embeddings from {} models are not supported", settings.architecture);
+        }
+        let tuned = settings.embedding.and_then(|embedding| embedding.max_tokens).unwrap_or(usize::MAX);
+        let context = options.context_length.unwrap_or(settings.trained_context.min(tuned).min(DEFAULT_CONTEXT));
         if let Some(most) = plan.max_context().filter(|&most| most < context) {
             let error = error!(InvalidOption, "contextLength is {context}, but this model has only {most} positions");
             return Err(error.with_param("contextLength"));
@@ -92,6 +96,7 @@ impl Blueprint {
             threads: placed.threads,
             context_length: self.context,
             vocabulary_size: self.vocabulary_size,
+            embedding_size: self.settings.embedding.map(|_| self.settings.width),
             memory: Memory { weights: self.plan.weight_bytes(), kv_cache },
             check_ms: placed.check_ms,
         }

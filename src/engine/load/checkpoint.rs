@@ -5,7 +5,7 @@ use super::shards;
 use super::source::{Source, choose_gguf, without_query};
 use crate::engine::fetch::{Fetcher, escape, refuse_page_link};
 use crate::error::{Error, ErrorCode, Result, bail, error};
-use crate::format::hugging_face::{self, Config, TextFiles, safetensors};
+use crate::format::hugging_face::{self, Config, Modules, TextFiles, safetensors};
 use crate::format::{Checkpoint, Tensor, gguf};
 use crate::models;
 
@@ -142,7 +142,13 @@ async fn read_folder(fetcher: &Fetcher, prefix: &str, suffix: &str) -> Result<Fo
 
     let config = Config::parse(without_query(&at("config.json")), &required("config.json").await?)?;
     models::find(config.architecture()?)?;
-    let settings = hugging_face::settings(&config)?;
+    let mut settings = hugging_face::settings(&config)?;
+    let tokenizer_config = optional("tokenizer_config.json").await?;
+    if let Some(modules) = optional("modules.json").await?.as_deref().map(Modules::parse).transpose()? {
+        let pooling = required(&format!("{}/config.json", modules.pooling_folder)).await?;
+        let limits = optional("sentence_bert_config.json").await?;
+        settings.embedding = Some(modules.embedding(&pooling, limits.as_deref(), tokenizer_config.as_deref())?);
+    }
 
     let (mut readers, mut tensors) = (Vec::new(), Vec::new());
     let mut single = Reader::open(fetcher, &at(WEIGHTS)).await?;
@@ -163,13 +169,14 @@ async fn read_folder(fetcher: &Fetcher, prefix: &str, suffix: &str) -> Result<Fo
         tensors = safetensors_table(&mut reader, 0).await.map_err(|error| reader.blame(error))?;
         readers.push(reader);
     }
-    hugging_face::translate(&mut tensors, &config).map_err(|error| readers[0].blame(error))?;
+    hugging_face::translate(&mut tensors, &config, settings.embedding.is_some())
+        .map_err(|error| readers[0].blame(error))?;
 
     let chat_template = optional("chat_template.jinja").await?;
     let is_multimodal = chat_template.is_none() && config.is_multimodal();
     let files = TextFiles {
         tokenizer: required("tokenizer.json").await?,
-        tokenizer_config: optional("tokenizer_config.json").await?,
+        tokenizer_config,
         generation_config: optional("generation_config.json").await?,
         processor_template: if is_multimodal { optional("chat_template.json").await? } else { None },
         chat_template,

@@ -47,7 +47,7 @@ impl Loader {
     /// The engine answers for as long as [`Runner::run`] is being awaited.
     pub async fn start(self, on_progress: &dyn Fn(Progress)) -> Result<(Engine, Runner)> {
         let Loaded { info, tokenizer, chat, session, recovery } = self.load(on_progress).await?;
-        let model = super::Model::new(info, tokenizer, chat, self.platform);
+        let model = super::Model::new(info, tokenizer, chat, recovery.blueprint.settings.embedding, &self);
         Ok(Engine::start(model, session, recovery, self.options.max_queue))
     }
 

@@ -13,7 +13,7 @@ const LOSS_MEMORY_MS: f64 = 3_600_000.0;
 
 pub struct Recovery {
     loader: Loader,
-    blueprint: Blueprint,
+    pub(super) blueprint: Blueprint,
     listing: Option<Listing>,
     /// Of the weights as they were first read.
     digest: Option<u64>,

@@ -87,7 +87,9 @@ impl Placer<'_> {
     }
 
     fn capacity(&self, batch: usize) -> Capacity {
-        Capacity { batch: self.options.testing.batch.unwrap_or(batch).min(self.context), context: self.context }
+        let is_encoder = self.plan.caches.iter().any(|cache| cache.sees_ahead);
+        let batch = if is_encoder { self.context } else { self.options.testing.batch.unwrap_or(batch) };
+        Capacity { batch: batch.min(self.context), context: self.context }
     }
 
     pub(super) async fn on_cpu(&self, reason: String) -> Result<Placement> {

@@ -123,6 +123,17 @@ impl Session {
         self.backend.pick_row(0, pick).map(Some)
     }
 
+    /// Runs one more batch of a text that is being embedded, from `position` on, or from earlier if the cache has lost
+    /// those tokens. Returns where the batch starts, and its rows.
+    pub async fn features(&mut self, tokens: &[u32], position: usize) -> Result<(usize, Vec<Vec<f32>>)> {
+        let start = self.reusable(&tokens[..=position]);
+        let batch = &tokens[start..tokens.len().min(start + self.backend.capacity().batch)];
+        self.begin_step(start, start + batch.len());
+        let rows = self.backend.features(batch, start).await?;
+        self.cached.extend_from_slice(batch);
+        Ok((start, rows))
+    }
+
     /// Notes that a step is about to write the positions from `position` to `end`.
     fn begin_step(&mut self, position: usize, end: usize) {
         self.cached.truncate(position);

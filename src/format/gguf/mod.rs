@@ -66,7 +66,9 @@ fn tensor(entry: TensorEntry, settings: &Settings) -> Result<Tensor> {
     let is_paired = matches!(&*settings.architecture, "llama" | "smollm3")
         && (entry.name.contains(".attn_q.") || entry.name.contains(".attn_k."));
     let arrangement = if is_paired { Arrangement::Paired(settings.layers[0].head_size) } else { Arrangement::Plain };
-    Ok(Tensor { arrangement, ..Tensor::new(entry.name, &entry.shape, format, entry.file, entry.offset)? })
+    let mut tensor = Tensor::new(entry.name, &entry.shape, format, entry.file, entry.offset)?;
+    tensor.drop_other_segments();
+    Ok(Tensor { arrangement, ..tensor })
 }
 
 fn missing(key: &str) -> Error {

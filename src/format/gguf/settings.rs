@@ -4,7 +4,7 @@ use super::header::Value;
 use super::{Header, missing, mistyped};
 use crate::error::{Result, bail};
 use crate::format::settings::{ends_period, layers};
-use crate::format::{Layer, RopeScaling, RopeSettings, Settings};
+use crate::format::{Embedding, Layer, Pooling, RopeScaling, RopeSettings, Settings};
 
 /// The keys under one architecture's prefix.
 struct Keys<'a> {
@@ -17,7 +17,7 @@ pub fn settings(header: &Header) -> Result<Settings> {
     if keys.count("expert_count")?.is_some_and(|experts| experts > 0) {
         bail!(UnsupportedArchitecture, "mixture-of-experts models are not supported");
     }
-    let epsilon = if keys.architecture == "gpt2" { "layer_norm_epsilon" } else { "layer_norm_rms_epsilon" };
+    let epsilon = if keys.has_positions() { "layer_norm_epsilon" } else { "layer_norm_rms_epsilon" };
     let epsilon = format!("attention.{epsilon}");
     let (width, count) = (keys.required("embedding_length")?, keys.required("block_count")?);
     Settings {
@@ -28,6 +28,7 @@ pub fn settings(header: &Header) -> Result<Settings> {
         norm_epsilon: keys.float(&epsilon)?.ok_or_else(|| missing(&keys.name(&epsilon)))?,
         soft_cap: keys.float("final_logit_softcapping")?.filter(|&cap| cap != 0.0 && keys.is_gemma()),
         trained_context: keys.required("context_length")?,
+        embedding: keys.embedding()?,
     }
     .checked()
 }
@@ -81,7 +82,7 @@ impl Keys<'_> {
     }
 
     fn rope(&self, index: usize, slides: bool) -> Result<RopeSettings> {
-        if self.architecture == "gpt2" || self.architecture == "smollm3" && ends_period(index, 4) {
+        if self.has_positions() || self.architecture == "smollm3" && ends_period(index, 4) {
             return Ok(RopeSettings::NONE);
         }
         let theta = self.float(if slides { "rope.freq_base_swa" } else { "rope.freq_base" })?.unwrap_or(10_000.0);
@@ -95,6 +96,23 @@ impl Keys<'_> {
             scaling: RopeScaling::Linear(if slides { 1.0 } else { factor }),
             ..RopeSettings::plain(theta)
         })
+    }
+
+    /// No key says whether to normalise. llama.cpp does.
+    fn embedding(&self) -> Result<Option<Embedding>> {
+        let pooling = match self.count("pooling_type")? {
+            None | Some(0) if self.architecture != "bert" => return Ok(None),
+            None | Some(0 | 1) => Pooling::Mean,
+            Some(2) => Pooling::First,
+            Some(3) => Pooling::Last,
+            Some(other) => bail!(UnsupportedArchitecture, "pooling type {other}, a reranker's, is not supported"),
+        };
+        Ok(Some(Embedding { pooling, normalizes: true, max_tokens: None }))
+    }
+
+    /// These have a table of positions and LayerNorm, where the others have RoPE and an RMS norm.
+    fn has_positions(&self) -> bool {
+        matches!(self.architecture, "gpt2" | "bert")
     }
 
     fn is_gemma(&self) -> bool {

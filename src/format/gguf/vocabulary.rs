@@ -9,6 +9,9 @@ use crate::format::{Merges, Scheme, SpacePrefix, SplitRule, Strings, TokenKind, 
 impl Header {
     pub fn into_vocabulary(mut self) -> Result<Vocabulary> {
         let model = self.string("tokenizer.ggml.model")?.ok_or_else(|| missing("tokenizer.ggml.model"))?.to_owned();
+        if model == "bert" {
+            return self.into_word_pieces();
+        }
         let pre = self.string("tokenizer.ggml.pre")?;
         let is_llama3 = model == "gpt2" && matches!(pre, Some("llama3" | "llama-v3" | "llama-bpe" | "falcon3"));
         let flag = |name: &str| self.values.get(&format!("tokenizer.ggml.{name}")).and_then(Value::count);
@@ -18,12 +21,14 @@ impl Header {
             "llama" | "gemma4" => Scheme::Characters(SpacePrefix::Never),
             _ => bail!(
                 UnsupportedTokenizer,
-                "the tokenizer model {model:?} is not supported; gpt2, llama and gemma4 are"
+                "the tokenizer model {model:?} is not supported; gpt2, llama, gemma4 and bert are"
             ),
         };
         // Some Gemma 4 files deny the BOS token that the model needs.
         let add_bos =
             model == "gemma4" || flag("add_bos_token").map_or(model == "llama" || is_llama3, |flag| flag != 0);
+
+        let add_eos = flag("add_eos_token") == Some(1);
 
         let tokens = self.take_strings("tokenizer.ggml.tokens")?;
         let merges = match &*model {
@@ -55,8 +60,47 @@ impl Header {
             bos: id("bos"),
             eos: id("eos"),
             add_bos,
+            closing: id("eos").filter(|_| add_eos),
             stop_ids: [id("eot"), id("eom")].into_iter().flatten().collect(),
             chat_template: self.string("tokenizer.chat_template")?.map(str::to_owned),
+            tokens,
+        })
+    }
+
+    /// The converter marks the pieces that start a word, and does not record whether text is lower-cased.
+    fn into_word_pieces(mut self) -> Result<Vocabulary> {
+        let spelt = self.take_strings("tokenizer.ggml.tokens")?;
+        let is_control = |token: &str| token.len() > 2 && token.starts_with('[') && token.ends_with(']');
+        let respelt = |token: &str| match token.strip_prefix('▁') {
+            Some(start) => start.to_owned(),
+            None if is_control(token) => token.to_owned(),
+            None => format!("##{token}"),
+        };
+        let tokens: Strings = spelt.iter().map(respelt).collect();
+        let kind = |token: &str| match token {
+            _ if token.starts_with("[unused") => TokenKind::Unused,
+            _ if is_control(token) => TokenKind::Control,
+            _ => TokenKind::Normal,
+        };
+        let id = |text: &str| {
+            let id = tokens.iter().position(|token| token == text);
+            id.map(|id| id as u32).ok_or_else(|| missing(&format!("the token {text}")))
+        };
+        let lowercases =
+            spelt.iter().all(|token| is_control(token) || !token.bytes().any(|byte| byte.is_ascii_uppercase()));
+        Ok(Vocabulary {
+            kinds: spelt.iter().map(kind).collect(),
+            merges: Merges::Scores(Vec::new()),
+            scheme: Scheme::WordPiece { lowercases, strips_accents: lowercases, unknown: id("[UNK]")? },
+            composes: false,
+            strips: Vec::new(),
+            ignore_merges: false,
+            bos: Some(id("[CLS]")?),
+            eos: None,
+            add_bos: true,
+            closing: Some(id("[SEP]")?),
+            stop_ids: Vec::new(),
+            chat_template: None,
             tokens,
         })
     }

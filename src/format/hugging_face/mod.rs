@@ -1,6 +1,7 @@
 //! From the files of a Hugging Face folder to the parts of a [`Checkpoint`](super::Checkpoint).
 
 mod config;
+mod modules;
 mod names;
 mod pipeline;
 pub mod safetensors;
@@ -8,6 +9,7 @@ mod settings;
 mod tokenizer;
 
 pub use config::Config;
+pub use modules::Modules;
 pub use names::translate;
 pub use settings::settings;
 pub use tokenizer::{TextFiles, vocabulary};

@@ -5,7 +5,7 @@ use crate::error::{Result, bail};
 use crate::format::{Arrangement, Tensor};
 
 /// Without the layer prefix and the `.weight` or `.bias`.
-const NAMES: [(&str, &str); 32] = [
+const NAMES: [(&str, &str); 44] = [
     ("embed_tokens", "token_embd"),
     ("norm", "output_norm"),
     ("lm_head", "output"),
@@ -40,13 +40,35 @@ const NAMES: [(&str, &str); 32] = [
     ("attn.c_proj", "attn_output"),
     ("mlp.c_fc", "ffn_up"),
     ("mlp.c_proj", "ffn_down"),
+    // BERT
+    ("embeddings.word_embeddings", "token_embd"),
+    ("embeddings.position_embeddings", "position_embd"),
+    ("embeddings.token_type_embeddings", "token_types"),
+    ("embeddings.LayerNorm", "token_embd_norm"),
+    ("attention.self.query", "attn_q"),
+    ("attention.self.key", "attn_k"),
+    ("attention.self.value", "attn_v"),
+    ("attention.output.dense", "attn_output"),
+    ("attention.output.LayerNorm", "attn_output_norm"),
+    ("intermediate.dense", "ffn_up"),
+    ("output.dense", "ffn_down"),
+    ("output.LayerNorm", "layer_output_norm"),
 ];
 
-const WRAPPERS: [&str; 3] = ["model.", "language_model.", "transformer."];
-const NOT_TEXT: [&str; 5] =
-    ["vision_tower.", "audio_tower.", "multi_modal_projector.", "embed_vision.", "embed_audio."];
-/// Old checkpoints saved what follows from the settings: RoPE's frequencies, and GPT-2's masks.
-const DERIVED: [&str; 3] = [".rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias"];
+const WRAPPERS: [&str; 4] = ["model.", "language_model.", "transformer.", "bert."];
+/// Towers for images and sound, and the heads that BERT was pretrained with.
+const UNUSED: [&str; 8] = [
+    "vision_tower.",
+    "audio_tower.",
+    "multi_modal_projector.",
+    "embed_vision.",
+    "embed_audio.",
+    "pooler.",
+    "cls.predictions.",
+    "cls.seq_relationship.",
+];
+/// Old checkpoints saved what follows from the settings: RoPE's frequencies, GPT-2's masks, BERT's positions.
+const DERIVED: [&str; 4] = [".position_ids", ".rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias"];
 
 fn unwrapped(mut name: &str) -> &str {
     while let Some(rest) = WRAPPERS.iter().find_map(|wrapper| name.strip_prefix(wrapper)) {
@@ -57,15 +79,16 @@ fn unwrapped(mut name: &str) -> &str {
 
 /// Whether the text model reads this tensor.
 pub fn is_needed(name: &str) -> bool {
-    !NOT_TEXT.iter().any(|part| unwrapped(name).starts_with(part)) && !DERIVED.iter().any(|end| name.ends_with(end))
+    !UNUSED.iter().any(|part| unwrapped(name).starts_with(part)) && !DERIVED.iter().any(|end| name.ends_with(end))
 }
 
 /// Renames the tensors of all of a folder's files.
-pub fn translate(tensors: &mut Vec<Tensor>, config: &Config) -> Result<()> {
+pub fn translate(tensors: &mut Vec<Tensor>, config: &Config, embeds: bool) -> Result<()> {
     let architecture = config.architecture()?;
     for tensor in tensors.iter_mut() {
         // A name that has no GGUF twin stays as it is, and is reported as unused.
         tensor.name = gguf_name(&tensor.name, architecture).unwrap_or_else(|| tensor.name.clone());
+        tensor.drop_other_segments();
         let is_norm = tensor.name.contains("norm.");
         if architecture == "gemma3" && is_norm {
             tensor.arrangement = Arrangement::LessOne;
@@ -80,6 +103,7 @@ pub fn translate(tensors: &mut Vec<Tensor>, config: &Config) -> Result<()> {
     }
     let is_head = |tensor: &Tensor| tensor.name == "output.weight";
     match config.flag("tie_word_embeddings") {
+        _ if embeds => tensors.retain(|tensor| !is_head(tensor)),
         Some(false) if !tensors.iter().any(is_head) => {
             bail!(
                 InvalidModel,
@@ -94,10 +118,11 @@ pub fn translate(tensors: &mut Vec<Tensor>, config: &Config) -> Result<()> {
 }
 
 fn gguf_name(name: &str, architecture: &str) -> Option<String> {
-    let name = unwrapped(name);
+    let name = unwrapped(name).replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias");
     let (path, suffix) =
         name.strip_suffix(".bias").map_or((name.trim_end_matches(".weight"), "weight"), |path| (path, "bias"));
-    let in_layer = path.strip_prefix("layers.").or(path.strip_prefix("h.")).and_then(|rest| rest.split_once('.'));
+    let in_layer = ["layers.", "h.", "encoder.layer."].iter().find_map(|list| path.strip_prefix(list));
+    let in_layer = in_layer.and_then(|rest| rest.split_once('.'));
     let (prefix, module) = in_layer.map_or((String::new(), path), |(layer, module)| (format!("blk.{layer}."), module));
     let stem = match module {
         // In Gemma it is what its name says; elsewhere it comes before the feed-forward.

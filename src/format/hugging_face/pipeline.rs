@@ -49,6 +49,22 @@ pub fn scheme(normalizer: &Value, pre_tokenizer: &Value, byte_fallback: bool) ->
     }
 }
 
+pub fn word_piece(normalizer: &Value, pre_tokenizer: &Value, unknown: u32) -> Result<Scheme> {
+    let is_usual = ["clean_text", "handle_chinese_chars"].iter().all(|step| normalizer[step] != false);
+    if normalizer["type"] != "BertNormalizer" || !is_usual || pre_tokenizer["type"] != "BertPreTokenizer" {
+        bail!(
+            UnsupportedTokenizer,
+            "WordPiece is supported only after BERT's own steps, not {normalizer} and {pre_tokenizer}"
+        );
+    }
+    let lowercases = normalizer["lowercase"] != false;
+    Ok(Scheme::WordPiece {
+        lowercases,
+        strips_accents: normalizer["strip_accents"].as_bool().unwrap_or(lowercases),
+        unknown,
+    })
+}
+
 fn split_rule(steps: &[Value]) -> Option<SplitRule> {
     let (bytes, before) = steps.split_last()?;
     if bytes["type"] != "ByteLevel" || bytes["add_prefix_space"] == true {

@@ -3,7 +3,7 @@
 use super::Config;
 use crate::error::{Error, Result, bail, error};
 use crate::format::settings::{ends_period, layers};
-use crate::format::{Layer, RopeScaling, RopeSettings, Settings};
+use crate::format::{Embedding, Layer, Pooling, RopeScaling, RopeSettings, Settings};
 use serde_json::Value;
 
 /// The classes' defaults that matter here. Multimodal checkpoints leave out whatever equals them.
@@ -22,18 +22,20 @@ fn defaults(architecture: &str) -> &'static [(&'static str, f64)] {
             ("rope_theta", 1e6),
         ],
         "gpt2" => &[("rms_norm_eps", 1e-5), ("max_position_embeddings", 1024.0)],
+        "bert" => &[("rms_norm_eps", 1e-12), ("max_position_embeddings", 512.0)],
         _ => &[],
     }
 }
 
-/// GPT-2's names, and everyone else's.
-const OLD_NAMES: [(&str, &str); 7] = [
+/// GPT-2's and BERT's names, and everyone else's.
+const OLD_NAMES: [(&str, &str); 8] = [
     ("n_embd", "hidden_size"),
     ("n_layer", "num_hidden_layers"),
     ("n_head", "num_attention_heads"),
     ("n_inner", "intermediate_size"),
     ("n_positions", "max_position_embeddings"),
     ("layer_norm_epsilon", "rms_norm_eps"),
+    ("layer_norm_eps", "rms_norm_eps"),
     ("activation_function", "hidden_act"),
 ];
 
@@ -75,6 +77,12 @@ pub fn settings(file: &Config) -> Result<Settings> {
         norm_epsilon: config.float("rms_norm_eps")?.unwrap_or(1e-6),
         soft_cap: config.float("final_logit_softcapping")?.filter(|_| model.is_gemma()),
         trained_context: config.count("max_position_embeddings")?.unwrap_or(2048),
+        // What sentence-transformers does with a bare BERT. modules.json overrides it.
+        embedding: (architecture == "bert").then_some(Embedding {
+            pooling: Pooling::Mean,
+            normalizes: false,
+            max_tokens: None,
+        }),
     }
     .checked()
 }
@@ -100,7 +108,7 @@ impl Model<'_> {
             // Despite its name, the list marks the layers that have RoPE.
             ("smollm3", Some(list)) => list[index] != 0,
             ("smollm3", None) => !ends_period(index, config.count("no_rope_layer_interval")?.unwrap_or(4)),
-            (name, _) => name != "gpt2",
+            (name, _) => name != "gpt2" && name != "bert",
         };
         let window = self.window(index, count, has_rope)?;
         let overrides = config.get("per_layer_config").and_then(Value::as_object);
@@ -134,7 +142,7 @@ impl Model<'_> {
     fn window(&self, index: usize, count: usize, has_rope: bool) -> Result<Option<usize>> {
         let (config, is_gemma4) = (&self.config, self.architecture == "gemma4");
         let slides = match (config.get("layer_types"), self.architecture) {
-            (_, "llama" | "gpt2") => false,
+            (_, "llama" | "gpt2" | "bert") => false,
             _ if is_gemma4 && index + 1 == count => false,
             _ if !self.is_gemma() && config.flag("use_sliding_window") != Some(true) => false,
             (Some(types), _) => types[index] == "sliding_attention",
@@ -190,6 +198,7 @@ impl Model<'_> {
         }
         let (key, supported) = match self.architecture {
             "gpt2" => ("hidden_act", ["gelu_new", "gelu_pytorch_tanh"]),
+            "bert" => ("hidden_act", ["gelu", "gelu_new"]),
             _ if self.is_gemma() => ("hidden_activation", ["gelu_pytorch_tanh", "gelu_new"]),
             _ => ("hidden_act", ["silu", "swish"]),
         };
@@ -197,6 +206,9 @@ impl Model<'_> {
             bail!(UnsupportedArchitecture, "the activation {activation} is not supported; {} is", supported[0]);
         }
         let switched = UNSUPPORTED.iter().find(|&&(key, off)| config.flag(key) == Some(!off)).map(|entry| entry.0);
+        let for_bert = [("is_decoder", Value::from(false)), ("position_embedding_type", "absolute".into())];
+        let changed = for_bert.into_iter().find(|(key, plain)| config.get(key).is_some_and(|value| value != plain));
+        let switched = switched.or(changed.map(|entry| entry.0).filter(|_| self.architecture == "bert"));
         let bidirectional = config.get("use_bidirectional_attention").filter(|&mode| mode == true || mode == "all");
         let capped = config.get("attn_logit_softcapping").map(|_| "attn_logit_softcapping");
         if let Some(key) = switched.or(bidirectional.map(|_| "use_bidirectional_attention")).or(capped) {

@@ -50,6 +50,8 @@ struct Model {
     merges: Option<Sides>,
     byte_fallback: Option<bool>,
     ignore_merges: Option<bool>,
+    unk_token: Option<String>,
+    continuing_subword_prefix: Option<String>,
 }
 
 /// The sides of every merge. Reading them one by one keeps half a million from each having allocations of their own.
@@ -129,7 +131,8 @@ pub fn vocabulary(files: &TextFiles, config: &Config, rows: usize) -> Result<Voc
     let generation = optional("generation_config.json", &files.generation_config)?;
 
     let (scheme, composes) = file.scheme()?;
-    let merges = file.model.merges.take().ok_or_else(|| error!(InvalidModel, "tokenizer.json has no merges"))?;
+    let merges = file.model.merges.take().or_else(|| matches!(scheme, Scheme::WordPiece { .. }).then(Sides::default));
+    let merges = merges.ok_or_else(|| error!(InvalidModel, "tokenizer.json has no merges"))?;
     let (mut tokens, mut kinds) = file.tokens()?;
     // Gemma 3's text models have no row for the image token that their tokenizer ends with.
     if kinds.get(rows..).is_some_and(|spare| !spare.is_empty() && spare.iter().all(|&kind| kind == TokenKind::Control))
@@ -150,10 +153,14 @@ pub fn vocabulary(files: &TextFiles, config: &Config, rows: usize) -> Result<Voc
         composes,
         strips: file.strips(),
         ignore_merges: file.model.ignore_merges == Some(true),
-        bos: special("bos_token").or(opening_token),
+        bos: match scheme {
+            Scheme::WordPiece { .. } => opening_token,
+            _ => special("bos_token").or(opening_token),
+        },
         eos: special("eos_token"),
         // Some Gemma 4 folders do not ask for the BOS token that the model needs.
         add_bos: opening_token.is_some() || add_bos == Some(true) || config.architecture() == Ok("gemma4"),
+        closing: file.closing_token().and_then(find),
         stop_ids: [config.ids("eos_token_id"), generation.ids("eos_token_id")].concat(),
         chat_template: chat_template(files, &settings)?,
         tokens,
@@ -178,8 +185,15 @@ fn chat_template(files: &TextFiles, settings: &Config) -> Result<Option<String>>
 
 impl TokenizerFile {
     fn scheme(&self) -> Result<(Scheme, bool)> {
-        if let Some(kind) = self.model.r#type.as_deref().filter(|&kind| kind != "BPE") {
-            bail!(UnsupportedTokenizer, "tokenizer.json holds a {kind} model; only BPE is supported");
+        let Model { r#type, vocab, unk_token, continuing_subword_prefix: prefix, .. } = &self.model;
+        // Old files name no type.
+        if prefix.as_deref() == Some("##") && self.model.merges.is_none() {
+            let unknown = vocab.texts.iter().position(|text| Some(text) == unk_token.as_deref());
+            let unknown = unknown.ok_or_else(|| error!(InvalidModel, "tokenizer.json lacks its unk_token"))?;
+            return Ok((pipeline::word_piece(&self.normalizer, &self.pre_tokenizer, vocab.ids[unknown])?, false));
+        }
+        if let Some(kind) = r#type.as_deref().filter(|&kind| kind != "BPE") {
+            bail!(UnsupportedTokenizer, "tokenizer.json holds a {kind} model; BPE and BERT's WordPiece are supported");
         }
         pipeline::scheme(&self.normalizer, &self.pre_tokenizer, self.model.byte_fallback == Some(true))
     }
@@ -223,6 +237,14 @@ impl TokenizerFile {
     fn opening_token(&self) -> Option<&str> {
         steps(&self.post_processor, "processors")
             .iter()
-            .find_map(|step| step["single"][0]["SpecialToken"]["id"].as_str())
+            .find_map(|step| step["single"][0]["SpecialToken"]["id"].as_str().or(step["cls"][0].as_str()))
+    }
+
+    /// And the one after it.
+    fn closing_token(&self) -> Option<&str> {
+        steps(&self.post_processor, "processors").iter().find_map(|step| {
+            let last = step["single"].as_array().and_then(|single| single.last());
+            last.map_or(&step["sep"][0], |last| &last["SpecialToken"]["id"]).as_str()
+        })
     }
 }

@@ -1,0 +1,44 @@
+//! The grammar engine, linked in.
+
+use crate::sample::{GrammarResult, Grammars, Matcher};
+use samebit_grammar::Compiler;
+use std::sync::OnceLock;
+
+/// llguidance follows references by recursion, and a grammar within the size limit can chain tens of thousands. The
+/// stack is only reserved.
+const STACK_BYTES: usize = 512 << 20;
+
+#[derive(Default)]
+pub struct NativeGrammars(OnceLock<GrammarResult<Compiler>>);
+
+fn on_large_stack<T: Send>(work: impl FnOnce() -> GrammarResult<T> + Send) -> GrammarResult<T> {
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+    let joined = std::thread::scope(|scope| thread.spawn_scoped(scope, work).map(|thread| thread.join()));
+    joined.map_err(|cause| cause.to_string())?.map_err(|_| "it broke the grammar engine")?
+}
+
+impl Grammars for NativeGrammars {
+    fn compile(&self, vocabulary: &dyn Fn() -> Vec<u8>, parts: &str) -> GrammarResult<Box<dyn Matcher>> {
+        let compiler = self.0.get_or_init(|| {
+            let vocabulary = vocabulary();
+            on_large_stack(|| Compiler::new(&vocabulary))
+        });
+        let compiler = compiler.as_ref().map_err(String::clone)?;
+        Ok(Box::new(on_large_stack(|| compiler.compile(parts.as_bytes()))?))
+    }
+}
+
+impl Matcher for samebit_grammar::Matcher {
+    fn allowed(&mut self) -> GrammarResult<Vec<u32>> {
+        self.allowed()
+    }
+
+    fn accept(&mut self, token: u32) -> GrammarResult<()> {
+        self.accept(token)
+    }
+
+    fn restart(&mut self) -> GrammarResult<()> {
+        self.restart();
+        Ok(())
+    }
+}

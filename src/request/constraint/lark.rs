@@ -1,0 +1,114 @@
+//! One grammar for a whole answer: its reasoning, and then its text or its calls.
+//!
+//! Tags are plain text to it, as they are to the decoder, so the two agree however the model spells them.
+
+use super::{Constraint, Format, gemma};
+use crate::error::{Result, error};
+use crate::text::{CallSyntax, Thinking};
+use serde_json::{Value, json};
+
+const MAX_BYTES: usize = 1 << 20;
+pub const ANYTHING: &str = "/(?s:.*)/";
+
+pub fn literal(text: &str) -> String {
+    Value::from(text).to_string()
+}
+
+/// A terminal for text that has `tag` at its end, and nowhere before.
+fn until(tag: &str) -> String {
+    format!("({ANYTHING} {tag}) & ~({ANYTHING} {tag} /(?s:.+)/)")
+}
+
+impl Constraint {
+    /// For [`Grammars::compile`](crate::sample::Grammars::compile). Unless it `may_think`, the prompt has closed the block.
+    pub fn grammar(&self, thinking: Thinking, may_think: bool, syntax: &CallSyntax) -> Result<String> {
+        let mut parts = vec![Value::Null];
+        let tags = thinking.tags().map(|tags| (literal(tags.open), until(&literal(tags.close))));
+        let mut lark = match (&tags, thinking) {
+            (Some((_, closed)), Thinking::Opened(_)) => {
+                format!("start: THOUGHT body\nTHOUGHT: ({closed}) /\\n{{0,2}}/\n")
+            }
+            (Some((open, closed)), _) if may_think => {
+                format!("start: THOUGHT? body\nTHOUGHT: {open} ({closed}) /\\n{{0,2}}/\n")
+            }
+            _ => "start: body\n".to_owned(),
+        };
+        let mut bodies = Vec::new();
+        if let Some((format, _)) = self.format.as_ref().filter(|_| !self.must_call) {
+            bodies.push("@format".to_owned());
+            parts.push(match format {
+                Format::Schema(schema) => json!({ "name": "format", "schema": schema }),
+                Format::Regex(regex) => json!({ "name": "format", "regex": regex }),
+                Format::Lark(lark) => json!({ "name": "format", "lark": lark }),
+            });
+        }
+        if !self.tools.is_empty() {
+            self.check_choice(syntax)?;
+            let openers: Vec<_> = syntax.openers.iter().map(|opener| literal(opener)).collect();
+            let more = if self.is_parallel && syntax.is_tagged { " (NEXT call)*" } else { "" };
+            bodies.push(format!("FIRST call{more}"));
+            lark += &format!("OPENER: {}\nNEXT: /\\n?/ OPENER\n", openers.join(" | "));
+            lark += &format!("call: {}\n", self.calls(syntax, &mut parts)?);
+            if self.allows_free_text() {
+                bodies.push("TEXT?".to_owned());
+                // What starts like reasoning is that, to the decoder.
+                let plain = tags.map_or(String::new(), |(open, _)| format!(" & ~(/\\s*/ {open} {ANYTHING})"));
+                let (before, first) = match syntax.is_tagged {
+                    true => (ANYTHING, format!("{}{plain}", until("OPENER"))),
+                    false => ("/\\s*/", "/\\s{0,2}/ OPENER".to_owned()),
+                };
+                lark += &format!("FIRST: {first}\nTEXT: /(?s:.+)/ & ~({before} OPENER {ANYTHING}){plain}\n");
+            } else {
+                lark += "FIRST: OPENER\n";
+            }
+        }
+        parts[0] = json!({ "name": "answer", "lark": format!("{lark}body: {}\n", bodies.join(" | ")) });
+        let grammar = Value::from(parts).to_string();
+        if grammar.len() > MAX_BYTES {
+            return Err(error!(InvalidRequest, "{} makes a grammar over the limit of 1 MiB", self.field())
+                .with_param(self.field()));
+        }
+        Ok(grammar)
+    }
+
+    fn check_choice(&self, syntax: &CallSyntax) -> Result<()> {
+        let reason = match &self.format {
+            _ if self.must_call => return Ok(()),
+            _ if *syntax == CallSyntax::PLAIN => {
+                "this model's template has no tool calls that are known here, so it cannot choose between a call and an \
+                 answer; set it to required, none or a named function"
+            }
+            Some((Format::Schema(_), _)) if syntax.is_tagged => return Ok(()),
+            Some(_) => "a call could not be told from an answer in this format; leave out one of the two",
+            None => return Ok(()),
+        };
+        Err(error!(UnsupportedParameter, "tool_choice auto cannot be honoured: {reason}").with_param("tool_choice"))
+    }
+
+    /// The alternatives for what follows an opener.
+    fn calls(&self, syntax: &CallSyntax, parts: &mut Vec<Value>) -> Result<String> {
+        let mut calls = Vec::new();
+        for (index, tool) in
+            self.tools.iter().enumerate().filter(|(index, _)| self.only.is_none_or(|only| only == *index))
+        {
+            let name = format!("tool{index}");
+            parts.push(match syntax.is_json {
+                true => json!({ "name": name, "schema": tool.schema }),
+                false => {
+                    let lark = gemma::grammar(&tool.schema).map_err(|keyword| {
+                        let param = format!("tools[{index}].function.parameters");
+                        error!(
+                            UnsupportedParameter,
+                            "{param} cannot be honoured: {keyword} cannot be enforced in Gemma's calls"
+                        )
+                        .with_param(param)
+                    })?;
+                    json!({ "name": name, "lark": lark })
+                }
+            });
+            let head = literal(&[syntax.before_name, &tool.name, syntax.after_name].concat());
+            calls.push(format!("{head} @{name} {}", literal(syntax.closer)));
+        }
+        Ok(calls.join(" | "))
+    }
+}

@@ -1,0 +1,58 @@
+//! OpenAI's embeddings: the request and the reply.
+
+use super::fields::Field;
+use super::parse::{Prompt, prompts};
+use crate::error::Result;
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use serde_json::{Value, json};
+
+const MAX_INPUTS: usize = 2048;
+
+pub struct EmbeddingRequest {
+    pub inputs: Vec<Prompt>,
+    /// How many of a vector's first numbers are wanted.
+    pub dimensions: usize,
+    pub truncates: bool,
+    pub is_base64: bool,
+}
+
+impl EmbeddingRequest {
+    pub fn parse(body: &Value, vocabulary: usize, width: usize) -> Result<Self> {
+        let body = Field::root(body);
+        body.get("model").read("a string", Value::as_str)?;
+        let is_base64 = body.get("encoding_format").read("float or base64", |format| {
+            format.as_str().filter(|name| ["float", "base64"].contains(name)).map(|name| name == "base64")
+        })?;
+        Ok(Self {
+            inputs: prompts(&body.get("input"), vocabulary, MAX_INPUTS)?,
+            dimensions: body.get("dimensions").count(1..=width)?.unwrap_or(width),
+            truncates: body.get("truncate").flag()?.unwrap_or(false),
+            is_base64: is_base64.unwrap_or(false),
+        })
+    }
+}
+
+pub struct EmbeddingReply {
+    pub model: String,
+    pub fingerprint: String,
+    pub is_base64: bool,
+}
+
+impl EmbeddingReply {
+    /// Numbers are written as the equal f64, so that any JSON reader gets the f32's exact value.
+    pub fn whole<'a>(&self, vectors: impl Iterator<Item = &'a [f32]>, tokens: usize) -> Value {
+        let data = vectors.enumerate().map(|(index, vector)| {
+            let mut entry = json!({ "object": "embedding", "index": index });
+            entry["embedding"] = match self.is_base64 {
+                true => BASE64_STANDARD.encode(vector.iter().flat_map(|x| x.to_le_bytes()).collect::<Vec<_>>()).into(),
+                false => vector.iter().map(|&number| f64::from(number)).collect(),
+            };
+            entry
+        });
+        let usage = json!({ "prompt_tokens": tokens, "total_tokens": tokens });
+        let mut reply =
+            json!({ "object": "list", "model": self.model, "system_fingerprint": self.fingerprint, "usage": usage });
+        reply["data"] = data.collect();
+        reply
+    }
+}

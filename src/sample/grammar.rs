@@ -1,0 +1,27 @@
+//! What the sampler needs of a grammar engine. grammar/src/lib.rs is the one that there is, and describes the formats.
+
+/// Fails with the engine's own words.
+pub type GrammarResult<T> = Result<T, String>;
+
+/// Natively a request is made on one thread, and runs on another.
+#[cfg(not(target_arch = "wasm32"))]
+pub trait Portable: Send + Sync {}
+#[cfg(not(target_arch = "wasm32"))]
+impl<T: Send + Sync> Portable for T {}
+#[cfg(target_arch = "wasm32")]
+pub trait Portable {}
+#[cfg(target_arch = "wasm32")]
+impl<T> Portable for T {}
+
+/// Serves one model.
+pub trait Grammars: Portable {
+    /// `vocabulary` is asked for once.
+    fn compile(&self, vocabulary: &dyn Fn() -> Vec<u8>, parts: &str) -> GrammarResult<Box<dyn Matcher>>;
+}
+
+pub trait Matcher: Portable {
+    /// A bit for each token that may come next.
+    fn allowed(&mut self) -> GrammarResult<Vec<u32>>;
+    fn accept(&mut self, token: u32) -> GrammarResult<()>;
+    fn restart(&mut self) -> GrammarResult<()>;
+}

@@ -1,0 +1,94 @@
+//! Brings tools, calls and results to a template. Whatever it would drop is written into the messages instead.
+
+use super::CallSyntax;
+use crate::text::{Date, Template, python_json};
+use serde_json::{Map, Value, json};
+
+/// What a template was seen to do.
+#[derive(Clone, Copy, Debug)]
+pub struct ToolSupport {
+    syntax: &'static CallSyntax,
+    lists_tools: bool,
+    shows_calls: bool,
+    shows_results: bool,
+}
+
+impl ToolSupport {
+    pub(in crate::text) fn probe(template: &Template, syntax: &'static CallSyntax, base: &Map<String, Value>) -> Self {
+        let shows = |needle: &str, tools: Value, messages: &[Value]| {
+            let mut variables = base.clone();
+            variables.extend([("tools".to_owned(), tools), ("messages".to_owned(), messages.into())]);
+            let text = template.render(&variables, Date::from_unix_seconds(0));
+            *syntax != CallSyntax::PLAIN && text.is_ok_and(|text| text.contains(needle))
+        };
+        let parameters = json!({ "type": "object", "properties": {} });
+        let tool = json!({ "type": "function", "function": { "name": "probed", "description": "", "parameters": parameters } });
+        let call = json!({ "id": "a", "type": "function", "function": { "name": "probed", "arguments": {} } });
+        let turns = [
+            json!({ "role": "user", "content": "Hi" }),
+            json!({ "role": "assistant", "content": "", "tool_calls": [call] }),
+            json!({ "role": "tool", "content": "answered", "tool_call_id": "a" }),
+        ];
+        Self {
+            syntax,
+            lists_tools: shows("probed", json!([tool]), &turns[..1]),
+            shows_calls: shows("probed", Value::Null, &turns),
+            shows_results: shows("answered", Value::Null, &turns),
+        }
+    }
+
+    /// Rewrites `messages` where the template needs it, and returns its `tools` variable.
+    pub(in crate::text) fn adapt(self, messages: &mut Vec<Value>, tools: Vec<Value>) -> Value {
+        for mut message in std::mem::take(messages) {
+            let content = message["content"].as_str().unwrap_or_default().to_owned();
+            if message["role"] == "tool" && !self.shows_results {
+                let result = format!("The result of {}: {content}", message["name"].as_str().unwrap_or("the call"));
+                // Some templates insist that the roles alternate.
+                match messages.last_mut().filter(|last| last["role"] == "user") {
+                    Some(last) => append(last, &result),
+                    None => messages.push(json!({ "role": "user", "content": result })),
+                }
+                continue;
+            }
+            if let Some(fields) = message.as_object_mut().filter(|_| !self.shows_calls) {
+                let calls = fields.shift_remove("tool_calls").unwrap_or_default();
+                for function in calls.as_array().into_iter().flatten().map(|call| &call["function"]) {
+                    let name = function["name"].as_str().unwrap_or_default();
+                    append(&mut message, &self.written(name, &self.arguments(&function["arguments"])));
+                }
+            }
+            messages.push(message);
+        }
+        match tools.is_empty() {
+            true => Value::Null,
+            false if self.lists_tools => tools.into(),
+            false => {
+                self.describe(&tools, messages);
+                Value::Null
+            }
+        }
+    }
+
+    fn arguments(self, arguments: &Value) -> String {
+        if self.syntax.is_json { python_json::dumps(arguments) } else { super::gemma::write(arguments) }
+    }
+
+    fn written(self, name: &str, arguments: &str) -> String {
+        let CallSyntax { openers, before_name, after_name, closer, .. } = self.syntax;
+        [openers[0], before_name, name, after_name, arguments, closer].concat()
+    }
+
+    fn describe(self, tools: &[Value], messages: &mut Vec<Value>) {
+        let list: Vec<_> = tools.iter().map(|tool| python_json::dumps(&tool["function"])).collect();
+        let (list, call) = (list.join("\n"), self.written("NAME", "{...}"));
+        if messages[0]["role"] != "system" {
+            messages.insert(0, json!({ "role": "system", "content": "" }));
+        }
+        append(&mut messages[0], &format!("You can call these functions:\n{list}\nWrite a call like this:\n{call}"));
+    }
+}
+
+fn append(message: &mut Value, text: &str) {
+    let content = message["content"].as_str().unwrap_or_default();
+    message["content"] = if content.is_empty() { text.to_owned() } else { format!("{content}\n{text}") }.into();
+}

@@ -1,0 +1,129 @@
+//! Formats and tool calls: what their grammars take, and what the engine makes of them.
+
+use crate::calls::*;
+use crate::support::*;
+use samebit::text::{CallSyntax, Tags, Thinking, gemma_value};
+use samebit::{Endpoint, ErrorCode, Route};
+use serde_json::{Value, json};
+
+const THINKING: Thinking = Thinking::Possible(Tags::THINK);
+
+fn written(syntax: &CallSyntax, name: &str, arguments: &Value) -> String {
+    let arguments = if syntax.is_json { arguments.to_string() } else { gemma_value(arguments) };
+    [syntax.openers[0], syntax.before_name, name, syntax.after_name, &arguments, syntax.closer].concat()
+}
+
+#[test]
+fn each_familys_calls_pass_their_grammar_and_parse_wherever_they_are_cut() {
+    for syntax in [&CallSyntax::TAGGED, &CallSyntax::LLAMA, &CallSyntax::GEMMA] {
+        let (first, second) = (written(syntax, "mark", &arguments()), written(syntax, "mark_all", &json!({})));
+        let both = [("mark", arguments()), ("mark_all", json!({}))];
+        let mut cases = vec![
+            (first.clone(), "", &both[..1]),
+            (format!("<think>\nCall {}?\n</think>\n\n{second}", syntax.openers[0]), "", &both[1..]),
+            ("No call, <tool_ or {\"name\"".to_owned(), "No call, <tool_ or {\"name\"", &[]),
+        ];
+        if syntax.is_tagged {
+            cases.push((format!("At once.\n{first}\n{second}"), "At once.", &both));
+        }
+        for (text, content, calls) in cases {
+            assert!(is_allowed(&json!({ "tools": tools() }), syntax, THINKING, &text), "{text}");
+            assert_parses(syntax, THINKING, &text, content, calls);
+        }
+
+        let allows =
+            |more: Value, text: &str| is_allowed(&with(json!({ "tools": tools() }), more), syntax, THINKING, text);
+        for wrong in [
+            json!({}),
+            json!({ "note": 1 }),
+            json!({ "at": { "y": -1 }, "note": "" }),
+            json!({ "note": "", "tags": ["c"] }),
+        ] {
+            assert!(!allows(json!({}), &written(syntax, "mark", &wrong)), "{wrong}");
+        }
+        let named = json!({ "tool_choice": { "type": "function", "function": { "name": "mark_all" } } });
+        assert!(allows(named.clone(), &second) && !allows(named, &first));
+        assert!(!allows(json!({}), &written(syntax, "other", &json!({}))));
+        assert!(!allows(json!({ "tool_choice": "required" }), "No call"));
+        assert!(!allows(json!({ "parallel_tool_calls": false }), &format!("{first}{second}")));
+    }
+}
+
+#[test]
+fn gemmas_notation_is_held_to_strings_references_and_bounds() {
+    let node = json!({ "type": "object", "properties": { "next": { "$ref": "#/$defs/node" } } });
+    let properties = json!({
+        "code": { "type": "string", "pattern": "^[A-Z]/\\d+$", "maxLength": 4 },
+        "day": { "type": "string", "format": "date" },
+        "list": { "type": "array", "items": { "type": "integer", "maximum": 5 }, "minItems": 2 },
+        "map": { "type": "object" },
+        "tree": { "$ref": "#/$defs/node" },
+    });
+    let function = json!({ "name": "f", "parameters": { "properties": properties, "$defs": { "node": node } } });
+    let fields = json!({ "tools": [{ "type": "function", "function": function }] });
+    for (key, right, wrong) in [
+        ("code", json!("A/12"), json!(["A/123", "a/1", "A/"])),
+        ("day", json!("2024-02-29"), json!(["2023-02-29", "2024-13-01"])),
+        ("list", json!([1, 5, -3]), json!([[1], [1, 6], [1, 1.5]])),
+        ("map", json!({ "k": [1, "v", { "z": null }] }), json!([[], "v"])),
+        ("tree", json!({ "next": { "next": {} } }), json!([{ "next": 1 }])),
+    ] {
+        let syntax = &CallSyntax::GEMMA;
+        let allows =
+            |value: &Value| is_allowed(&fields, syntax, Thinking::Never, &written(syntax, "f", &json!({ key: value })));
+        assert!(allows(&right) && !list(&wrong).iter().any(allows), "{key}");
+    }
+}
+
+#[test]
+fn a_format_starts_after_the_reasoning_and_has_little_white_space() {
+    let fields = json!({ "response_format": { "type": "json_object" } });
+    let allows = |thinking, text: &str| is_allowed(&fields, &CallSyntax::PLAIN, thinking, text);
+    assert!(allows(Thinking::Opened(Tags::THINK), "Not {JSON}.\n</think>\n\n{\n  \"a\": 1\n}"));
+    assert!(allows(THINKING, "<think>So.</think>{}") && allows(THINKING, "{}"));
+    assert!(!allows(Thinking::Opened(Tags::THINK), "{}") && !allows(THINKING, "<think>So.</think>"));
+    assert!(!allows(Thinking::Never, "{\n\n}") && !allows(Thinking::Never, &format!("{{\n{}}}", " ".repeat(25))));
+}
+
+#[tokio::test]
+async fn a_gemma_model_calls_a_tool_with_the_same_bits_on_each_route_and_over_a_lost_gpu() {
+    let template = "{{ bos_token }}{% for m in messages %}{{ m.content }}{% endfor %}{# <|tool_call> #}";
+    let folder = Folder::of("gemma4").write("chat_template.jinja", template);
+    let properties = json!({ "city": { "type": "string", "maxLength": 6 }, "days": { "type": "integer", "minimum": 1, "maximum": 9 } });
+    let function = json!({ "name": "plan", "parameters": { "properties": properties, "required": ["city", "days"] } });
+    let fields = json!({ "tools": [{ "type": "function", "function": function }], "tool_choice": "required", "parallel_tool_calls": false });
+    let request = with(
+        ask("hi", fields),
+        json!({ "max_tokens": 200, "temperature": 1, "seed": 1, "n": 2, "chat_template_kwargs": { "enable_thinking": false } }),
+    );
+    let mut replies = Vec::new();
+    for route in ROUTES {
+        let engine = load(folder.path(), route, |_| {}).await;
+        engine.lose_gpu();
+        replies.push(chat(&engine, request.clone()).await["choices"].take());
+    }
+    assert_eq!(replies[0], replies[1]);
+    let called = list(&replies[0]).iter().filter(|choice| choice["finish_reason"] == "tool_calls");
+    for choice in called.clone() {
+        let call = &choice["message"]["tool_calls"][0]["function"];
+        let arguments: Value = serde_json::from_str(call["arguments"].as_str().unwrap()).unwrap();
+        assert!(call["name"] == "plan" && arguments["city"].as_str().unwrap().chars().count() <= 6);
+        assert!((1..=9).contains(&arguments["days"].as_u64().unwrap()) && choice["message"]["content"].is_null());
+    }
+    assert!(called.count() > 0, "{}", replies[0]);
+}
+
+#[tokio::test]
+async fn a_keyword_is_enforced_or_named_unless_a_tool_is_not_strict() {
+    let engine = tiny(Route::Cpu).await;
+    let schema = json!({ "properties": { "not": { "type": "array", "uniqueItems": true } } });
+    let attempt = async |strict: Value| {
+        let tool = json!({ "type": "function", "function": { "name": "f", "parameters": schema, "strict": strict } });
+        complete(&engine, Endpoint::Chat, ask("hi", json!({ "tools": [tool], "tool_choice": "required" }))).await
+    };
+    for strict in [json!(null), json!(true)] {
+        let error = attempt(strict).await.unwrap_err();
+        assert!(error.code == ErrorCode::UnsupportedParameter && error.message.contains("uniqueItems"), "{error}");
+    }
+    attempt(json!(false)).await.unwrap();
+}
