@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { readFile } from "node:fs/promises";
 import { request } from "node:http";
 import { json } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -23,6 +24,12 @@ export function ask(text, more = {}) {
 
 /** Would run for hours. */
 export const ENDLESS = ask("a hat", { n: 128, max_tokens: null, logprobs: false });
+
+/** `token` is spelt as in the folder's tokenizer.json. */
+export async function tokenId(folder, token) {
+  const { model, added_tokens } = JSON.parse(await readFile(`${folder}/tokenizer.json`));
+  return model.vocab[token] ?? added_tokens.find(({ content }) => content === token).id;
+}
 
 export function post(url, body, init = {}) {
   return fetch(url, {
