@@ -35,7 +35,7 @@ test-native:
 	cargo test --locked
 
 test-js: package
-	scripts/setup.sh browsers model
+	scripts/setup.sh browsers test_models
 	cargo test --locked --no-run
 	$(NODE_TEST) tests/js/*.test.mjs
 	node scripts/agree.mjs --short
