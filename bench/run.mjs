@@ -5,6 +5,7 @@ import { availableParallelism, cpus, loadavg } from "node:os";
 import { dirname } from "node:path";
 import { browser } from "./browser.mjs";
 import { firefox } from "./firefox.mjs";
+import { grammar } from "./grammar.mjs";
 import { native } from "./native.mjs";
 import { picks } from "./picks.mjs";
 import { Report } from "./report.mjs";
@@ -12,7 +13,7 @@ import { readSettings } from "./settings.mjs";
 import { speculation } from "./speculation.mjs";
 import { start } from "./start.mjs";
 
-const SECTIONS = { browser, start, native, picks, speculation, firefox };
+const SECTIONS = { browser, start, native, picks, speculation, grammar, firefox };
 
 const settings = readSettings(Object.keys(SECTIONS));
 const report = new Report();

@@ -31,7 +31,7 @@ const usage = (sections) => `usage: node bench/run.mjs [FLAGS]
   --only LIST     ${sections.join(",")}
   --models LIST   ${Object.keys(MODELS).join(",")}; by default all, and q4_0 for start
   --threads LIST  1,2 by default
-  --repeats N     rounds; by default 3, 5 for speculation, and 1 for qwen3 in the browser
+  --repeats N     rounds; by default 3, 5 for speculation and grammar, and 1 for qwen3 in the browser
   --long          adds a prefill 8 times as long, and decode 16 times as deep
   --prefill N     tokens of prefill, and the depth of decode; 128 by default
   --tokens N      steps of decode; 32 by default
