@@ -8,12 +8,16 @@ use crate::error::{Error, Result, bail, error};
 use crate::sample::Grammars;
 use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
-use reqwest::header::{ACCEPT_ENCODING, RANGE};
+use reqwest::Url;
+use reqwest::header::{ACCEPT_ENCODING, HeaderMap, LOCATION, RANGE};
+use reqwest::redirect::Policy;
 use std::cell::OnceCell;
 use std::fs::File;
 use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::rc::Rc;
+
+const MAX_REDIRECTS: usize = 10;
 
 /// Something on disk goes before a repository of the same name.
 pub fn source(text: &str, hub: &str) -> Result<Source> {
@@ -45,21 +49,38 @@ impl NativeHost {
             bail!(ReadFailed, "it is not in the cache, and HF_HUB_OFFLINE forbids a download");
         }
         // Some servers compress whatever they are asked.
-        let client = self.client.get_or_init(|| http::client(|builder| builder.gzip(true))).clone()?;
-        let mut request = client.get(url).header(ACCEPT_ENCODING, "identity");
-        if offset > 0 {
-            request = request.header(RANGE, format!("bytes={offset}-"));
-        }
-        // reqwest drops the token on a redirect to another host.
-        if let Some(token) = token {
-            request = request.bearer_auth(token);
-        }
+        let make_client = || http::client(|builder| builder.gzip(true).redirect(Policy::none()));
+        let client = self.client.get_or_init(make_client).clone()?;
         let failed = |cause| {
             let cause = http::describe(cause);
             error!(ReadFailed, "the download failed ({cause}); check the network and try again").passing()
         };
-        let response = request.send().await.map_err(failed)?;
-        let headers = response.headers().clone();
+        let mut url = Url::parse(url).map_err(|cause| error!(ModelNotFound, "this is not a URL: {cause}"))?;
+        // Redirects are followed here, since the hub names the commit and the file's hash only in those.
+        let (origin, mut from_hub, mut redirects) = (url.origin(), HeaderMap::new(), 0);
+        let response = loop {
+            let mut request = client.get(url.clone()).header(ACCEPT_ENCODING, "identity");
+            if offset > 0 {
+                request = request.header(RANGE, format!("bytes={offset}-"));
+            }
+            if let Some(token) = token.filter(|_| url.origin() == origin) {
+                request = request.bearer_auth(token);
+            }
+            let response = request.send().await.map_err(failed)?;
+            let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
+            let Some(next) = location.and_then(|location| url.join(location.to_str().ok()?).ok()) else {
+                break response;
+            };
+            if redirects == MAX_REDIRECTS {
+                bail!(ReadFailed, "the server redirects more than {MAX_REDIRECTS} times; check the address");
+            }
+            for name in ["x-repo-commit", "x-linked-etag"] {
+                response.headers().get(name).map(|value| from_hub.insert(name, value.clone()));
+            }
+            (url, redirects) = (next, redirects + 1);
+        };
+        let mut headers = response.headers().clone();
+        headers.extend(from_hub);
         Ok(Response {
             status: response.status().as_u16(),
             header: Box::new(move |name| Some(headers.get(name)?.to_str().ok()?.to_owned())),

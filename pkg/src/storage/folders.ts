@@ -115,6 +115,7 @@ class Folder {
 export class Folders {
   readonly #onProgress: (progress: Progress) => void;
   #channel: BroadcastChannel | undefined;
+  #latest: Progress = { phase: "header", loaded: 0, total: 0 };
   readonly canHold = canHold;
 
   constructor(onProgress: (progress: Progress) => void) {
@@ -125,9 +126,12 @@ export class Folders {
     const entries = await entriesFolder(true);
     const leave = await lock("use", id, { mode: "shared" });
     const channel = new BroadcastChannel(`samebit:${id}`);
-    channel.onmessage = ({ data }: MessageEvent<Progress>) => this.#onProgress(data);
+    // Null asks for the latest progress, which may be minutes old during a stall.
+    channel.onmessage = ({ data }: MessageEvent<Progress | null>) => data && this.#onProgress(data);
+    channel.postMessage(null);
     const release = await lock("write", id);
-    [channel.onmessage, this.#channel] = [null, channel];
+    channel.onmessage = ({ data }: MessageEvent<Progress | null>) => data || channel.postMessage(this.#latest);
+    this.#channel = channel;
     const unlock = (): void => {
       if (this.#channel === channel) this.#channel = undefined;
       channel.close();
@@ -138,6 +142,7 @@ export class Folders {
 
   /** Tells the tabs that wait. */
   relay(progress: Progress): void {
+    this.#latest = progress;
     this.#channel?.postMessage(progress);
   }
 }
