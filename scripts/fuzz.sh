@@ -10,7 +10,7 @@ mkdir -p $corpus/{config,gguf,request,safetensors,tokenizer}
 # seed TARGET FILE BYTES: the first byte chooses the folder, as in fuzz/src/lib.rs.
 seed() {
   local index=0 folder
-  for folder in tiny gemma3 gemma4 gpt2 qwen3 smollm3; do
+  for folder in tiny gemma3 gemma4 gpt2 qwen3 smollm3 bert; do
     { printf '%b' "\\0$index" && head -c "$3" "$models/$folder/$2"; } >"$corpus/$1/$folder-$2"
     index=$((index + 1))
   done

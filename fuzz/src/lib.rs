@@ -9,7 +9,7 @@ use samebit::{EngineEvent, LoadOptions, Result};
 use std::rc::Rc;
 
 /// An input's first byte chooses one. scripts/fuzz.sh seeds the corpus in this order.
-const FOLDERS: [&str; 6] = ["tiny", "gemma3", "gemma4", "gpt2", "qwen3", "smollm3"];
+const FOLDERS: [&str; 7] = ["tiny", "gemma3", "gemma4", "gpt2", "qwen3", "smollm3", "bert"];
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/models");
 
 struct Bytes(Vec<u8>);

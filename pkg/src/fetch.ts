@@ -46,9 +46,7 @@ async function answer(connection: Connection, request: Request, signal: AbortSig
   const body = new Uint8Array(await request.arrayBuffer());
   const reply = await Reply.open(connection, kind, body, signal);
   if (!reply.isStream) return Response.json(await reply.whole());
-  const events = eventStream(reply);
-  closeWhenForgotten(events, reply);
-  return new Response(events, { headers: { "content-type": "text/event-stream" } });
+  return new Response(eventStream(reply), { headers: { "content-type": "text/event-stream" } });
 }
 
 function errorBody({ message, type, param, code }: SamebitError): object {
@@ -70,6 +68,8 @@ function eventStream(reply: Reply): ReadableStream<Uint8Array> {
     reply.close();
     stream.close();
   };
+  // Not the stream itself: its JS object may be collected while the browser still reads it.
+  closeWhenForgotten(pull, reply);
   // With no room to read ahead, a body that is never read never starts its request.
   return new ReadableStream({ pull, cancel: (reason) => reply.controller.abort(reason) }, { highWaterMark: 0 });
 }

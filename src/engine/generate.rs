@@ -39,10 +39,14 @@ impl Generation {
         let field = if matches!(request.input, Input::Chat { .. }) { "messages" } else { "prompt" };
         let (prompts, thinking, may_think) = prompts(&model, &request).map_err(|error| error.with_param(field))?;
         let constraint = &request.constraint;
-        let guide = || {
+        let guide = |thinking| {
             Guide::new(&model, &constraint.grammar(thinking, may_think, model.chat.call_syntax)?, constraint.field())
         };
-        let guide = (!constraint.is_empty()).then(guide).transpose()?;
+        // A format that nothing fits would otherwise show only after the reasoning.
+        if !constraint.is_empty() && (may_think || matches!(thinking, Thinking::Opened(_))) {
+            guide(Thinking::Never)?;
+        }
+        let guide = (!constraint.is_empty()).then(|| guide(thinking)).transpose()?;
         let seed = request.sampling.seed.unwrap_or_else(model.platform.entropy);
         Ok(Self { model, request, prompts, thinking, guide, seed, choice: 0, answer: None, totals: Totals::default() })
     }

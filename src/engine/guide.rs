@@ -46,6 +46,7 @@ impl Guide {
 fn refusal(field: &'static str, cause: &str) -> Error {
     // llguidance does not say which keyword a regular expression came from.
     let is_pattern = cause.contains("regex") && !["regex", "grammar"].contains(&field);
+    let cause = if cause.starts_with("NoExtension") { "no text can go on from here and fit it" } else { cause };
     let keyword = if is_pattern { "a pattern is not supported: " } else { "" };
     error!(UnsupportedParameter, "{field} cannot be honoured: {keyword}{:.SHOWN_CHARACTERS$}", cause.trim())
         .with_param(field)

@@ -18,12 +18,12 @@ pub fn record(mut plan: Builder<'_>, settings: &Settings) -> Result<Plan> {
     for (index, layer) in settings.layers.iter().enumerate() {
         let name = |part: &str| format!("blk.{index}.{part}");
 
-        let input = plan.pack(stream);
+        let input = plan.pack_finely(stream);
         let (attended, _) = own_attention(&mut plan, index, layer, input, HeadNorms::default())?;
         let summed = plan.add_projection(stream, attended, &name("attn_output"))?;
         stream = layer_norm(&mut plan, summed, &name("attn_output_norm"))?;
 
-        let input = plan.pack(stream);
+        let input = plan.pack_finely(stream);
         let hidden = plan.activated(input, Gelu, (&name("ffn_up"), layer.feed_forward), None)?;
         let summed = plan.add_projection(stream, hidden, &name("ffn_down"))?;
         stream = layer_norm(&mut plan, summed, &name("layer_output_norm"))?;

@@ -35,6 +35,8 @@ pub struct Operand {
     value: ValueId,
     width: usize,
     norm: Option<Norm>,
+    /// Its matrices are floats, so that it is not rounded to 8 bits.
+    is_fine: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -127,6 +129,11 @@ impl<'a> Builder<'a> {
     /// `input` as it is.
     pub fn pack(&mut self, input: Span) -> Operand {
         self.pack_with(input, None, None)
+    }
+
+    /// The same for an input with a few large values, which would leave 8 bits too coarse for the rest.
+    pub fn pack_finely(&mut self, input: Span) -> Operand {
+        Operand { is_fine: true, ..self.pack(input) }
     }
 
     /// `input` over its root mean square, times the tensor `gain`.
@@ -303,8 +310,10 @@ impl<'a> Builder<'a> {
     fn matmul(&mut self, input: Operand, matrices: &[(&str, usize)], combine: Combine, width: usize) -> Result<Span> {
         let (mut weights, mut biases) = (Vec::new(), Vec::new());
         for &(name, rows) in matrices {
-            let shape = (rows, input.width);
-            weights.push(self.weights.take(&format!("{name}.weight"), shape, Role::Matrix, self.quantize)?);
+            let matrix = format!("{name}.weight");
+            let is_integer = self.quantize.is_some() || !self.weights.is_float(&matrix);
+            let format = if input.is_fine && is_integer { Some(Format::F16) } else { self.quantize };
+            weights.push(self.weights.take(&matrix, (rows, input.width), Role::Matrix, format)?);
             biases.push(self.weights.optional_vector(&format!("{name}.bias"), rows)?);
         }
         let (Operand { value: input, norm, .. }, output) = (input, self.floats(width));
@@ -315,7 +324,7 @@ impl<'a> Builder<'a> {
     fn pack_with(&mut self, input: Span, gain: Option<WeightId>, norm: Option<Norm>) -> Operand {
         let output = push(&mut self.values, Value { blocks: input.width.div_ceil(BLOCK), packed: true });
         self.ops.push(Op::Pack(Pack { input: self.whole(input), gain, output }));
-        Operand { value: output, width: input.width, norm }
+        Operand { value: output, width: input.width, norm, is_fine: false }
     }
 
     fn whole(&self, span: Span) -> ValueId {

@@ -92,6 +92,11 @@ impl<'a> Weights<'a> {
         self.invented.as_ref().map_or(self.tensors.contains_key(name), |invented| (invented.format)(name).is_some())
     }
 
+    pub fn is_float(&self, name: &str) -> bool {
+        let stored = self.tensors.get(name).map(|tensor| tensor.format);
+        self.invented.as_ref().map_or(stored, |invented| (invented.format)(name)).is_none_or(Format::is_float)
+    }
+
     /// How many tokens an embedding table has rows for.
     pub fn vocabulary(&self, table: &str) -> Result<usize> {
         self.invented.as_ref().map_or_else(|| Ok(self.find(table)?.rows), |invented| Ok(invented.vocabulary))

@@ -2,6 +2,7 @@
 
 use crate::calls::*;
 use crate::support::*;
+use samebit::request::Request;
 use samebit::text::{CallSyntax, Tags, Thinking, gemma_value};
 use samebit::{Endpoint, ErrorCode, Route};
 use serde_json::{Value, json};
@@ -73,6 +74,17 @@ fn gemmas_notation_is_held_to_strings_references_and_bounds() {
             |value: &Value| is_allowed(&fields, syntax, Thinking::Never, &written(syntax, "f", &json!({ key: value })));
         assert!(allows(&right) && !list(&wrong).iter().any(allows), "{key}");
     }
+}
+
+#[test]
+fn a_schema_that_gemmas_notation_would_repeat_without_end_is_refused() {
+    let nest =
+        |inner, _| json!({ "type": ["object", "object"], "required": ["a", "b"], "additionalProperties": inner });
+    let parameters = json!({ "properties": { "a": (0..40).fold(json!({}), nest) } });
+    let tools = json!([{ "type": "function", "function": { "name": "f", "parameters": parameters } }]);
+    let request = Request::parse(Endpoint::Chat, &samebit::normalize(ask("hi", json!({ "tools": tools }))), 1).unwrap();
+    let error = request.constraint.grammar(Thinking::Never, false, &CallSyntax::GEMMA).unwrap_err();
+    assert!(error.message.contains("this large"), "{error}");
 }
 
 #[test]

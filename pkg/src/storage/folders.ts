@@ -7,6 +7,7 @@ import { entriesFolder, folderBytes, lock } from "./layout.js";
 interface SyncHandle {
   write(bytes: Uint8Array, options: { at: number }): number;
   truncate(size: number): void;
+  getSize(): number;
   close(): void;
 }
 type WorkerFileHandle = FileSystemFileHandle & { createSyncAccessHandle(): Promise<SyncHandle> };
@@ -14,7 +15,7 @@ type WorkerFileHandle = FileSystemFileHandle & { createSyncAccessHandle(): Promi
 /** A closed tab's handle outlives its lock by a moment. */
 const BUSY_WAITS_MS = [10, 100, 1000];
 
-async function withFile(folder: FileSystemDirectoryHandle, name: string, use: (file: SyncHandle) => void) {
+async function withFile<T>(folder: FileSystemDirectoryHandle, name: string, use: (file: SyncHandle) => T): Promise<T> {
   const handle = (await folder.getFileHandle(name, { create: true })) as WorkerFileHandle;
   let opening = handle.createSyncAccessHandle();
   for (const wait of BUSY_WAITS_MS) {
@@ -26,7 +27,7 @@ async function withFile(folder: FileSystemDirectoryHandle, name: string, use: (f
   }
   const file = await opening;
   try {
-    use(file);
+    return use(file);
   } finally {
     file.close();
   }
@@ -43,8 +44,11 @@ async function canHold(bytes: number): Promise<boolean> {
   const release = await lock("write", name);
   try {
     if (!(await seemsToHold(bytes))) return false;
-    await withFile(folder, name, (file) => file.truncate(bytes));
-    return true;
+    // In a private window, Chromium refuses without an error.
+    return await withFile(folder, name, (file) => {
+      file.truncate(bytes);
+      return file.getSize() === bytes;
+    });
   } catch {
     return false;
   } finally {

@@ -66,7 +66,7 @@ impl SharedRepository {
                 }
             }
         }
-        Some(Listing { revision: Some(commit), files: Some(files) })
+        Some(Listing { revision: Some(commit), files: Some(files), is_local: true })
     }
 }
 

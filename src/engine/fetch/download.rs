@@ -25,7 +25,7 @@ pub struct Network {
     pub platform: Platform,
     hub: String,
     token: Option<String>,
-    has_answered: Cell<bool>,
+    pub has_answered: Cell<bool>,
 }
 
 impl Network {

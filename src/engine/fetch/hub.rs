@@ -16,6 +16,9 @@ pub struct Listing {
     pub revision: Option<String>,
     /// Each path, with its SHA-256 if that is given.
     pub files: Option<BTreeMap<String, Option<String>>>,
+    /// Has only the files that another program has left here, since the hub could not be asked.
+    #[serde(default)]
+    pub is_local: bool,
 }
 
 pub struct Repository {
@@ -96,7 +99,7 @@ async fn fetch_listing(network: &Rc<Network>, url: String) -> Result<Listing> {
         let path = file["rfilename"].as_str().filter(|path| is_inside(path))?;
         Some((path.to_owned(), hash(&file["lfs"]["sha256"], 64)))
     });
-    Ok(Listing { revision: hash(&json["sha"], 40), files: Some(files.collect()) })
+    Ok(Listing { revision: hash(&json["sha"], 40), files: Some(files.collect()), is_local: false })
 }
 
 /// Whether a path stays in its folder, in a URL and on any disk.

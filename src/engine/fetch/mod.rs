@@ -51,7 +51,9 @@ impl Fetcher {
         let updates = options.cache == CachePolicy::Update && pinned.is_none();
         match (&fetcher.repository, pinned) {
             (Some(_), Some(listing)) => fetcher.entry.set_listing(listing.clone()).await,
-            (Some(repository), None) if updates || fetcher.listing().is_none() => fetcher.list(repository).await,
+            (Some(repository), None) if updates || fetcher.listing().is_none_or(|listing| listing.is_local) => {
+                fetcher.list(repository).await
+            }
             _ => {}
         }
         if updates && fetcher.listing().is_none_or(|listing| listing.files.is_none()) {
@@ -64,12 +66,13 @@ impl Fetcher {
     }
 
     async fn list(&self, repository: &Repository) {
-        let listing = repository.list(&self.network).await.or_else(|error| {
-            let known = self.listing().or_else(|| self.entry.shared_listing(&repository.branch));
-            known.ok_or(error)
+        let listing = repository.list(&self.network).await.unwrap_or_else(|error| {
+            let is_offline = !self.network.has_answered.get();
+            self.listing_error.replace(Some(error));
+            let known = self.listing().filter(|listing| !listing.is_local);
+            known.or_else(|| self.entry.shared_listing(&repository.branch).filter(|_| is_offline)).unwrap_or_default()
         });
-        let listing = listing.map_err(|error| self.listing_error.replace(Some(error)));
-        self.entry.set_listing(listing.unwrap_or_default()).await;
+        self.entry.set_listing(listing).await;
     }
 
     /// Empties the entry if the server has other files now. If it cannot be reached, the entry stands.
@@ -98,6 +101,11 @@ impl Fetcher {
         let files = self.listing().and_then(|listing| listing.files);
         let error = || self.listing_error.borrow().clone().unwrap_or_else(hub::not_listed);
         Ok(files.ok_or_else(error)?.into_keys().collect())
+    }
+
+    /// Why a file may be missing from those names though the hub has it.
+    pub fn doubt(&self) -> Option<Error> {
+        self.listing_error.borrow().clone().filter(|_| self.listing().is_some_and(|listing| listing.is_local))
     }
 
     /// `None` means that there is no such file.
@@ -148,7 +156,9 @@ impl Fetcher {
 
     /// Marks the entry as a model that loads.
     pub async fn commit(&self) {
-        self.entry.commit().await;
+        if self.doubt().is_none() {
+            self.entry.commit().await;
+        }
     }
 
     /// Throws away files that a load has failed on, so that they do not outlive a mended server. Returns whether

@@ -34,6 +34,9 @@ pub async fn find(fetcher: &Fetcher, source: &Source, hub: &str) -> Result<Found
         }
     };
     match found {
+        Err(error) if error.code == ErrorCode::ModelNotFound => {
+            Err(fetcher.doubt().map_or(error, |doubt| doubt.about(&source.label())))
+        }
         Err(error) if error.code == ErrorCode::NotAModel => refuse_page_link(&address).and(Err(error)),
         found => found,
     }

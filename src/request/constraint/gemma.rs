@@ -2,11 +2,11 @@
 //!
 //! It may allow less than the schema does: an object with properties has no others, and a format is its usual form.
 
-use super::lark::{ANYTHING, literal};
+use super::lark::{ANYTHING, MAX_BYTES, literal};
 use super::schema::usual_form;
 use crate::text::{GEMMA_QUOTE, gemma_value};
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Fails with what cannot be enforced.
 type Made = Result<String, String>;
@@ -91,6 +91,10 @@ impl<'a> Writer<'a> {
     fn value(&mut self, schema: &'a Value) -> Made {
         if *schema == false {
             return Err("a schema of false".to_owned());
+        }
+        // A part of the schema may be written many times over, at every level.
+        if self.lark.len() > MAX_BYTES {
+            return Err("a schema this large".to_owned());
         }
         self.refuse(schema, &UNSUPPORTED)?;
         let constants = schema.get("const").map(std::slice::from_ref).or(schema["enum"].as_array().map(Vec::as_slice));
@@ -178,7 +182,8 @@ impl<'a> Writer<'a> {
 
     /// Keys come in the order that the template writes them in.
     fn object(&mut self, schema: &'a Value) -> Made {
-        let required: Vec<_> = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+        let required: BTreeSet<_> =
+            schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
         let named = schema["properties"].as_object().into_iter().flatten().map(|(key, value)| (&**key, value));
         let unnamed = required.iter().map(|&key| (key, &schema["additionalProperties"]));
         let fields: BTreeMap<_, _> =

@@ -7,7 +7,7 @@ use crate::error::{Result, error};
 use crate::text::{CallSyntax, Thinking};
 use serde_json::{Value, json};
 
-const MAX_BYTES: usize = 1 << 20;
+pub const MAX_BYTES: usize = 1 << 20;
 pub const ANYTHING: &str = "/(?s:.*)/";
 
 pub fn literal(text: &str) -> String {

@@ -89,6 +89,8 @@ impl ToolSupport {
 }
 
 fn append(message: &mut Value, text: &str) {
-    let content = message["content"].as_str().unwrap_or_default();
-    message["content"] = if content.is_empty() { text.to_owned() } else { format!("{content}\n{text}") }.into();
+    if let Value::String(content) = &mut message["content"] {
+        content.extend((!content.is_empty()).then_some('\n'));
+        *content += text;
+    }
 }
