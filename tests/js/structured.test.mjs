@@ -22,7 +22,9 @@ const SUM = 'start: term ("+" term)~1..3\nterm: DIGIT | "(" DIGIT "*" DIGIT ")"\
 const chromium = useChromium();
 const posters = postersOf(chromium);
 
-const toTheEnd = (more) => ask("the cat", { ignore_eos: false, max_tokens: 300, ...more });
+// Unless it is told not to, the tiny model may begin to reason, and its random weights would never stop.
+const toTheEnd = (more) =>
+  ask("the cat", { ignore_eos: false, max_tokens: 300, chat_template_kwargs: { enable_thinking: false }, ...more });
 const textOf = (choice) => choice.message?.content ?? choice.text;
 const range = (length) => Array.from({ length }, (_, index) => index);
 
@@ -58,7 +60,7 @@ test("the real model's replies to 30 schemas at 3 seeds pass ajv, and nine in te
 
 test("json_object has the real model answer with an object, though it was asked for prose", async (context) => {
   const send = await posters.serve(context, SMOLLM2);
-  const body = ask("Say hello.", { ignore_eos: false, max_tokens: 100 });
+  const body = ask("Maria is 34. Give her name and age.", { ignore_eos: false, max_tokens: 100 });
   assert.doesNotMatch(textOf((await replyOf(send(CHAT, body))).choices[0]), /^\s*{/);
   const [choice] = (await replyOf(send(CHAT, { ...body, response_format: { type: "json_object" } }))).choices;
   assert.equal(choice.finish_reason, "stop", textOf(choice));
@@ -112,8 +114,12 @@ test("a reply that the limit cuts ends with length, and the next request is free
 
 test("with a thinking model the constraint starts after the reasoning", async (context) => {
   const send = await posters.serve(context, TINY);
-  const [close, end] = [await tokenId(TINY.path, "</think>"), await tokenId(TINY.path, "<|im_end|>")];
-  const thinking = { chat_template_kwargs: { enable_thinking: true }, logit_bias: { [close]: 5, [end]: -100 } };
+  // Even reasoning is held to UTF-8 and kept from control tokens, so these would set the two replies apart.
+  const { vocab } = JSON.parse(await readFile(`${TINY.path}/tokenizer.json`)).model;
+  const barred = Object.entries(vocab).filter(([token]) => /[^!-~]|^<\|/.test(token));
+  const logit_bias = Object.fromEntries(barred.map(([, id]) => [id, -100]));
+  logit_bias[await tokenId(TINY.path, "</think>")] = 4;
+  const thinking = { chat_template_kwargs: { enable_thinking: true }, logit_bias };
   const reasonings = [];
   for (const seed of range(6)) {
     const body = toTheEnd({ ...thinking, temperature: 1, seed });
@@ -130,7 +136,7 @@ test("greedy and seeded constrained replies have the same bits on all four route
   const samplings = [{}, { temperature: 0.9, seed: 5, top_k: 30, top_p: 0.95, repeat_penalty: 1.2, top_logprobs: 2 }];
   const kinds = samplings.flatMap((sampling) => CONSTRAINTS.map(([fields, check]) => ({ sampling, fields, check })));
   const requests = kinds.map(({ sampling, fields }, at) => [at % 2 ? RAW : CHAT, toTheEnd({ ...fields, ...sampling })]);
-  const open = ask("a hat", { response_format: { type: "json_object" }, ignore_eos: false, max_tokens: 24 });
+  const open = toTheEnd({ response_format: { type: "json_object" }, max_tokens: 24 });
   const page = await chromium.openPage(context);
   const answers = await assertSameOnEveryRoute(page, TINY, [...requests, [CHAT, open], [CHAT, ask("a hat")]]);
   for (const [at, { check }] of kinds.entries()) check(textOf(answers[at][0]));
@@ -214,17 +220,18 @@ for (const [name, open] of Object.entries(posters)) {
       underSchema({ type: "text" }),
       underSchema({ $ref: "#/$defs/absent" }),
       underSchema({ $ref: "other.json" }),
-      underSchema({ $ref: "#" }),
       underSchema({ type: "integer", minimum: 2, maximum: 1 }),
       underSchema({ enum: [] }),
       { regex: "(a" },
       { regex: 7 },
       { grammar: "start: absent" },
-      { grammar: "" },
+      { grammar: " " },
       { grammar: `start: ${"(".repeat(20_000)}"a"${")".repeat(20_000)}` },
       { regex: `${"(".repeat(20_000)}a${")".repeat(20_000)}` },
       { regex: "a", ...underSchema(LAMP) },
       { regex: "a", grammar: SUM },
+      underSchema({ $ref: "#" }),
+      { ...underSchema({ $ref: "#" }), chat_template_kwargs: {} },
     ]) {
       const response = await send(CHAT, toTheEnd(fields));
       assert.equal(response.status, 400, `${JSON.stringify(fields).slice(0, 100)}: ${await response.text()}`);
