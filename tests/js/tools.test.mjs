@@ -7,7 +7,7 @@ import { test } from "node:test";
 import { exerciseForcedCalls, exerciseLoop } from "./openai-tools.mjs";
 import { generated, loadIn, postersOf, replyOf, SMOLLM2, serveModel, useChromium } from "./routes.mjs";
 import { assertValid, LAMP } from "./schemas.mjs";
-import { assertRefused, events, tokenId } from "./support.mjs";
+import { assertRefused, ENDLESS, events, tokenId } from "./support.mjs";
 
 const CHAT = "/v1/chat/completions";
 const [PLAIN, QWEN] = [generated("tiny"), generated("qwen2")];
@@ -22,6 +22,9 @@ const posters = postersOf(chromium);
 const USER = { role: "user", content: "the cat" };
 const ask = (more) => ({ messages: [USER], tools: TOOLS, seed: 1, max_tokens: 1000, ...more });
 const named = (name) => ({ tool_choice: { type: "function", function: { name } } });
+const [OPENER, CLOSER, END] = await Promise.all(
+  ["<tool_call>", "</tool_call>", "<|im_end|>"].map((token) => tokenId(QWEN.path, token)),
+);
 const SEEDS = Array.from({ length: 12 }, (_, seed) => seed);
 
 async function withToolTemplate(model) {
@@ -106,8 +109,8 @@ function assertOnlyCalls({ content, calls, finish }) {
 for (const [name, open] of Object.entries(posters)) {
   test(`parallel calls stream with rising indexes and distinct ids, from ${name}`, async (context) => {
     const send = await open(context, await withToolTemplate(QWEN), 2048);
-    const called = [];
-    for (const seed of SEEDS) called.push(assertOnlyCalls(await answer(send, ask({ tool_choice: "required", seed }))));
+    const [called, fields] = [[], { tool_choice: "required", logit_bias: { [CLOSER]: 100, [END]: 4 } }];
+    for (const seed of SEEDS) called.push(assertOnlyCalls(await answer(send, ask({ ...fields, seed }))));
     assert.deepEqual([...new Set(called.flat())].sort(), ["lamp", "stop"]);
     assert.ok(called.every((names) => names.length > 0) && called.some((names) => names.length > 1), `${called}`);
   });
@@ -143,16 +146,16 @@ for (const [name, open] of Object.entries(posters)) {
 
 test("tool_choice and parallel_tool_calls decide which calls a tool-aware model may make", async (context) => {
   const send = await posters.serve(context, await withToolTemplate(QWEN), 2048);
-  const [opener, end] = [await tokenId(QWEN.path, "<tool_call>"), await tokenId(QWEN.path, "<|im_end|>")];
-  const eager = { logit_bias: { [opener]: 100, [end]: -100 } };
-  const unwilling = { logit_bias: { [opener]: -100, [end]: 100 } };
+  const eager = { logit_bias: { [OPENER]: 100, [END]: -100 } };
+  // Spelt out, the closer could end in the token ">\n", which only another call can follow.
+  const unwilling = { logit_bias: { [OPENER]: -100, [CLOSER]: 100, [END]: 100 } };
   const called = async (fields) => assertOnlyCalls(await answer(send, ask(fields)));
   for (const seed of SEEDS.slice(0, 4)) {
     assert.equal((await called({ ...eager, seed, parallel_tool_calls: false })).length, 1);
     assert.equal((await called({ ...unwilling, seed, tool_choice: "required" })).length, 1);
     for (const name of ["lamp", "stop"]) assert.deepEqual(await called({ ...eager, seed, ...named(name) }), [name]);
   }
-  for (const fields of [{ logit_bias: { [opener]: -100, [end]: -100 } }, { ...eager, tool_choice: "none" }]) {
+  for (const fields of [{ logit_bias: { [OPENER]: -100, [END]: -100 } }, { ...eager, tool_choice: "none" }]) {
     const { content, calls, finish } = await answer(send, ask({ ...fields, max_tokens: 8 }));
     assert.deepEqual([content.length > 0, calls, finish], [true, [], "length"]);
   }
@@ -160,10 +163,9 @@ test("tool_choice and parallel_tool_calls decide which calls a tool-aware model 
 
 test("text before a call is content, and a call that the limit cuts ends with length", async (context) => {
   const send = await posters.serve(context, await withToolTemplate(QWEN), 2048);
-  const [opener, end] = [await tokenId(QWEN.path, "<tool_call>"), await tokenId(QWEN.path, "<|im_end|>")];
   const contents = [];
   for (const seed of SEEDS.slice(0, 4)) {
-    const body = ask({ seed, logit_bias: { [opener]: 5, [end]: -100 }, parallel_tool_calls: false });
+    const body = ask({ seed, logit_bias: { [OPENER]: 5, [END]: -100 }, parallel_tool_calls: false });
     const reply = await answer(send, body);
     assert.equal(assertOnlyCalls({ ...reply, content: "" }).length, 1);
     contents.push(reply.content);
@@ -207,7 +209,8 @@ test("a call and its result reach the template as an object and as text", async 
 
 test("a template without tools makes one forced call, reads a second turn, and refuses auto", async (context) => {
   const send = await posters.serve(context, PLAIN, 2048);
-  const called = async (fields) => assertOnlyCalls(await answer(send, ask(fields))).join();
+  const called = async (fields) =>
+    assertOnlyCalls(await answer(send, ask({ ...fields, chat_template_kwargs: { enable_thinking: false } }))).join();
   const required = new Set();
   for (const seed of SEEDS) required.add(await called({ tool_choice: "required", seed }));
   assert.deepEqual([...required].sort(), ["lamp", "stop"]);
@@ -224,4 +227,21 @@ test("a template without tools makes one forced call, reads a second turn, and r
     replies.add(JSON.stringify(logprobs));
   }
   assert.equal(replies.size, 3, "the model sees both the arguments and the result");
+});
+
+test("a stream from engine.fetch outlives garbage collection while its body is being read", async (context) => {
+  const page = await chromium.openPage(context);
+  // Behind an endless request, the stream is sure to be waiting when the collector runs.
+  const start = async ({ chat, fetch }, [path, endless]) => {
+    const hog = new AbortController();
+    chat.completions.create(endless, { signal: hog.signal }).catch(() => {});
+    const body = JSON.stringify({ ...endless, n: 1, max_tokens: 8, stream: true });
+    return { hog, text: (await fetch(path, { method: "POST", body })).text() };
+  };
+  const waiting = await (await loadIn(page, PLAIN, { contextLength: 30_000 })).evaluateHandle(start, [CHAT, ENDLESS]);
+  // It is a minor collection that lets go of a stream's wrapper, and only fresh garbage brings one about.
+  await page.evaluate(() => Array.from({ length: 2000 }, () => Array(5000).fill(0.5)).length);
+  for (let round = 0; round < 3; round++) await page.requestGC();
+  const text = await waiting.evaluate(({ hog, text }) => hog.abort() ?? text);
+  assert.equal((await gather(new Response(text))).finish_reason, "length");
 });
