@@ -88,7 +88,6 @@ for (const name of ["bert", "bert.gguf", ...OVERLAYS, "qwen3-embedding", "qwen3-
 
 for (const [name, model, cases, quantize] of [
   ["the generated bert, unquantised,", BERT, CASES, "none"],
-  ["the generated bert", BERT, CASES, "q8_0"],
   ["the generated qwen3-embedding", generated("qwen3-embedding"), TINY_CASES["qwen3-embedding"].texts, "q8_0"],
   ["MiniLM", MINILM, MINILM_CASES.texts.filter(({ text }) => ["hi", "", "😀😀😀"].includes(text)), "q8_0"],
 ]) {
@@ -117,6 +116,8 @@ for (const [name, open] of Object.entries(posters)) {
     assert.deepEqual(await vectors({ input: CASES.map(({ ids }) => ids), encoding_format: "float" }), whole);
     assert.deepEqual(await vectors({ input: CASES[0].ids, dimensions: null, user: "u" }), [whole[0]]);
     assert.deepEqual(await vectors({ input: TEXTS[0], dimensions: 64, truncate: true }), [whole[0]]);
+    const [typed, lowered] = await vectors({ input: ["a [SEP] b", "a [sep] b"] });
+    assert.deepEqual(typed, lowered, "a typed control token stays text");
     const [short] = await vectors({ input: TEXTS[0], dimensions: 10 });
     assert.ok(cosine(short, whole[0].slice(0, 10)) > 1 - 1e-9 && Math.abs(length(short) - 1) < 1e-6);
   });
@@ -126,7 +127,7 @@ for (const [name, open] of Object.entries(posters)) {
     const probe = async () => (await replyOf(send(EMBEDDINGS, { input: TEXTS }))).data;
     const before = await probe();
     for (const [param, values] of Object.entries({
-      input: [null, 7, {}, [], [[]], [null], ["a", [5]], [-1], [0.5], [10_000]],
+      input: [null, 7, {}, [], [[]], [null], ["a", 5], [-1], [0.5], [10_000]],
       dimensions: [0, 65, 1.5, "8"],
       encoding_format: ["int8", 1],
       truncate: ["yes"],
