@@ -17,14 +17,19 @@ async function jsHeaps({ profile, page }) {
   const heaps = { page: await used((method) => session.send(method)) };
   if (page.workers().length > 0) {
     // Playwright lends no session for a worker, so its messages go through the page's.
-    const next = (event) => new Promise((resolve) => session.once(event, resolve));
-    const attached = next("Target.attachedToTarget");
+    const attached = new Promise((resolve) => session.once("Target.attachedToTarget", resolve));
     await session.send("Target.setAutoAttach", { autoAttach: true, waitForDebuggerOnStart: false, flatten: false });
     const { sessionId } = await attached;
+    // The worker's events arrive among its replies, and have no id.
+    const replies = [];
+    session.on("Target.receivedMessageFromTarget", ({ message }) => replies.push(JSON.parse(message)));
+    let lastId = 0;
     heaps.worker = await used(async (method) => {
-      const reply = next("Target.receivedMessageFromTarget");
-      await session.send("Target.sendMessageToTarget", { sessionId, message: JSON.stringify({ id: 1, method }) });
-      return JSON.parse((await reply).message).result;
+      const id = ++lastId;
+      const reply = () => replies.find((reply) => reply.id === id);
+      await session.send("Target.sendMessageToTarget", { sessionId, message: JSON.stringify({ id, method }) });
+      await until(reply);
+      return reply().result;
     });
   }
   await session.detach();
