@@ -54,13 +54,15 @@ export function files(prefix, directory) {
 }
 
 /**
- * Answers `/hub/OWNER/REPO/resolve/main/FILE` for the models that are on disk, their absent files included.
+ * Answers `/hub/OWNER/REPO/resolve/main/FILE` for the models that are on disk, their absent files included. It lists
+ * none of them, so that no commit is asked for.
  * @type {Handler}
  */
 export async function localHub(request, response, path) {
-  const [, repository, file] = /^\/hub\/(\w[\w.-]*\/\w[\w.-]*)\/resolve\/main\/(.+)$/.exec(path) ?? [];
-  if (!repository || !file || !(await stat(join(MODELS, repository)).catch(() => undefined))) return false;
-  if (!(await files("", join(MODELS, repository))(request, response, file))) response.writeHead(404).end();
+  const [, repository, file] =
+    /^\/hub\/(?:api\/models\/)?(\w[\w.-]*\/\w[\w.-]*)(?:\/resolve\/main\/(.+))?/.exec(path) ?? [];
+  if (!repository || !(await stat(join(MODELS, repository)).catch(() => undefined))) return false;
+  if (!file || !(await files("", join(MODELS, repository))(request, response, file))) response.writeHead(404).end();
   return true;
 }
 

@@ -1,6 +1,7 @@
 // The three builds of the wasm: which one a page gets, and that each has the native bits.
 
 import assert from "node:assert/strict";
+import { readFile } from "node:fs/promises";
 import { after, before, test } from "node:test";
 import { launchChromium, launchFirefox } from "../../scripts/browsers.mjs";
 import { startSamebit } from "../../scripts/programs.mjs";
@@ -24,7 +25,18 @@ async function isolate(_request, response) {
 const withoutThreadScript = async (_request, response, path) =>
   path.endsWith("/thread.js") && response.writeHead(404).end();
 
+/** Makes the software adapter pass for hardware, and lets it be found only once. */
+async function disguiseAdapter(_request, response, path) {
+  if (path !== "/samebit/workers/serve.js") return false;
+  const prelude = `Object.defineProperty(GPUAdapterInfo.prototype, "isFallbackAdapter", { value: false });
+    const found = [navigator.gpu.requestAdapter()];
+    GPU.prototype.requestAdapter = async () => found.pop() ?? null;`;
+  const script = await readFile("pkg/dist/workers/serve.js");
+  return response.writeHead(200, { "content-type": "text/javascript" }).end(`${prelude}\n${script}`);
+}
+
 before(async () => {
+  sites.disguised = await serve([isolate, disguiseAdapter, ...TEST_SITE]);
   sites.plain = await serve([record, ...TEST_SITE]);
   sites.isolated = await serve([record, isolate, ...TEST_SITE]);
   sites.broken = await serve([record, isolate, withoutThreadScript, ...TEST_SITE]);
@@ -74,21 +86,28 @@ for (const [site, options, build, threads, reason] of [
   });
 }
 
-test("the build with threads runs the GPU route too, where auto finds one", async () => {
+test("the build with threads runs the GPU route where auto finds one, and starts its threads once that is lost", async () => {
   const page = await browser.newPage();
-  await page.goto(sites.isolated.url);
-  const answer = async ([model, request]) => {
-    const wasm = await import("/samebit/wasm/threads/samebit.js");
-    await wasm.default();
-    const engine = await wasm.load(new URL(`/models/${model}`, location).href, [], [], '{"route":"gpu"}', () => {});
-    // A completion that is collected ends its request.
-    globalThis.completion = engine.create(false, new TextEncoder().encode(JSON.stringify(request)));
-    return (await completion.read()).choices;
-  };
-  await page.evaluate(async () => {
-    globalThis.engine = await (await import("/samebit/index.js")).load("/models/tiny/", { route: "cpu", threads: 1 });
-  });
-  assert.deepEqual(await page.workers()[0].evaluate(answer, [MODELS[1], REQUEST]), expected[1]);
+  await page.goto(sites.disguised.url);
+  const { routes, answers } = await page.evaluate(
+    async ([model, request]) => {
+      const engine = await (await import("/samebit/index.js")).load(`/models/${model}`, { threads: 2 });
+      const [routes, answers] = [[], []];
+      for (const _ of [1, 2]) {
+        answers.push((await engine.completions.create(request)).choices);
+        routes.push([engine.info.route, engine.info.threads]);
+        await engine.loseGpu();
+      }
+      return { routes, answers };
+    },
+    [MODELS[1], REQUEST],
+  );
+  assert.deepEqual(routes, [
+    ["gpu", 1],
+    ["cpu", 2],
+  ]);
+  assert.deepEqual(answers, [expected[1], expected[1]]);
+  await until(() => page.workers().some((worker) => worker.url().endsWith("/thread.js")));
   await page.close();
 });
 
