@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the npm package into pkg/dist, and the demo into www/dist.
+# Builds the npm package into pkg/dist.
 #
 # Wasm cannot detect features while it runs, so there are three builds; pkg/src/builds.ts chooses one.
 set -euo pipefail
@@ -21,12 +21,15 @@ is_fresh() {
 
 # bind BUILD TARGET_FOLDER WASM_OPT_FLAG...
 bind() {
-  local bound=$2/$target/web/bound/$1
-  wasm-bindgen --target web --out-dir "$bound" "$2/$target/web/samebit.wasm"
+  local bound=$2/$target/web/bound/$1 out=$generated/$1
+  wasm-bindgen --target no-modules --omit-default-module-path --out-dir "$bound" "$2/$target/web/samebit.wasm"
   wasm-opt -O2 --strip-debug "${features[@]}" "${@:3}" "$bound/samebit_bg.wasm" -o "$bound/samebit_bg.wasm"
-  mkdir -p "$generated/$1"
-  cp "$bound"/samebit{.js,.d.ts,_bg.wasm} "$generated/$1"
-  touch -r target/package-started "$generated/$1/samebit_bg.wasm"
+  mkdir -p "$out"
+  # As a function, the glue can serve an instance for each engine of a thread. It needs no `document` to find itself.
+  printf 'export default function glue(document) {\n%s\nreturn wasm_bindgen;\n}\n' "$(<"$bound/samebit.js")" >"$out/samebit.js"
+  printf '%s\nexport type { wasm_bindgen };\nexport default function glue(): typeof wasm_bindgen;\n' "$(<"$bound/samebit.d.ts")" >"$out/samebit.d.ts"
+  cp "$bound/samebit_bg.wasm" "$out"
+  touch -r target/package-started "$out/samebit_bg.wasm"
 }
 
 # These two share their dependencies' builds, since only this crate has kernels.
@@ -74,13 +77,12 @@ rustc --edition 2024 --crate-type cdylib --target $target -D warnings -C opt-lev
   -C strip=symbols -C link-arg=-zstack-size=1024 src/web/normalize_module.rs -o $small
 echo "export const bytes: number[] = [$(od -An -v -tu1 $small | xargs | tr ' ' ,)];" >$generated/normalize.ts
 
-rm -rf pkg/dist www/dist
+rm -rf pkg/dist
 tsc -p pkg
 for build in simd128 relaxed threads; do
   mkdir -p pkg/dist/wasm/$build
   cp $generated/$build/samebit{.js,_bg.wasm} pkg/dist/wasm/$build
 done
 cp $generated/grammar.wasm pkg/dist/wasm
-tsc -p www
-cp www/src/{index.html,style.css} www/dist
-cp -R pkg/dist www/dist/samebit
+# In development, Vite before 8 would move a .js entry away from its workers and wasm. It leaves a .jsx one in place.
+for entry in index inline; do echo "export * from \"./$entry.js\";" >pkg/dist/$entry.jsx; done

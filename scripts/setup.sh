@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is missing for each named purpose: native, package, model, test_models, browsers, lint, fuzz, oracles.
+# Installs what is missing for each named purpose: native, package, model, test_models, browsers, lint, fuzz, oracles, nginx.
 # Tools go into .tools, which the Makefile puts on PATH. Only browsers and GPU drivers come from the system's packages.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -143,6 +143,10 @@ setup_fuzz() {
 setup_oracles() {
   conda_install oracles "install micromamba, for PyTorch and llama.cpp" python=3.12 pip pytorch-cpu 'llama.cpp=9222=cpu*'
   "$tools/oracles/bin/pip" install --quiet --requirement scripts/fixtures/requirements.txt
+}
+
+setup_nginx() {
+  [[ -n ${NGINX:-} ]] || conda_install nginx "install micromamba, or name an nginx in NGINX" nginx
 }
 
 mkdir -p "$tools"

@@ -1,8 +1,11 @@
-import { hasRelaxedSimd } from "./builds.js";
+import { assetUrls } from "./assets.js";
+import type { ChooseBuild } from "./builds.js";
+import { Connection } from "./connection.js";
 import type { Engine } from "./engine.js";
 import { toError } from "./error.js";
 import { toJson } from "./json.js";
-import type { ChatMessage, ChatParams } from "./openai.js";
+import type { ChatMessage } from "./openai.js";
+import type { AssetOptions } from "./options.js";
 
 export interface AgreeSettings {
   /** Each is one user message, or a list of messages. By default 8 fixed prompts. */
@@ -20,7 +23,7 @@ export interface AgreeSettings {
   seed: number | null;
 }
 
-export interface AgreeOptions extends Partial<AgreeSettings> {
+export interface AgreeOptions extends Partial<AgreeSettings>, AssetOptions {
   /** Counts requests, over all engines. */
   onProgress?: (progress: { label: string; done: number; total: number }) => void;
   signal?: AbortSignal;
@@ -76,45 +79,42 @@ export interface AgreeReport {
   };
 }
 
-/**
- * Sends the same prompts to each engine and compares the answers bit for bit, as `samebit agree` does. A saved report
- * may stand in for an engine; the first one supplies the settings that `options` leaves open.
- */
-export async function agree(
+export interface AgreeResult {
+  report: AgreeReport;
+  /** The report's tables, as `samebit agree` prints them. */
+  table: string;
+}
+
+export async function agreeWith(
+  chooseBuild: ChooseBuild,
   routes: Record<string, Engine | AgreeReport>,
   options?: AgreeOptions,
-): Promise<{ report: AgreeReport; table: string }> {
-  const { onProgress, signal, ...chosen } = options ?? {};
+): Promise<AgreeResult> {
+  const { onProgress, signal, assets, ...chosen } = options ?? {};
+  let judge: Connection | undefined;
   try {
-    const { default: initialize, WebAgreement } = await (hasRelaxedSimd()
-      ? import("./wasm/relaxed/samebit.js")
-      : import("./wasm/simd128/samebit.js"));
-    await initialize();
     const saved = Object.values(routes).find((route) => "settings" in route);
-    const agreement = new WebAgreement(
-      toJson({ ...saved?.settings, cache_prompt: false, ...chosen }, "invalid_option"),
-    );
-    try {
-      const requests: ChatParams[] = agreement.requests();
-      const total = requests.length * Object.values(routes).filter((route) => "chat" in route).length;
-      let done = 0;
-      for (const [label, route] of Object.entries(routes)) {
-        if (!("chat" in route)) {
-          agreement.include(label, JSON.stringify(route));
-          continue;
-        }
-        agreement.beginRoute(label, route.info.device);
-        for (const request of requests) {
-          agreement.record(JSON.stringify(await route.chat.completions.create(request, { signal })));
-          onProgress?.({ label, done: ++done, total });
-        }
+    const settings = toJson({ ...saved?.settings, cache_prompt: false, ...chosen }, "invalid_option");
+    judge = await Connection.open(chooseBuild({ threads: 1 }).start, assetUrls(assets), signal);
+    const requests = await judge.call("beginAgreement", [settings]);
+    const total = requests.length * Object.values(routes).filter((route) => "chat" in route).length;
+    let done = 0;
+    for (const [label, route] of Object.entries(routes)) {
+      if (!("chat" in route)) {
+        await judge.call("includeReport", [label, JSON.stringify(route)]);
+        continue;
       }
-      const [report, table] = agreement.finish();
-      return { report, table };
-    } finally {
-      agreement.free();
+      await judge.call("beginRoute", [label, route.info.device]);
+      for (const request of requests) {
+        await judge.call("recordReply", [JSON.stringify(await route.chat.completions.create(request, { signal }))]);
+        onProgress?.({ label, done: ++done, total });
+      }
     }
+    const [report, table] = await judge.call("finishAgreement", []);
+    return { report: report as AgreeReport, table };
   } catch (cause) {
     throw toError(cause);
+  } finally {
+    judge?.end(toError("the comparison has ended"));
   }
 }

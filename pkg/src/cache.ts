@@ -12,7 +12,7 @@ export interface CacheEntry {
   complete: boolean;
 }
 
-/** The models that this origin has stored. */
+/** The models that this origin, or in Node this user, has stored. */
 export interface ModelCache {
   /** Empty where the page has no storage. */
   list(): Promise<CacheEntry[]>;
@@ -26,7 +26,10 @@ export interface ModelCache {
 const PATIENCE_MS = 2000;
 
 async function describe(folder: FileSystemDirectoryHandle): Promise<CacheEntry> {
-  const read = async () => JSON.parse(await (await (await folder.getFileHandle(MANIFEST)).getFile()).text());
+  const read = async () => {
+    const file = await (await folder.getFileHandle(MANIFEST)).getFile();
+    return JSON.parse(new TextDecoder().decode(await file.arrayBuffer()));
+  };
   const manifest = await read().catch(() => null);
   return {
     id: folder.name,

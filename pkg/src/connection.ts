@@ -1,29 +1,50 @@
-import { abortError, SamebitError, toError } from "./error.js";
+import type { AssetUrls } from "./assets.js";
+import { abortError, invalid, SamebitError, toError } from "./error.js";
 import type { Answer, Call, Calls, Notice } from "./protocol.js";
+import type { Peer } from "./spawn.js";
+
+export type Start = (moved: AssetUrls) => Promise<Peer<Answer>>;
 
 /** A worker that is busy for longer is ended without its goodbye. */
 const STOP_PATIENCE_MS = 1000;
 
-/** Calls into an engine's worker. Once it has ended, every waiting and later call is rejected with the reason. */
+/** Calls into an engine's server. Once it has ended, every waiting and later call is rejected with the reason. */
 export class Connection {
-  readonly #worker: Worker;
   readonly #waiting = new Map<number, { resolve(value: unknown): void; reject(error: SamebitError): void }>();
+  #peer: Peer<Answer> | undefined;
   #lastId = 0;
   #ended: SamebitError | undefined;
   #stopped: Promise<void> | undefined;
+  onNotice: ((notice: Notice) => void) | undefined;
 
-  constructor(worker: Worker, onNotice: (notice: Notice) => void) {
-    this.#worker = worker;
-    this.#worker.addEventListener("error", (event) => {
-      event.preventDefault();
-      this.end(toError(event.message ?? "its worker could not be started"));
-    });
-    this.#worker.addEventListener("message", ({ data }: MessageEvent<Answer>) => {
+  /** Resolves once the wasm is running. */
+  static async open(start: Start, moved: AssetUrls, signal: AbortSignal | undefined): Promise<Connection> {
+    const connection = new Connection();
+    const send = (call: Call): void =>
+      void start(moved).then(
+        (peer) => connection.#attach(peer, call),
+        (cause) => connection.end(toError(cause)),
+      );
+    try {
+      await connection.#exchange("start", [moved], signal, send);
+      return connection;
+    } catch (cause) {
+      connection.end(toError(cause));
+      throw cause;
+    }
+  }
+
+  #attach(peer: Peer<Answer>, first: Call): void {
+    this.#peer = peer;
+    peer.onError = (cause) => this.end(toError(cause));
+    peer.onMessage = (data) => {
       if ("fatal" in data) this.end(new SamebitError(data.fatal));
-      else if (!("id" in data)) this.#ended ?? onNotice(data);
+      else if (!("id" in data)) this.#ended ?? this.onNotice?.(data);
       else if ("error" in data) this.#waiting.get(data.id)?.reject(new SamebitError(data.error));
       else this.#waiting.get(data.id)?.resolve(data.value);
-    });
+    };
+    if (this.#ended) peer.terminate();
+    else peer.post(first);
   }
 
   newId(): number {
@@ -31,22 +52,39 @@ export class Connection {
   }
 
   /** `signal` ends the wait at once, however busy the worker is. */
-  async call<Method extends keyof Calls>(
+  call<Method extends keyof Calls>(
     method: Method,
     args: Parameters<Calls[Method]>,
     signal?: AbortSignal,
   ): Promise<Awaited<ReturnType<Calls[Method]>>> {
+    const send = (call: Call): void => {
+      try {
+        this.#peer?.post(call);
+      } catch (cause) {
+        throw invalid("invalid_option", `this cannot be sent to a worker (${cause}); in Node, give the file's path`);
+      }
+    };
+    return this.#exchange(method, args, signal, send) as Promise<Awaited<ReturnType<Calls[Method]>>>;
+  }
+
+  async #exchange(
+    method: keyof Calls,
+    args: unknown[],
+    signal: AbortSignal | undefined,
+    send: (call: Call) => void,
+  ): Promise<unknown> {
     if (signal?.aborted) throw abortError(signal);
     if (this.#ended) throw this.#ended;
     const id = this.newId();
     const abort = (): void => signal && this.#waiting.get(id)?.reject(abortError(signal));
     signal?.addEventListener("abort", abort);
     try {
-      this.#worker.postMessage({ id, method, args } satisfies Call);
-      const value = await new Promise((resolve, reject) => this.#waiting.set(id, { resolve, reject }));
-      return value as Awaited<ReturnType<Calls[Method]>>;
+      send({ id, method, args });
+      this.#peer?.keepAlive?.(true);
+      return await new Promise((resolve, reject) => this.#waiting.set(id, { resolve, reject }));
     } finally {
       this.#waiting.delete(id);
+      this.#peer?.keepAlive?.(this.#waiting.size > 0);
       signal?.removeEventListener("abort", abort);
     }
   }
@@ -64,7 +102,7 @@ export class Connection {
   /** Ending the worker frees its memory, and ends its threads. */
   end(reason: SamebitError): void {
     this.#ended ??= reason;
-    this.#worker.terminate();
+    this.#peer?.terminate();
     for (const { reject } of this.#waiting.values()) reject(this.#ended);
   }
 }

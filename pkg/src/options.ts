@@ -1,6 +1,6 @@
 /**
  * `owner/repo`, `owner/repo:Q8_0`, the URL of a GGUF file or of a Hugging Face folder, a GGUF file's `Blob`, or a
- * folder's `File`s.
+ * folder's `File`s. In Node, also the path of a file or a folder.
  */
 export type ModelSource = string | URL | Blob | Iterable<Blob> | ArrayLike<Blob>;
 
@@ -22,7 +22,21 @@ export type EngineEvent =
   /** The model runs again after a loss. */
   | { type: "recovered"; info: EngineInfo };
 
-export interface LoadOptions {
+/** A file that the package loads while it runs, by its path below `pkg/dist`. */
+export type AssetFile =
+  | `workers/${"simd128" | "relaxed" | "threads" | "thread"}.js`
+  | `wasm/${"simd128" | "relaxed" | "threads"}/samebit_bg.wasm`
+  | "wasm/grammar.wasm";
+
+export interface AssetOptions {
+  /**
+   * Where the workers and the wasm are, if not beside the package's code: the URL of a copy of its `pkg/dist` folder,
+   * or a function that gives a file's URL, and nothing for a file that has not moved.
+   */
+  assets?: string | URL | ((file: AssetFile) => string | URL | undefined);
+}
+
+export interface LoadOptions extends AssetOptions {
   /** `auto`, the default, takes a hardware GPU that passes the device check, and else the CPU. */
   route?: "auto" | "gpu" | "cpu";
   /** What safetensors weights become while they load; `q8_0` by default. A GGUF file is used as it is. */

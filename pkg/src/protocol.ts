@@ -1,19 +1,26 @@
-/** The messages between a page and its engine's worker. */
+/** The messages between a caller and its engine, which as a rule is in a worker. */
 
+import type { AssetUrls } from "./assets.js";
 import type { ErrorFields } from "./error.js";
+import type { ChatParams } from "./openai.js";
 import type { Counters, EngineEvent, EngineInfo, Progress } from "./options.js";
 
-/** A name or URL, or else files. */
-export interface Source {
-  name: string | undefined;
+export interface Files {
+  /** What goes before each name, in messages. */
+  folder: string;
   names: string[];
   blobs: Blob[];
 }
 
+/** `name` is `owner/repo` or a URL. Only Node has paths. */
+export type Source = { name: string } | { path: string } | Files;
+
 export type RequestKind = "chat" | "text" | "embeddings";
 
-/** What the worker does. `handle` names a request; the page chooses it, so that it can close one at any time. */
+/** `handle` names a request; the caller chooses it, so that it can close one at any time. */
 export interface Calls {
+  /** Comes first, and then `load` or `beginAgreement`. */
+  start(moved: AssetUrls): Promise<void>;
   load(source: Source, options: string): Promise<EngineInfo>;
   /** Returns whether the request asks for a stream. */
   create(handle: number, kind: RequestKind, body: Uint8Array): Promise<boolean>;
@@ -26,6 +33,12 @@ export interface Calls {
   loseGpu(): void;
   /** Ends the load or the engine, and resolves once its GPU buffers have been destroyed. */
   stop(): Promise<void>;
+  /** These are src/web/agree.rs. Settings, replies and reports go in as JSON. */
+  beginAgreement(settings: string): ChatParams[];
+  beginRoute(label: string, device: string): void;
+  recordReply(reply: string): void;
+  includeReport(label: string, report: string): void;
+  finishAgreement(): [report: unknown, table: string];
 }
 
 export interface Call {
@@ -34,7 +47,7 @@ export interface Call {
   args: unknown[];
 }
 
-export type Notice = { progress: Progress } | { event: EngineEvent };
+export type Notice = { progress: Progress } | { event: EngineEvent } | { info: EngineInfo };
 
 export type Answer =
   { id: number; value: unknown } | { id: number; error: ErrorFields } | { fatal: ErrorFields } | Notice;

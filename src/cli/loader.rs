@@ -27,6 +27,7 @@ pub const PLATFORM: Platform = Platform {
     sleep: |milliseconds| tokio::time::sleep(Duration::from_millis(milliseconds)).boxed_local(),
     // A GPU tells how much it has only by refusing an allocation.
     memory: |on_gpu| if on_gpu { None } else { *MEMORY },
+    has_gpu_api: || true,
 };
 
 static MEMORY: LazyLock<Option<u64>> = LazyLock::new(|| {

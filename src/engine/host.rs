@@ -20,6 +20,8 @@ pub struct Platform {
     pub sleep: fn(milliseconds: u64) -> LocalBoxFuture<'static, ()>,
     /// The most bytes that a model could have, where that is known.
     pub memory: fn(on_gpu: bool) -> Option<u64>,
+    /// Whether there is an API to ask for a GPU. Where there is none, as in Node, asking would panic.
+    pub has_gpu_api: fn() -> bool,
 }
 
 /// Files, the network, the cache and the app.

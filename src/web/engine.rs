@@ -37,22 +37,22 @@ async fn unless_stopped<T>(hooks: &Hooks, work: impl Future<Output = T>) -> Opti
     }
 }
 
-/// Loads the model that `name` stands for, or else the one in `blobs`, whose names are `names`.
+/// Loads the model that `name` stands for. With `names`, that is the folder whose files are `blobs`.
 #[wasm_bindgen]
 pub async fn load(
-    name: Option<String>,
-    names: Vec<String>,
+    name: &str,
+    names: Option<Vec<String>>,
     blobs: Vec<web_sys::Blob>,
     options: &str,
     hooks: Hooks,
 ) -> Result<WebEngine> {
     let options = LoadOptions::from_json(&parse_body(options.as_bytes())?)?;
-    let source = match name {
-        Some(name) => Source::parse(&name, options.hub())?,
-        None => Source::of_folder("", &names)?,
+    let source = match &names {
+        Some(names) => Source::of_folder(name, names)?,
+        None => Source::parse(name, options.hub())?,
     };
     let report = |progress| _ = to_js(&progress).map(|progress| hooks.on_progress(progress));
-    let files = names.into_iter().zip(blobs).collect();
+    let files = names.iter().flatten().map(|file| format!("{name}{file}")).zip(blobs).collect();
     let host =
         Rc::new(WebHost { files, storage: hooks.storage(), grammars: hooks.grammars(), on_event: hooks.on_event() });
     let loaded = unless_stopped(&hooks, Loader { source, options, host, platform: PLATFORM }.start(&report)).await;

@@ -20,13 +20,6 @@ fn report_panics() {
     console_error_panic_hook::set_once();
 }
 
-/// For further threads to instantiate.
-#[cfg(target_feature = "atomics")]
-#[wasm_bindgen(js_name = compiledModule)]
-pub fn compiled_module() -> js_sys::WebAssembly::Module {
-    wasm_bindgen::module().unchecked_into()
-}
-
 /// Makes this worker one of the CPU route's threads. It does not return while the model is loaded.
 #[cfg(target_feature = "atomics")]
 #[wasm_bindgen(js_name = joinPool)]

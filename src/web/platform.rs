@@ -24,11 +24,15 @@ pub const PLATFORM: Platform = Platform {
     pause: || next_task().boxed_local(),
     sleep: |milliseconds| sleep(milliseconds).boxed_local(),
     memory,
+    has_gpu_api: || navigator("gpu").is_some_and(|gpu| gpu.is_object()),
 };
 
+fn navigator(member: &str) -> Option<JsValue> {
+    Reflect::get(&Reflect::get(&js_sys::global(), &"navigator".into()).ok()?, &member.into()).ok()
+}
+
 fn memory(on_gpu: bool) -> Option<u64> {
-    let field = |object: &JsValue, name: &str| Reflect::get(object, &name.into()).ok();
-    let gibibytes = field(&js_sys::global(), "navigator").and_then(|it| field(&it, "deviceMemory")?.as_f64());
+    let gibibytes = navigator("deviceMemory").and_then(|size| size.as_f64());
     // The figure is rounded to a power of two, and capped. A device this small has a GPU that shares its memory.
     let device = gibibytes.filter(|&size| size <= 4.0).map(|size| (1.5 * size * f64::from(1 << 30)) as u64);
     device.into_iter().chain((!on_gpu).then_some(1 << 32)).min()

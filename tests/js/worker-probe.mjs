@@ -48,10 +48,11 @@ function wrap(owner, name, wrapper) {
 }
 
 function watchWasm() {
-  wrap(WebAssembly, "instantiateStreaming", async (call) => {
-    const result = await call();
-    memory = result.instance.exports.memory;
-    return result;
+  wrap(WebAssembly, "instantiate", async (call) => {
+    const instance = await call();
+    // The first is the engine's, and a second the grammars'.
+    memory ??= instance.exports.memory;
+    return instance;
   });
   wrap(globalThis, "postMessage", (call) => {
     report();

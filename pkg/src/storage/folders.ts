@@ -1,54 +1,22 @@
-/** The engine's side of the cache: folders of small files. src/web/shelf.rs calls it, in a worker. */
+/** The engine's side of the cache: folders of small files. src/web/shelf.rs calls it. */
 
+import { isNode } from "../node/builtins.js";
 import type { Progress } from "../options.js";
-import { entriesFolder, folderBytes, lock } from "./layout.js";
-
-/** Only workers have these, so the types for pages lack them. */
-interface SyncHandle {
-  write(bytes: Uint8Array, options: { at: number }): number;
-  truncate(size: number): void;
-  getSize(): number;
-  close(): void;
-}
-type WorkerFileHandle = FileSystemFileHandle & { createSyncAccessHandle(): Promise<SyncHandle> };
-
-/** A closed tab's handle outlives its lock by a moment. */
-const BUSY_WAITS_MS = [10, 100, 1000];
-
-async function withFile<T>(folder: FileSystemDirectoryHandle, name: string, use: (file: SyncHandle) => T): Promise<T> {
-  const handle = (await folder.getFileHandle(name, { create: true })) as WorkerFileHandle;
-  let opening = handle.createSyncAccessHandle();
-  for (const wait of BUSY_WAITS_MS) {
-    opening = opening.catch(async (error: Error) => {
-      if (error.name !== "NoModificationAllowedError") throw error;
-      await new Promise((resolve) => setTimeout(resolve, wait));
-      return handle.createSyncAccessHandle();
-    });
-  }
-  const file = await opening;
-  try {
-    return use(file);
-  } finally {
-    file.close();
-  }
-}
+import { entriesFolder, folderBytes, lock, storage } from "./layout.js";
+import { reserve, writeFile } from "./write.js";
 
 async function seemsToHold(bytes: number): Promise<boolean> {
-  const { quota = Number.POSITIVE_INFINITY, usage = 0 } = (await navigator.storage.estimate?.()) ?? {};
+  const { quota = Number.POSITIVE_INFINITY, usage = 0 } = (await storage().estimate?.()) ?? {};
   return quota - usage >= bytes;
 }
 
 /** Browsers overstate the quota, to hide private windows. Only asking for the space tells. */
 async function canHold(bytes: number): Promise<boolean> {
+  if (isNode()) return seemsToHold(bytes);
   const [folder, name] = [await entriesFolder(true), "trial"];
   const release = await lock("write", name);
   try {
-    if (!(await seemsToHold(bytes))) return false;
-    // In a private window, Chromium refuses without an error.
-    return await withFile(folder, name, (file) => {
-      file.truncate(bytes);
-      return file.getSize() === bytes;
-    });
+    return (await seemsToHold(bytes)) && (await reserve(folder, name, bytes));
   } catch {
     return false;
   } finally {
@@ -98,10 +66,7 @@ class Folder {
   }
 
   async write(name: string, bytes: Uint8Array): Promise<void> {
-    await withFile(await this.#folder(true), name, (file) => {
-      if (file.write(bytes, { at: 0 }) !== bytes.length) throw new Error("the disk is full");
-      file.truncate(bytes.length);
-    });
+    await writeFile(await this.#folder(true), name, bytes);
   }
 
   async hasRoom(bytes: number, beSure: boolean): Promise<boolean> {
@@ -133,7 +98,11 @@ export class Folders {
     // Null asks for the latest progress, which may be minutes old during a stall.
     channel.onmessage = ({ data }: MessageEvent<Progress | null>) => data && this.#onProgress(data);
     channel.postMessage(null);
-    const release = await lock("write", id);
+    const release = await lock("write", id).catch((cause) => {
+      channel.close();
+      leave();
+      throw cause;
+    });
     channel.onmessage = ({ data }: MessageEvent<Progress | null>) => data || channel.postMessage(this.#latest);
     this.#channel = channel;
     const unlock = (): void => {

@@ -1,12 +1,20 @@
-/** Where the cache is in the origin's private file system, and its locks. docs/downloads.md describes the format. */
+/** Where the cache is in the origin's private file system or on Node's disk, and its locks. docs/downloads.md describes the format. */
+
+import { isNode } from "../node/builtins.js";
+import { diskLock, diskStorage } from "../node/storage.js";
 
 export const MANIFEST = "entry.json";
 
+/** A browser may lack any part of it. */
+export function storage(): Partial<Pick<StorageManager, "getDirectory" | "estimate">> {
+  return (isNode() ? diskStorage : globalThis.navigator?.storage) ?? {};
+}
+
 /** Holds a folder for each entry. */
 export async function entriesFolder(create: boolean): Promise<FileSystemDirectoryHandle> {
-  const storage = globalThis.navigator?.storage;
-  if (!storage?.getDirectory) throw new Error("this page has no private file system, which needs https or localhost");
-  const ours = await (await storage.getDirectory()).getDirectoryHandle("samebit", { create });
+  const root = await storage().getDirectory?.();
+  if (!root) throw new Error("this page has no private file system, which needs https or localhost");
+  const ours = await root.getDirectoryHandle("samebit", { create });
   return ours.getDirectoryHandle("v1", { create });
 }
 
@@ -27,9 +35,10 @@ export async function folderBytes(folder: FileSystemDirectoryHandle): Promise<nu
 
 /**
  * Resolves to the function that lets go. Whoever reads an entry shares its `use` lock, and one load at a time has its
- * `write` lock. A tab that closes lets go of both.
+ * `write` lock. A tab that closes lets go of both. Node has no shared locks, so there only a load is waited for.
  */
 export function lock(purpose: "use" | "write", id: string, options: LockOptions = {}): Promise<() => void> {
+  if (isNode()) return options.mode === "shared" ? Promise.resolve(() => {}) : diskLock(id, options.signal);
   return new Promise((held, refused) => {
     const locks = globalThis.navigator?.locks;
     if (!locks) return held(() => {});

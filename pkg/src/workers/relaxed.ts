@@ -1,4 +1,4 @@
-import initialize, { load } from "../wasm/relaxed/samebit.js";
+import { relaxed } from "../server/relaxed.js";
 import { serve } from "./serve.js";
 
-serve({ initialize, load });
+serve(relaxed);

@@ -1,4 +1,4 @@
-import initialize, { load } from "../wasm/simd128/samebit.js";
+import { simd128 } from "../server/simd128.js";
 import { serve } from "./serve.js";
 
-serve({ initialize, load });
+serve(simd128);

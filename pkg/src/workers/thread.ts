@@ -1,18 +1,20 @@
 /** One of the CPU route's further threads. It ends with the engine's worker, which started it. */
 
-import initialize, { joinPool, reportTrap } from "../wasm/threads/samebit.js";
+import { listenToParent } from "../spawn.js";
+import glue from "../wasm/threads/samebit.js";
 
 export interface Shared {
   module: WebAssembly.Module;
   memory: WebAssembly.Memory;
 }
 
-addEventListener("message", async ({ data: { module, memory } }: MessageEvent<Shared>) => {
-  const started = await initialize({ module_or_path: module, memory }).then(Boolean, () => false);
-  postMessage(started);
+const answer = listenToParent(async ({ module, memory }: Shared) => {
+  const wasm = glue();
+  const started = await wasm({ module_or_path: module, memory }).then(Boolean, () => false);
+  answer(started);
   try {
-    if (started) joinPool();
+    if (started) wasm.joinPool();
   } catch {
-    reportTrap();
+    wasm.reportTrap();
   }
 });

@@ -111,6 +111,9 @@ impl Placer<'_> {
 
     async fn on_gpu(&self, reason: &str) -> Result<Placement> {
         let (options, mut reason) = (self.options, reason.to_owned());
+        if !(self.platform.has_gpu_api)() {
+            bail!(GpuUnavailable, "no GPU adapter is available, since there is no WebGPU here");
+        }
         let adapter = Adapter::find().await?;
         if options.route == Route::Auto && adapter.is_software() && !options.testing.software_counts_as_gpu {
             bail!(GpuUnavailable, "the only GPU adapter is a software one, which is slower than the CPU route");

@@ -1,6 +1,6 @@
 /** The grammar engine, a wasm module that is fetched on first use. src/web/grammars.rs calls this. */
 
-import { SamebitError } from "../error.js";
+import { type AssetUrls, compileWasm } from "../assets.js";
 
 type Operation = "learn" | "compile" | "allowed" | "accept" | "restart" | "forget";
 
@@ -11,18 +11,8 @@ type Exports = Record<Operation, (id: number, token: number) => number> & {
   buffer_length(): number;
 };
 
-async function fetchModule(): Promise<WebAssembly.Module> {
-  try {
-    const response = await fetch(new URL("../wasm/grammar.wasm", import.meta.url));
-    if (!response.ok) throw new Error(`the server answered ${response.status}`);
-    return await WebAssembly.compile(await response.arrayBuffer());
-  } catch (cause) {
-    const message = `the grammar engine could not be loaded (${String(cause)}); check the network and try again`;
-    throw new SamebitError({ code: "read_failed", message, status: 502 });
-  }
-}
-
 export class GrammarEngine {
+  readonly #moved: AssetUrls;
   #module: Promise<WebAssembly.Module> | undefined;
   #exports: Exports | undefined;
   #lastId = 0;
@@ -30,9 +20,13 @@ export class GrammarEngine {
   isWanted = false;
   knowsVocabulary = false;
 
+  constructor(moved: AssetUrls) {
+    this.#moved = moved;
+  }
+
   async start(): Promise<void> {
     this.isWanted = false;
-    this.#module ??= fetchModule();
+    this.#module ??= compileWasm("wasm/grammar.wasm", new URL("../wasm/grammar.wasm", import.meta.url), this.#moved);
     const module = await this.#module.catch((error) => {
       this.#module = undefined;
       throw error;

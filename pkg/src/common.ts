@@ -1,0 +1,10 @@
+/** What both of the package's entries export. */
+
+export type { AgreeOptions, AgreePair, AgreeReport, AgreeResult, AgreeSettings, AgreeToken } from "./agree.js";
+export { type CacheEntry, cache, type ModelCache } from "./cache.js";
+export type { Completions, Embeddings, Engine } from "./engine.js";
+export { type ErrorCode, SamebitError } from "./error.js";
+export { normalize } from "./normalize.js";
+export type * from "./openai.js";
+export type * from "./options.js";
+export type { Stream } from "./reply.js";

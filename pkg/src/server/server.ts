@@ -1,0 +1,140 @@
+/** Answers the calls of protocol.ts, with a wasm instance of its own. */
+
+import type { AssetUrls } from "../assets.js";
+import { type ErrorFields, SamebitError, toError } from "../error.js";
+import { filesAt } from "../node/files.js";
+import type { EngineEvent, EngineInfo, Progress } from "../options.js";
+import type { Answer, Call, Calls, Source } from "../protocol.js";
+import { Folders } from "../storage/folders.js";
+import type { wasm_bindgen as Wasm } from "../wasm/simd128/samebit.js";
+import { GrammarEngine } from "./grammar.js";
+
+interface Instance {
+  wasm: Pick<typeof Wasm, "load" | "WebAgreement">;
+  /** Resolves to whether the thread has started. */
+  startThread?(): Promise<boolean>;
+}
+
+/** What each build brings. */
+export type Instantiate = (moved: AssetUrls) => Promise<Instance>;
+
+function fields(cause: unknown): ErrorFields {
+  const { code, message, status, type, param } = toError(cause);
+  return { code, message, status, type, param };
+}
+
+export class Server {
+  readonly #instantiate: Instantiate;
+  readonly #answer: (message: Answer) => void;
+  readonly #requests = new Map<number, Wasm.WebCompletion | undefined>();
+  // The protocol sets each of these before it is used.
+  #instance!: Instance;
+  #grammars!: GrammarEngine;
+  #engine!: Wasm.WebEngine;
+  #agreement!: Wasm.WebAgreement;
+  #requestStop: ((value: unknown) => void) | undefined;
+  #ended: Promise<unknown> | undefined;
+
+  constructor(instantiate: Instantiate, answer: (message: Answer) => void) {
+    [this.#instantiate, this.#answer] = [instantiate, answer];
+    globalThis.addEventListener?.("error", this.#onUncaught);
+    globalThis.addEventListener?.("unhandledrejection", this.#onUncaught);
+  }
+
+  async respond({ id, method, args }: Call): Promise<void> {
+    try {
+      this.#answer({ id, value: await Reflect.apply(this.#calls[method], undefined, args) });
+    } catch (cause) {
+      // The engine's own errors are plain objects. After a trap or an overflow, its memory cannot be trusted.
+      const isFatal = cause instanceof Error && !(cause instanceof SamebitError);
+      this.#answer(isFatal ? { fatal: fields(cause) } : { id, error: fields(cause) });
+    }
+  }
+
+  /** For a thread that lives on: nothing of it then refers to this instance. */
+  close(): void {
+    this.#requestStop?.(undefined);
+    globalThis.removeEventListener?.("error", this.#onUncaught);
+    globalThis.removeEventListener?.("unhandledrejection", this.#onUncaught);
+  }
+
+  /** A trap in the engine's own loop has no caller to reject. The thread's other code may have errors of its own. */
+  readonly #onUncaught = (event: ErrorEvent | PromiseRejectionEvent): void => {
+    const cause = "reason" in event ? event.reason : event.error;
+    const isOverflow = cause instanceof RangeError && cause.stack?.includes("wasm-function");
+    if (cause instanceof WebAssembly.RuntimeError || isOverflow) this.#answer({ fatal: fields(cause) });
+  };
+
+  readonly #calls: Calls = {
+    start: async (moved) => {
+      [this.#instance, this.#grammars] = [await this.#instantiate(moved), new GrammarEngine(moved)];
+    },
+    load: (source, options) => this.#load(source, options),
+    stop: async () => {
+      this.#requestStop?.(undefined);
+      await this.#ended;
+    },
+    loseGpu: () => this.#engine.loseGpu(),
+    create: async (handle, kind, body) => {
+      let request: Wasm.WebCompletion;
+      try {
+        request = this.#engine.create(kind, body);
+      } catch (error) {
+        if (!this.#grammars.isWanted) throw error;
+        this.#requests.set(handle, undefined);
+        await this.#grammars.start();
+        // It may have been closed meanwhile.
+        return this.#requests.delete(handle) && this.#calls.create(handle, kind, body);
+      }
+      this.#requests.set(handle, request);
+      return request.isStream;
+    },
+    read: async (handle) => this.#requests.get(handle)?.read() ?? [],
+    close: (handle) => {
+      this.#requests.get(handle)?.free();
+      this.#requests.delete(handle);
+    },
+    tokenize: (text) => Array.from(this.#engine.tokenize(text)),
+    detokenize: (tokens) => this.#engine.detokenize(tokens),
+    modelList: () => this.#engine.modelList(),
+    counters: () => this.#engine.counters(),
+    beginAgreement: (settings) => {
+      this.#agreement = new this.#instance.wasm.WebAgreement(settings);
+      return this.#agreement.requests();
+    },
+    beginRoute: (label, device) => this.#agreement.beginRoute(label, device),
+    recordReply: (reply) => this.#agreement.record(reply),
+    includeReport: (label, report) => this.#agreement.include(label, report),
+    finishAgreement: () => this.#agreement.finish(),
+  };
+
+  async #load(source: Source, options: string): Promise<EngineInfo> {
+    const stop = new Promise((resolve) => {
+      this.#requestStop = resolve;
+    });
+    const storage = new Folders((progress) => this.#answer({ progress }));
+    const onProgress = (progress: Progress): void => {
+      this.#answer({ progress });
+      storage.relay(progress);
+    };
+    const onEvent = async (event: EngineEvent): Promise<void> => {
+      // The app hears at once, before the tokens that follow. A first load starts its threads itself.
+      this.#answer({ event });
+      if (event.type === "recovered" && this.#engine) this.#answer({ info: await this.#startThreads(event.info) });
+    };
+    const found = "path" in source ? await filesAt(source.path) : source;
+    const [name, files] = "name" in found ? [found.name] : [found.folder, found];
+    const hooks = { storage, grammars: this.#grammars, onEvent, onProgress, stop };
+    const loading = this.#instance.wasm.load(name, files?.names, files?.blobs ?? [], options, hooks);
+    this.#ended = loading.then((engine) => engine.ended()).catch(() => {});
+    this.#engine = await loading;
+    return this.#startThreads(this.#engine.info());
+  }
+
+  /** Returns `info` with the threads that there are. */
+  async #startThreads(info: EngineInfo): Promise<EngineInfo> {
+    const started = await Promise.all(Array.from({ length: info.threads - 1 }, () => this.#instance.startThread?.()));
+    const reason = info.reason + (started.includes(false) ? "; not all of its threads could be started" : "");
+    return { ...info, reason, threads: 1 + started.filter(Boolean).length };
+  }
+}

@@ -1,0 +1,47 @@
+/** Turns what `load` is given into what can be sent to its engine. */
+
+import { absolute } from "./assets.js";
+import { invalid } from "./error.js";
+import { fs, isNode, paths, urls } from "./node/builtins.js";
+import type { ModelSource } from "./options.js";
+import type { Files, Source } from "./protocol.js";
+
+/** A bare `owner/repo` is the hub's, so a relative URL or a path has to show that it is one. */
+const LOCATION = /^\.{0,2}\/|\/$|\.gguf([?#]|$)/i;
+
+async function ofNameInNode(name: string): Promise<Source> {
+  if (name.startsWith("file://") && URL.canParse(name)) return { path: urls().fileURLToPath(name) };
+  if (name.includes("://")) return { name };
+  const isPath =
+    LOCATION.test(name) ||
+    (await fs()
+      .stat(name)
+      .then(Boolean, () => false));
+  return isPath ? { path: paths().resolve(name) } : { name };
+}
+
+function ofBlobs(blobs: Blob[]): Files {
+  // A chosen folder may have subfolders with files of the same names; the first of a name is the one that is read.
+  const depth = (blob: Blob): number => (blob instanceof File ? (blob.webkitRelativePath ?? "").split("/").length : 0);
+  blobs.sort((a, b) => depth(a) - depth(b));
+  const names = blobs.map((blob) => (blob instanceof File ? blob.name : "model"));
+  // An embedding model keeps its pooling's settings one folder down.
+  for (const file of blobs.filter((blob) => depth(blob) === 3) as File[]) {
+    if (file.name !== "config.json") continue;
+    names.push(file.webkitRelativePath.replace(/^[^/]*\//, ""));
+    blobs.push(file);
+  }
+  return { folder: "", names, blobs };
+}
+
+export async function describe(source: ModelSource): Promise<Source> {
+  if (typeof source === "string" || source instanceof URL) {
+    const name = String(source).trim();
+    return isNode() ? ofNameInNode(name) : { name: LOCATION.test(name) ? absolute(name, "source") : name };
+  }
+  const blobs = source instanceof Blob ? [source] : Array.from(source ?? []);
+  if (blobs.length === 0 || !blobs.every((blob) => blob instanceof Blob)) {
+    throw invalid("invalid_option", "source must be owner/repo, a URL, a Blob or some Files", "source");
+  }
+  return ofBlobs(blobs);
+}
