@@ -15,7 +15,7 @@ pub struct Recovery {
     loader: Loader,
     pub(super) blueprint: Blueprint,
     listing: Option<Listing>,
-    /// Of the weights as they were first read.
+    /// Of the weights as they were first read, if that was for a GPU. Only then can they be read again.
     digest: Option<u64>,
     /// When the last GPUs were lost.
     losses: Vec<f64>,
@@ -107,10 +107,12 @@ impl Recovery {
             MAX_LOSSES.. => placer.on_cpu(format!("the GPU was lost {MAX_LOSSES} times")).await?,
             _ => placer.place_again().await?,
         };
-        let digest = weights::upload(blueprint, fetcher, readers, &mut placed.backend, on_progress).await?;
-        if *self.digest.get_or_insert(digest) != digest {
+        let digests = placed.gpu.is_some() || self.digest.is_some();
+        let digest = weights::upload(blueprint, fetcher, readers, &mut placed.backend, digests, on_progress).await?;
+        if self.digest.is_some() && digest != self.digest {
             bail!(InvalidModel, "its weights have changed since it was loaded");
         }
+        self.digest = digest;
         let (info, speculates) = (blueprint.info(&placed), options.speculate != Some(false));
         Ok((info, Session::new(placed.backend, placed.gpu, speculates, platform.milliseconds)))
     }

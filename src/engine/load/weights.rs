@@ -38,21 +38,23 @@ pub fn needed(tensors: Vec<Tensor>, plan: &Plan) -> Result<Vec<(Tensor, WeightId
     Ok(needed)
 }
 
-/// Returns a digest of the bytes that the back end got.
+/// If it `digests`, it returns a digest of the bytes that it read for the back end.
 pub async fn upload(
     blueprint: &Blueprint,
     fetcher: &Fetcher,
     readers: &mut [Reader],
     backend: &mut Backend,
+    digests: bool,
     on_progress: &dyn Fn(Progress),
-) -> Result<u64> {
+) -> Result<Option<u64>> {
     let mut progress = Progress { phase: Phase::Weights, loaded: 0, total: blueprint.tensor_bytes() };
     let mut on_bytes = |bytes| {
         progress.loaded += bytes;
         on_progress(progress);
     };
     on_bytes(0);
-    let (mut digest, mut tensors, mut table_is_cached) = (0, blueprint.tensors.iter().peekable(), false);
+    let mut digest = digests.then_some(0);
+    let (mut tensors, mut table_is_cached) = (blueprint.tensors.iter().peekable(), false);
     for (file, reader) in readers.iter_mut().enumerate() {
         let uploaded = async {
             while let Some((tensor, id)) = tensors.next_if(|(tensor, _)| tensor.file == file) {
@@ -84,7 +86,7 @@ async fn upload_tensor(
     tensor: &Tensor,
     id: WeightId,
     backend: &mut Backend,
-    digest: &mut u64,
+    digest: &mut Option<u64>,
     on_bytes: &mut dyn FnMut(u64),
 ) -> Result<()> {
     let weight = backend.plan().weights[id].clone();
@@ -99,7 +101,7 @@ async fn upload_tensor(
     for first in (0..tensor.rows).step_by(piece_rows) {
         let length = piece_rows.min(tensor.rows - first) * tensor.row_bytes() as usize;
         let stored = reader.read_exact(tensor.offset + first as u64 * tensor.row_bytes(), length).await?;
-        *digest = checksum(&stored, *digest);
+        *digest = digest.map(|so_far| checksum(&stored, so_far));
         let rows = match weight.role {
             Role::Matrix => tensor.format.convert(matrix_rows(stored, tensor), weight.format),
             _ => vector(stored, tensor, &weight),
