@@ -111,20 +111,3 @@ macro_rules! bail {
 }
 
 pub(crate) use {bail, error};
-
-/// An empty vector with room for `count` items, or an error where a plain allocation would abort.
-pub(crate) fn reserved<T>(count: u64, purpose: &str) -> Result<Vec<T>> {
-    let mut items = Vec::new();
-    if usize::try_from(count).is_ok_and(|count| items.try_reserve_exact(count).is_ok()) {
-        return Ok(items);
-    }
-    let mebibytes = count.saturating_mul(size_of::<T>() as u64) >> 20;
-    bail!(OutOfMemory, "cannot allocate {mebibytes} MiB for {purpose}; use a smaller model or context length")
-}
-
-/// `count` copies of `value`, allocated as by [`reserved`].
-pub(crate) fn filled<T: Clone>(value: T, count: u64, purpose: &str) -> Result<Vec<T>> {
-    let mut items = reserved(count, purpose)?;
-    items.resize(count as usize, value);
-    Ok(items)
-}

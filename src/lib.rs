@@ -15,6 +15,7 @@
 //! The names exported here are the crate's interface. Its modules are public only for its own tests and tools.
 
 mod error;
+mod reserve;
 
 #[doc(hidden)]
 pub mod agree;

@@ -1,20 +1,18 @@
 //! The grammar engine, linked in.
 
+use crate::reserve::with_stack;
 use crate::sample::{GrammarResult, Grammars, Matcher};
 use samebit_grammar::Compiler;
 use std::sync::OnceLock;
 
-/// llguidance follows references by recursion, and a grammar within the size limit can chain tens of thousands. The
-/// stack is only reserved.
+/// llguidance follows references by recursion, and a grammar within the size limit can chain tens of thousands.
 const STACK_BYTES: usize = 512 << 20;
 
 #[derive(Default)]
 pub struct NativeGrammars(OnceLock<GrammarResult<Compiler>>);
 
 fn on_large_stack<T: Send>(work: impl FnOnce() -> GrammarResult<T> + Send) -> GrammarResult<T> {
-    let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
-    let joined = std::thread::scope(|scope| thread.spawn_scoped(scope, work).map(|thread| thread.join()));
-    joined.map_err(|cause| cause.to_string())?.map_err(|_| "it broke the grammar engine")?
+    with_stack(STACK_BYTES, work).map_err(|error| error.message)?.ok_or("it broke the grammar engine")?
 }
 
 impl Grammars for NativeGrammars {

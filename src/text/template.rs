@@ -2,6 +2,7 @@
 
 use super::{Date, literal, python_json};
 use crate::error::{Error, Result, bail, error};
+use crate::reserve::with_stack;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, ErrorKind, Value};
 use serde_json::{Map, Value as Json};
@@ -46,25 +47,11 @@ impl Template {
                 || minijinja::Error::new(ErrorKind::InvalidOperation, format!("unknown date format {pattern}"));
             today.format(&pattern).ok_or_else(unknown)
         });
-        with_stack_for(steps, || environment.get_template(NAME).and_then(|it| it.render(context)).map_err(failed))
+        let render = || environment.get_template(NAME).and_then(|it| it.render(context)).map_err(failed);
+        // A template can nest a list once a step, and minijinja prints and frees it by recursion.
+        let rendered = with_stack((512 * steps).min(1 << 30) as usize, render)?;
+        rendered.ok_or_else(|| error!(TemplateFailed, "the model's chat template broke the template engine"))?
     }
-}
-
-/// A template can nest a list once a step, and minijinja prints and frees it by recursion. The stack is only reserved.
-#[cfg(not(target_arch = "wasm32"))]
-fn with_stack_for(steps: u64, render: impl FnOnce() -> Result<String> + Send) -> Result<String> {
-    let thread = std::thread::Builder::new().stack_size((512 * steps).min(1 << 30) as usize);
-    let rendered = std::thread::scope(|scope| thread.spawn_scoped(scope, render).map(|thread| thread.join()));
-    match rendered.map_err(|cause| error!(OutOfMemory, "cannot start a thread for the chat template: {cause}"))? {
-        Ok(text) => text,
-        Err(_) => bail!(TemplateFailed, "the model's chat template broke the template engine"),
-    }
-}
-
-/// A browser's stack cannot grow. Its overflow ends the worker, which the package reports.
-#[cfg(target_arch = "wasm32")]
-fn with_stack_for(_steps: u64, render: impl FnOnce() -> Result<String>) -> Result<String> {
-    render()
 }
 
 /// `generation` blocks only mark text for training. They become blocks that do nothing, with the same trimming.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 /// A module may import only from rows above its own.
 const LAYERS: [&[&str]; 12] = [
     &["error"],
-    &["exact"],
+    &["exact", "reserve"],
     &["quant"],
     &["format"],
     &["plan"],

@@ -2,9 +2,10 @@
 
 use super::simd::{Halves, LANES};
 use crate::backend::{Capacity, FIRST_CACHE_TILES as PAGE_TILES};
-use crate::error::{Result, reserved};
+use crate::error::Result;
 use crate::exact::{ATTENTION_TILE as TILE, cache_half};
 use crate::plan;
+use crate::reserve::reserved;
 
 /// The most vectors that attention sums side by side.
 pub const STRIP: usize = 4;

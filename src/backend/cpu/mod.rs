@@ -14,9 +14,10 @@ mod softmax;
 mod tile;
 
 use super::{Capacity, HostBackend, Step, numerical_error};
-use crate::error::{Result, filled, reserved};
+use crate::error::Result;
 use crate::exact::settle;
 use crate::plan::{Embed, Matmul, Op, Pick, Picked, Plan, Role, ValueId, Weight, WeightId};
+use crate::reserve::{filled, reserved};
 pub(super) use pick::Picker;
 pub use pool::HAS_THREADS;
 #[cfg(target_arch = "wasm32")]

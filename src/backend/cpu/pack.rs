@@ -5,9 +5,10 @@ use super::pool::Pool;
 use super::simd::Simd;
 use super::tile::Tokens;
 use super::{Cpu, combine_with, vector};
-use crate::error::{Result, filled};
+use crate::error::Result;
 use crate::exact::{BLOCK, quantize, round_to_13_bits, sum_of_squares};
 use crate::plan::{Pack, Plan, ValueId};
+use crate::reserve::filled;
 use std::ops::Range;
 
 /// A packed value, by token and block. Only the forms that some matmul reads are made; the others are empty.

@@ -2,9 +2,10 @@
 
 use super::simd::{Native, Simd};
 use crate::backend::numerical_error;
-use crate::error::{Result, reserved};
+use crate::error::Result;
 use crate::exact::{adjusted, gap, gap_mass, is_finite, mass_beyond, order_key, rank, ranked_id};
 use crate::plan::{Draw, Pick, Picked};
+use crate::reserve::reserved;
 
 /// Owns the working memory, so that a pick allocates nothing.
 pub struct Picker {
