@@ -8,7 +8,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     _ = EmbeddingRequest::parse(body.body(), 352, 64);
     for request in [Endpoint::Chat, Endpoint::Text].iter().flat_map(|&endpoint| Request::parse(endpoint, &body, 352)) {
         for syntax in [CallSyntax::TAGGED, CallSyntax::GEMMA] {
-            _ = request.constraint.grammar(Thinking::Never, false, &syntax);
+            _ = request.constraint.grammar(Thinking::Never, &syntax);
         }
     }
 });

@@ -37,13 +37,12 @@ impl Generation {
     /// Makes the prompts, and refuses any that cannot be answered.
     pub fn new(model: Arc<Model>, request: Request) -> Result<Self> {
         let field = if matches!(request.input, Input::Chat { .. }) { "messages" } else { "prompt" };
-        let (prompts, thinking, may_think) = prompts(&model, &request).map_err(|error| error.with_param(field))?;
+        let (prompts, thinking) = prompts(&model, &request).map_err(|error| error.with_param(field))?;
         let constraint = &request.constraint;
-        let guide = |thinking| {
-            Guide::new(&model, &constraint.grammar(thinking, may_think, model.chat.call_syntax)?, constraint.field())
-        };
+        let guide =
+            |thinking| Guide::new(&model, &constraint.grammar(thinking, model.chat.call_syntax)?, constraint.field());
         // A format that nothing fits would otherwise show only after the reasoning.
-        if !constraint.is_empty() && (may_think || matches!(thinking, Thinking::Opened(_))) {
+        if !constraint.is_empty() && matches!(thinking, Thinking::Possible(_) | Thinking::Opened(_)) {
             guide(Thinking::Never)?;
         }
         let guide = (!constraint.is_empty()).then(|| guide(thinking)).transpose()?;
@@ -169,8 +168,8 @@ impl Generation {
     }
 }
 
-/// Also returns what the prompt leaves open about reasoning, and whether the model may begin any.
-fn prompts(model: &Model, request: &Request) -> Result<(Vec<Vec<u32>>, Thinking, bool)> {
+/// Also returns what the prompt leaves open about reasoning.
+fn prompts(model: &Model, request: &Request) -> Result<(Vec<Vec<u32>>, Thinking)> {
     let (tokenizer, context) = (&model.tokenizer, model.info().context_length);
     let checked = |tokens: Vec<u32>| match tokens.len() {
         0 => bail!(InvalidRequest, "the prompt has no tokens; the model needs at least one to continue"),
@@ -186,14 +185,14 @@ fn prompts(model: &Model, request: &Request) -> Result<(Vec<Vec<u32>>, Thinking,
             let today = today.unwrap_or_else(|| Date::from_unix_seconds((model.platform.unix_seconds)()));
             let tools: Vec<_> = request.constraint.tools.iter().map(|tool| tool.declaration.clone()).collect();
             let prompt = model.chat.prompt(messages, &tools, template_kwargs, today)?;
-            Ok((vec![encoded(&prompt.text, Tokenizer::encode_protected)?], prompt.thinking, prompt.may_think))
+            Ok((vec![encoded(&prompt.text, Tokenizer::encode_protected)?], prompt.thinking))
         }
         Input::Prompts(prompts) => {
             let prompts = prompts.iter().map(|prompt| match prompt {
                 Prompt::Text(text) => encoded(text, Tokenizer::encode_prompt),
                 Prompt::Tokens(tokens) => checked(tokens.clone()),
             });
-            Ok((prompts.collect::<Result<_>>()?, Thinking::Never, false))
+            Ok((prompts.collect::<Result<_>>()?, Thinking::Never))
         }
     }
 }

@@ -29,8 +29,6 @@ pub struct ChatPrompt {
     /// For [`Tokenizer::encode_protected`].
     pub text: String,
     pub thinking: Thinking,
-    /// False if the prompt ends with a block of reasoning that is closed, as it does when thinking is off.
-    pub may_think: bool,
 }
 
 impl ChatFormat {
@@ -118,10 +116,10 @@ impl ChatFormat {
         let thinking = match self.tags {
             None => Thinking::Never,
             Some(tags) if text.trim_end().ends_with(tags.open) => Thinking::Opened(tags),
+            Some(tags) if text.trim_end().ends_with(tags.close) => Thinking::Closed(tags),
             Some(tags) => Thinking::Possible(tags),
         };
-        let may_think = self.tags.is_some_and(|tags| !text.trim_end().ends_with(tags.close));
-        Ok(ChatPrompt { text, thinking, may_think })
+        Ok(ChatPrompt { text, thinking })
     }
 }
 

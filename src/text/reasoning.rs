@@ -31,13 +31,15 @@ pub enum Thinking {
     Possible(Tags),
     /// The prompt has opened a block.
     Opened(Tags),
+    /// The prompt ends with a closed block, as it does when thinking is off. A grammar allows no further one.
+    Closed(Tags),
 }
 
 impl Thinking {
     pub fn tags(self) -> Option<Tags> {
         match self {
             Self::Never => None,
-            Self::Possible(tags) | Self::Opened(tags) => Some(tags),
+            Self::Possible(tags) | Self::Opened(tags) | Self::Closed(tags) => Some(tags),
         }
     }
 }
@@ -63,7 +65,7 @@ impl ReasoningSplitter {
     pub fn new(thinking: Thinking) -> Self {
         let phase = match thinking {
             Thinking::Never => Phase::Answer,
-            Thinking::Possible(_) => Phase::Undecided,
+            Thinking::Possible(_) | Thinking::Closed(_) => Phase::Undecided,
             Thinking::Opened(_) => Phase::BeforeReasoning,
         };
         Self { phase, tags: thinking.tags().unwrap_or(Tags::THINK), held: String::new() }

@@ -32,7 +32,7 @@ pub fn is_allowed(fields: &Value, syntax: &CallSyntax, thinking: Thinking, text:
     let request = Request::parse(Endpoint::Chat, &normalize(body), 1).unwrap();
     let bytes = (0..=u8::MAX).flat_map(|byte| [1, 0, 0, 0, byte]);
     let vocabulary: Vec<u8> = [1, END].into_iter().flat_map(u32::to_le_bytes).chain(bytes).collect();
-    let grammar = request.constraint.grammar(thinking, true, syntax).unwrap();
+    let grammar = request.constraint.grammar(thinking, syntax).unwrap();
     let mut matcher = samebit_grammar::Compiler::new(&vocabulary).unwrap().compile(grammar.as_bytes()).unwrap();
     text.bytes().map(u32::from).chain([END]).all(|token| {
         let is_set = matcher.allowed().unwrap()[token as usize / 32] >> (token % 32) & 1 == 1;

@@ -83,7 +83,7 @@ fn a_schema_that_gemmas_notation_would_repeat_without_end_is_refused() {
     let parameters = json!({ "properties": { "a": (0..40).fold(json!({}), nest) } });
     let tools = json!([{ "type": "function", "function": { "name": "f", "parameters": parameters } }]);
     let request = Request::parse(Endpoint::Chat, &samebit::normalize(ask("hi", json!({ "tools": tools }))), 1).unwrap();
-    let error = request.constraint.grammar(Thinking::Never, false, &CallSyntax::GEMMA).unwrap_err();
+    let error = request.constraint.grammar(Thinking::Never, &CallSyntax::GEMMA).unwrap_err();
     assert!(error.message.contains("this large"), "{error}");
 }
 
@@ -94,6 +94,8 @@ fn a_format_starts_after_the_reasoning_and_has_little_white_space() {
     assert!(allows(Thinking::Opened(Tags::THINK), "Not {JSON}.\n</think>\n\n{\n  \"a\": 1\n}"));
     assert!(allows(THINKING, "<think>So.</think>{}") && allows(THINKING, "{}"));
     assert!(!allows(Thinking::Opened(Tags::THINK), "{}") && !allows(THINKING, "<think>So.</think>"));
+    assert!(allows(Thinking::Closed(Tags::THINK), "{}"));
+    assert!(!allows(Thinking::Closed(Tags::THINK), "<think>So.</think>{}"));
     assert!(!allows(Thinking::Never, "{\n\n}") && !allows(Thinking::Never, &format!("{{\n{}}}", " ".repeat(25))));
 }
 

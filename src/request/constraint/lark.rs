@@ -20,15 +20,15 @@ fn until(tag: &str) -> String {
 }
 
 impl Constraint {
-    /// For [`Grammars::compile`](crate::sample::Grammars::compile). Unless it `may_think`, the prompt has closed the block.
-    pub fn grammar(&self, thinking: Thinking, may_think: bool, syntax: &CallSyntax) -> Result<String> {
+    /// For [`Grammars::compile`](crate::sample::Grammars::compile).
+    pub fn grammar(&self, thinking: Thinking, syntax: &CallSyntax) -> Result<String> {
         let mut parts = vec![Value::Null];
         let tags = thinking.tags().map(|tags| (literal(tags.open), until(&literal(tags.close))));
         let mut lark = match (&tags, thinking) {
             (Some((_, closed)), Thinking::Opened(_)) => {
                 format!("start: THOUGHT body\nTHOUGHT: ({closed}) /\\n{{0,2}}/\n")
             }
-            (Some((open, closed)), _) if may_think => {
+            (Some((open, closed)), Thinking::Possible(_)) => {
                 format!("start: THOUGHT? body\nTHOUGHT: {open} ({closed}) /\\n{{0,2}}/\n")
             }
             _ => "start: body\n".to_owned(),
