@@ -41,8 +41,9 @@ impl Generation {
         let constraint = &request.constraint;
         let guide =
             |thinking| Guide::new(&model, &constraint.grammar(thinking, model.chat.call_syntax)?, constraint.field());
-        // A format that nothing fits would otherwise show only after the reasoning.
-        if !constraint.is_empty() && matches!(thinking, Thinking::Possible(_) | Thinking::Opened(_)) {
+        // A format that nothing fits would otherwise show only after the reasoning. With tools, a call always fits.
+        let is_format_alone = !constraint.is_empty() && constraint.tools.is_empty();
+        if is_format_alone && matches!(thinking, Thinking::Possible(_) | Thinking::Opened(_)) {
             guide(Thinking::Never)?;
         }
         let guide = (!constraint.is_empty()).then(|| guide(thinking)).transpose()?;
