@@ -38,10 +38,17 @@ pub enum Target {
 /// A back end that computes on the calling thread.
 trait HostBackend {
     fn upload(&mut self, weight: WeightId, rows: &[u8]);
-    fn forward(&mut self, step: &Step<'_>) -> Result<()>;
+    fn run_ops(&mut self, step: &Step<'_>) -> Result<()>;
     fn floats(&mut self, value: ValueId) -> &mut [f32];
     /// Picks from one row of the logits.
     fn pick(&mut self, row: usize, pick: &Pick) -> Result<Picked>;
+
+    fn forward(&mut self, step: &Step<'_>) -> Result<()> {
+        if let Some((value, rows)) = &step.supplied {
+            self.floats(*value)[..rows.len()].copy_from_slice(rows);
+        }
+        self.run_ops(step)
+    }
 }
 
 enum Kind {

@@ -136,12 +136,9 @@ impl<S: Simd> HostBackend for Cpu<S> {
         }
     }
 
-    fn forward(&mut self, step: &Step<'_>) -> Result<()> {
+    fn run_ops(&mut self, step: &Step<'_>) -> Result<()> {
         let (plan, count) = (self.plan.clone(), step.tokens.len());
         self.caches.iter_mut().try_for_each(|cache| cache.grow(step.end()))?;
-        if let Some((value, rows)) = &step.supplied {
-            self.floats[*value][..rows.len()].copy_from_slice(rows);
-        }
         for op in &plan.body {
             match op {
                 Op::Embed(op) => self.embed(op, step),

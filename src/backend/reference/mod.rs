@@ -78,11 +78,8 @@ impl HostBackend for Reference {
     }
 
     /// Each op takes one token at a time. Tokens meet only in the cache.
-    fn forward(&mut self, step: &Step<'_>) -> Result<()> {
+    fn run_ops(&mut self, step: &Step<'_>) -> Result<()> {
         let plan = self.plan.clone();
-        if let Some((value, rows)) = &step.supplied {
-            self.floats[*value][..rows.len()].copy_from_slice(rows);
-        }
         for op in &plan.body {
             if let Op::Attend(op @ Attend { stores: true, .. }) = op {
                 (0..step.tokens.len()).for_each(|token| self.fill_cache(op, token, step));
