@@ -250,7 +250,6 @@ impl<'a> Builder<'a> {
             rope: self.rope(layer)?,
             score_scale: (1.0 / libm::sqrt(layer.score_divisor.map_or(size as f64, f64::from))) as f32,
             cache,
-            queries: self.floats(queries.width).value,
             output: output.value,
             pack: None,
         };

@@ -89,8 +89,6 @@ pub struct Attend {
     pub rope: usize,
     pub score_scale: f32,
     pub cache: usize,
-    /// Where the readied queries wait for the keys of their batch.
-    pub queries: ValueId,
     pub output: ValueId,
     pub pack: Option<Pack>,
 }
@@ -124,7 +122,7 @@ impl Op {
             Self::Normalize(op) => {
                 ([&mut op.input, &mut op.output].into_iter().chain(&mut op.addend).collect(), op.pack.as_mut())
             }
-            Self::Attend(op) => (vec![&mut op.input, &mut op.queries, &mut op.output], op.pack.as_mut()),
+            Self::Attend(op) => (vec![&mut op.input, &mut op.output], op.pack.as_mut()),
         };
         values.extend(pack.into_iter().flat_map(Pack::values));
         values

@@ -59,6 +59,8 @@ pub struct Memory {
     pub vectors: Buffer,
     pub values: Vec<Buffer>,
     pub caches: Vec<CacheBuffers>,
+    /// Where a prefill step's readied queries wait for the keys of their batch.
+    pub queries: Buffer,
     /// What attention makes of each tile in a decode step.
     pub partials: Buffer,
     /// The batch's cosines and sines, by rope.
@@ -75,6 +77,7 @@ impl Memory {
         });
         let angles =
             plan.ropes.iter().map(|rope| resources.storage((8 * capacity.batch * rope.pairs()) as u64, "RoPE"));
+        let query_width = plan.caches.iter().map(|cache| (cache.queries * cache.size).next_multiple_of(BLOCK)).max();
         let partial_bytes = plan.caches.iter().map(|cache| {
             let tiles = cache.tiles(capacity.context, capacity.batch) + 1;
             4 * tiles as u64 * (cache.queries * (2 + cache.size)) as u64
@@ -87,6 +90,7 @@ impl Memory {
         let caches = plan.caches.iter().map(|&shape| CacheBuffers::new(resources, shape, capacity));
         Ok(Self {
             caches: caches.collect::<Result<_>>()?,
+            queries: resources.storage(4 * capacity.batch as u64 * query_width.unwrap_or(0) as u64, "a batch")?,
             partials: resources.storage(partial_bytes.max().unwrap_or(0), "attention")?,
             values: values.collect::<Result<_>>()?,
             angles: angles.collect::<Result<_>>()?,

@@ -166,7 +166,7 @@ impl Lowering<'_> {
         let (mut buffers, pack_gain) = self.buffers(op.input, op.output, op.pack.as_ref());
         buffers.extend([
             ("angles", &self.memory.angles[op.rope]),
-            ("queries", &self.memory.values[op.queries]),
+            ("queries", &self.memory.queries),
             ("partials", &self.memory.partials),
             ("keys", &cache.buffers[0]),
             ("values", &cache.buffers[1]),
