@@ -20,6 +20,8 @@ struct Params {
     other_blocks: u32,
     other_start: u32,
     pack_gain: u32,
+    // How many blocks of a token's output this dispatch makes.
+    tile_count: u32,
     // For each matrix: how many of its tiles this dispatch covers, where they start in its binding, and in the output.
     tiles: vec3<u32>,
     first_tile: vec3<u32>,
@@ -150,7 +152,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
     // Neighbouring workgroups share a tile, so its weights come from the cache for all but the first.
     let token_groups = (tokens + TOKENS - 1u) / TOKENS;
     let tile = group_index(id) / token_groups;
-    if tile < tile_count() {
+    if tile < params.tile_count {
         let thread = Thread(lane, lane % 32u, lane / 32u, group_index(id) % token_groups * TOKENS, tokens);
         sum_squares(thread);
         combine(thread, tile);

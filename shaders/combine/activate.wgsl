@@ -2,10 +2,6 @@
 
 var<storage, read> other: array<f32>;
 
-fn tile_count() -> u32 {
-    return params.tiles.x;
-}
-
 fn combine(thread: Thread, tile: u32) {
     let block = params.first_block.x + tile;
     sum_part_0(thread, tile);

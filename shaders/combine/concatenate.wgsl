@@ -1,9 +1,5 @@
 // Up to three products side by side.
 
-fn tile_count() -> u32 {
-    return params.tiles.x + params.tiles.y + params.tiles.z;
-}
-
 fn combine(thread: Thread, index: u32) {
     let starts = vec3(0u, params.tiles.x, params.tiles.x + params.tiles.y);
     let slot = u32(index >= starts.y) + u32(index >= starts.z);

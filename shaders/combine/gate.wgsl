@@ -1,9 +1,5 @@
 // The first product through the activation, times the second.
 
-fn tile_count() -> u32 {
-    return params.tiles.x;
-}
-
 fn combine(thread: Thread, tile: u32) {
     sum_part_0(thread, tile);
     let gate = join_parts(thread, 0u, tile);

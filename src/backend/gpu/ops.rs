@@ -150,6 +150,7 @@ impl Lowering<'_> {
                 ("other_blocks", &[other.map_or(0, |(value, _)| self.plan.values[value].blocks as u32)]),
                 ("other_start", &[other.map_or(0, |(_, start)| start as u32)]),
                 ("pack_gain", &pack_gain),
+                ("tile_count", &[groups as u32]),
                 ("tiles", &tiles),
                 ("first_tile", &first_tile),
                 ("first_block", &first_block),
