@@ -44,7 +44,7 @@ impl Fetcher {
         let (address, network) = (source.address(options.hub()), Network::new(host.clone(), platform, options));
         let repository = Repository::of(&address, options.hub());
         let mut entry = Entry::new(host.clone(), source.label());
-        if options.cache != CachePolicy::Off && address.contains("://") && !address.starts_with("blob:") {
+        if options.cache != CachePolicy::Off && is_url(&address) && !address.starts_with("blob:") {
             entry.open(&address, repository.as_ref().map(|repository| &*repository.name), pinned).await;
         }
         let fetcher = Self { host, network, entry: Rc::new(entry), repository, listing_error: RefCell::default() };
