@@ -116,11 +116,12 @@ pub struct Device {
     queue: wgpu::Queue,
     /// The first error that no scope caught, or the device's loss.
     failure: Arc<OnceLock<Error>>,
-    pipelines: RefCell<Vec<(Shader, Rc<Pipeline>)>>,
+    pipelines: RefCell<Vec<Rc<Pipeline>>>,
     counters: Cell<Counters>,
 }
 
 pub(super) struct Pipeline {
+    pub shader: Shader,
     pub pipeline: wgpu::ComputePipeline,
     pub params: Fields,
     layout: wgpu::BindGroupLayout,
@@ -176,11 +177,11 @@ impl Device {
 
     /// Shapes come from uniforms, so layers, models and the device check all share their pipelines.
     pub(super) fn pipeline(&self, shader: &Shader) -> Rc<Pipeline> {
-        if let Some((_, pipeline)) = self.pipelines.borrow().iter().find(|(known, _)| known == shader) {
+        if let Some(pipeline) = self.pipelines.borrow().iter().find(|known| known.shader == *shader) {
             return pipeline.clone();
         }
         let pipeline = Rc::new(self.compile(shader));
-        self.pipelines.borrow_mut().push((shader.clone(), pipeline.clone()));
+        self.pipelines.borrow_mut().push(pipeline.clone());
         pipeline
     }
 
@@ -214,7 +215,7 @@ impl Device {
             },
             cache: None,
         });
-        Pipeline { pipeline, params: Fields::of(&source, "Params"), layout, bindings }
+        Pipeline { shader: shader.clone(), pipeline, params: Fields::of(&source, "Params"), layout, bindings }
     }
 
     /// `buffers` may offer more than the shader declares.

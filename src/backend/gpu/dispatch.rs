@@ -39,12 +39,10 @@ pub enum Groups {
 }
 
 pub struct Dispatch {
-    /// For the benchmark.
-    pub name: String,
-    pipeline: Rc<Pipeline>,
+    pub(super) pipeline: Rc<Pipeline>,
     buffers: Vec<(&'static str, Buffer)>,
     bindings: wgpu::BindGroup,
-    groups: Groups,
+    pub(super) groups: Groups,
 }
 
 impl Dispatch {
@@ -136,7 +134,7 @@ impl Resources {
         self.device.write(&uniform, 0, &pipeline.params.encode(params));
         let common = [("batch", &self.batch), ("fault", &self.fault), ("params", &uniform)];
         let buffers: Vec<_> = common.iter().chain(buffers).map(|&(name, buffer)| (name, buffer.clone())).collect();
-        Dispatch { name: shader.name(), bindings: self.device.bind(&pipeline, &buffers), buffers, pipeline, groups }
+        Dispatch { bindings: self.device.bind(&pipeline, &buffers), buffers, pipeline, groups }
     }
 
     /// Records one compute pass.

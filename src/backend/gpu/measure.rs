@@ -1,7 +1,7 @@
 //! What the benchmark asks of a GPU itself.
 
-use super::dispatch::{Batch, READBACK};
-use super::{Device, GpuBackend};
+use super::dispatch::{Dispatch, Groups, READBACK};
+use super::{Device, GpuBackend, Shader};
 use crate::backend::Step;
 use crate::error::{Result, bail};
 use wgpu::BufferUsages;
@@ -9,7 +9,7 @@ use wgpu::BufferUsages;
 impl GpuBackend {
     /// Runs a step with a pass for each dispatch, and returns each one's name and milliseconds.
     pub async fn profile(&mut self, step: &Step<'_>) -> Result<Vec<(String, f64)>> {
-        let batch: Batch = self.prepare(step).await?;
+        let batch = self.prepare(step).await?;
         let (resources, dispatches) = (&self.resources, self.dispatches(batch).collect::<Vec<_>>());
         let count = 2 * dispatches.len() as u32;
         let Some((queries, period)) = resources.device.timestamps(count) else {
@@ -34,7 +34,15 @@ impl GpuBackend {
         let words = flight.words().await?;
         let times =
             words.as_chunks().0.iter().map(|&[start, _, end, _]| f64::from(end.wrapping_sub(start)) * period * 1e-6);
-        Ok(dispatches.iter().map(|dispatch| dispatch.name.clone()).zip(times).collect())
+        Ok(dispatches.iter().map(|&dispatch| name(dispatch)).zip(times).collect())
+    }
+}
+
+fn name(dispatch: &Dispatch) -> String {
+    match &dispatch.pipeline.shader {
+        _ if matches!(dispatch.groups, Groups::PerLogitRow(_)) => "Head".to_owned(),
+        Shader::Matmul(matmul) => format!("Matmul({:?} of {})", matmul.combine, matmul.formats.len()),
+        other => format!("{other:?}").replace(" { packs: true }", "").replace(" { packs: false }", ""),
     }
 }
 

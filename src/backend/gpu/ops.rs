@@ -29,9 +29,7 @@ impl Lowering<'_> {
     }
 
     pub fn head(&self) -> Vec<Dispatch> {
-        let mut head = self.matmul(&self.plan.head, None);
-        head.iter_mut().for_each(|dispatch| dispatch.name = "Head".to_owned());
-        head
+        self.matmul(&self.plan.head, None)
     }
 
     fn vector(&self, vector: Option<WeightId>) -> u32 {

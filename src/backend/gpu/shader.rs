@@ -84,13 +84,6 @@ impl Shader {
         all
     }
 
-    pub(super) fn name(&self) -> String {
-        match self {
-            Self::Matmul(matmul) => format!("Matmul({:?} of {})", matmul.combine, matmul.formats.len()),
-            other => format!("{other:?}").replace(" { packs: true }", "").replace(" { packs: false }", ""),
-        }
-    }
-
     pub fn source(&self) -> String {
         self.source_and_bindings().0
     }
