@@ -58,13 +58,6 @@ struct Model {
 #[derive(Default)]
 struct Sides(Strings);
 
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Merge {
-    Pair(String, String),
-    Joined(String),
-}
-
 impl<'de> Deserialize<'de> for Sides {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_seq(Self::default())
@@ -79,10 +72,11 @@ impl<'de> Visitor<'de> for Sides {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
-        while let Some(merge) = list.next_element()? {
-            let sides = match &merge {
-                Merge::Pair(left, right) => [&**left, right],
-                Merge::Joined(merge) => joined_merge(merge).map_err(|error| serde::de::Error::custom(error.message))?,
+        while let Some(merge) = list.next_element::<Value>()? {
+            let sides = match (merge.as_str(), merge.as_array().map(Vec::as_slice)) {
+                (Some(joined), _) => joined_merge(joined).map_err(|error| serde::de::Error::custom(error.message))?,
+                (_, Some([Value::String(left), Value::String(right)])) => [left.as_str(), right.as_str()],
+                _ => return Err(serde::de::Error::custom("a merge is neither a string nor two")),
             };
             sides.into_iter().for_each(|side| self.0.push(side));
         }
