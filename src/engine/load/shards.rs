@@ -3,7 +3,7 @@
 use super::source::without_query;
 use crate::error::{Result, bail, error};
 use crate::format::parse_json;
-use std::collections::{BTreeMap, BTreeSet};
+use serde_json::Value;
 
 const MAX_FILES: usize = 1024;
 
@@ -34,23 +34,27 @@ pub fn is_later_gguf_part(name: &str) -> bool {
 }
 
 /// The files that model.safetensors.index.json lists.
-pub fn indexed_files(index: &[u8]) -> Result<BTreeSet<String>> {
-    #[derive(serde::Deserialize)]
-    struct Index {
-        weight_map: BTreeMap<String, String>,
-    }
-    let index: Index = parse_json(index).map_err(|cause| error!(InvalidModel, "{cause}"))?;
-    let files: BTreeSet<_> = index.weight_map.into_values().collect();
+pub fn indexed_files(index: &[u8]) -> Result<Vec<String>> {
+    let index: Value = parse_json(index).map_err(|cause| error!(InvalidModel, "{cause}"))?;
     // Anything else could mean another folder or another host, in a path or in a URL.
     let is_plain = |name: &str| {
         name.ends_with(".safetensors")
             && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
     };
-    if let Some(name) = files.iter().find(|name| !is_plain(name)) {
-        bail!(InvalidModel, "it names {name:?}, which is not the plain name of a safetensors file beside it");
+    let mut files: Vec<String> = Vec::new();
+    for entry in index["weight_map"].as_object().into_iter().flat_map(|map| map.values()) {
+        let Some(name) = entry.as_str().filter(|&name| is_plain(name)) else {
+            bail!(InvalidModel, "it names {entry}, which is not the plain name of a safetensors file beside it");
+        };
+        if let Err(place) = files.binary_search_by(|file| file.as_str().cmp(name)) {
+            files.insert(place, name.to_owned());
+        }
+        if files.len() > MAX_FILES {
+            bail!(InvalidModel, "it names more files than the limit of {MAX_FILES}");
+        }
     }
-    if !(1..=MAX_FILES).contains(&files.len()) {
-        bail!(InvalidModel, "it names {} files; a model has between 1 and {MAX_FILES}", files.len());
+    if files.is_empty() {
+        bail!(InvalidModel, "it has no weight_map that names a file");
     }
     Ok(files)
 }
