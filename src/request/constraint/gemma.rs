@@ -6,7 +6,7 @@ use super::lark::{ANYTHING, MAX_BYTES, literal};
 use super::schema::usual_form;
 use crate::text::{GEMMA_QUOTE, gemma_value};
 use serde_json::{Value, json};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 /// Fails with what cannot be enforced.
 type Made = Result<String, String>;
@@ -182,24 +182,26 @@ impl<'a> Writer<'a> {
 
     /// Keys come in the order that the template writes them in.
     fn object(&mut self, schema: &'a Value) -> Made {
-        let required: BTreeSet<_> =
-            schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-        let named = schema["properties"].as_object().into_iter().flatten().map(|(key, value)| (&**key, value));
-        let unnamed = required.iter().map(|&key| (key, &schema["additionalProperties"]));
-        let fields: BTreeMap<_, _> =
-            unnamed.chain(named).map(|(key, value)| ((key.to_lowercase(), key), value)).collect();
+        // Each key's schema, and whether it is required.
+        let mut fields: BTreeMap<(String, &str), (&'a Value, bool)> = BTreeMap::new();
+        for key in schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+            fields.entry((key.to_lowercase(), key)).or_insert((&schema["additionalProperties"], true));
+        }
+        for (key, value) in schema["properties"].as_object().into_iter().flatten() {
+            fields.entry((key.to_lowercase(), key.as_str())).or_insert((value, false)).0 = value;
+        }
         if fields.is_empty() && schema["additionalProperties"] != false {
             let value = self.value(&schema["additionalProperties"])?;
             return Ok(format!("\"{{\" (KEY {value} (\",\" KEY {value})*)? \"}}\""));
         }
         // From the last field back: what may follow when no field has come yet, and when one has.
         let (mut first, mut later) = ("\"}\"".to_owned(), "\"}\"".to_owned());
-        for ((_, key), value) in fields.into_iter().rev() {
+        for ((_, key), (value, is_required)) in fields.into_iter().rev() {
             if key.is_empty() || key.trim() != key || key.contains(['{', '}', '[', ']', ',', ':', '<']) {
                 return Err(format!("the property name {key:?}"));
             }
             let field = format!("{} {} {later}", literal(&format!("{key}:")), self.value(value)?);
-            let or = |rest: &str| if required.contains(&key) { String::new() } else { format!(" | {rest}") };
+            let or = |rest: &str| if is_required { String::new() } else { format!(" | {rest}") };
             first = self.define("first", &format!("{field}{}", or(&first)));
             later = self.define("later", &format!("\",\" {field}{}", or(&later)));
         }
