@@ -8,7 +8,6 @@ use crate::plan::MAX_TOP_LOGITS;
 use crate::sample::Settings;
 use crate::text::Date;
 use serde_json::{Map, Value, json};
-use std::collections::BTreeMap;
 
 /// `n` times the number of prompts.
 const MAX_CHOICES: usize = 128;
@@ -146,7 +145,7 @@ fn logprobs(endpoint: Endpoint, body: &Field<'_>) -> Result<Option<usize>> {
     }
 }
 
-fn logit_bias(field: &Field<'_>, vocabulary: usize) -> Result<BTreeMap<u32, f64>> {
+fn logit_bias(field: &Field<'_>, vocabulary: usize) -> Result<Vec<(u32, f64)>> {
     let entries = field.object()?.into_iter().flatten().map(|(key, bias)| {
         let token = key.parse::<u32>().ok().filter(|&token| (token as usize) < vocabulary);
         token.zip(bias.as_f64().filter(|bias| bias.abs() <= 100.0)).ok_or_else(|| {

@@ -22,7 +22,8 @@ pub struct Settings {
     /// This one looks at the last `repeat_last_n` tokens, the prompt's too.
     pub repeat_penalty: f64,
     pub repeat_last_n: usize,
-    pub logit_bias: BTreeMap<u32, f64>,
+    /// Of two for one token, the later counts.
+    pub logit_bias: Vec<(u32, f64)>,
     /// Asks for logprobs, with this many alternatives.
     pub logprobs: Option<usize>,
 }
@@ -38,7 +39,7 @@ impl Settings {
         frequency_penalty: 0.0,
         repeat_penalty: 1.0,
         repeat_last_n: 0,
-        logit_bias: BTreeMap::new(),
+        logit_bias: Vec::new(),
         logprobs: None,
     };
 
@@ -74,7 +75,7 @@ impl Sampler {
         self.pick.draw = self.draw_after(tokens.len());
         let settings = &self.settings;
         let mut changes = BTreeMap::new();
-        for (&token, &bias) in &settings.logit_bias {
+        for &(token, bias) in &settings.logit_bias {
             change(&mut changes, token).bias = flush(bias as f32);
         }
         if settings.repeat_penalty != 1.0 {
