@@ -2,7 +2,7 @@
 
 use crate::backend::numerical_error;
 use crate::error::Result;
-use crate::exact::{adjusted, gap, gap_mass, is_finite, mass_beyond, rank};
+use crate::exact::{adjusted, gap, gap_mass, is_finite, mass_beyond, rank, ranked_id};
 use crate::plan::{Draw, Pick, Picked};
 
 pub fn pick(logits: &[f32], pick: &Pick) -> Result<Picked> {
@@ -36,8 +36,9 @@ pub fn pick(logits: &[f32], pick: &Pick) -> Result<Picked> {
 
 /// A NaN outranks everything, so one look at the best finds it, +infinity, and logits that are all -infinity.
 fn best_first(scores: &[f32]) -> Result<Vec<usize>> {
-    let mut ids: Vec<usize> = (0..scores.len()).collect();
-    ids.sort_by_key(|&id| !rank(scores[id], id));
+    let mut ranks: Vec<u64> = scores.iter().enumerate().map(|(id, &score)| rank(score, id)).collect();
+    ranks.sort_unstable();
+    let ids: Vec<usize> = ranks.into_iter().rev().map(ranked_id).collect();
     if is_finite(scores[ids[0]]) { Ok(ids) } else { Err(numerical_error()) }
 }
 

@@ -99,7 +99,10 @@ async fn fetch_listing(network: &Rc<Network>, url: String) -> Result<Listing> {
         let path = file["rfilename"].as_str().filter(|path| is_inside(path))?;
         Some((path.to_owned(), hash(&file["lfs"]["sha256"], 64)))
     });
-    Ok(Listing { revision: hash(&json["sha"], 40), files: Some(files.collect()), is_local: false })
+    // `collect` would sort first, which costs the wasm kilobytes.
+    let mut listed: BTreeMap<String, Option<String>> = BTreeMap::new();
+    listed.extend(files);
+    Ok(Listing { revision: hash(&json["sha"], 40), files: Some(listed), is_local: false })
 }
 
 /// Whether a path stays in its folder, in a URL and on any disk.
