@@ -8,6 +8,7 @@ use crate::format::{Scheme, SpacePrefix, Strip, TokenKind, Vocabulary};
 use icu_normalizer::ComposingNormalizerBorrowed;
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
+use std::sync::OnceLock;
 
 /// Models often end a turn with a token that their files do not list as an end.
 const END_OF_TURN: [&str; 10] = [
@@ -39,6 +40,8 @@ pub struct Tokenizer {
     composes: bool,
     /// Control and added tokens.
     special: TokenSet,
+    /// Control tokens alone. Made by the first document that is encoded.
+    controls: OnceLock<TokenSet>,
     strips: FxHashMap<u32, Strip>,
     /// Set where a word that is a token is not merged, to spell words as tokens are spelt.
     whole_word_alphabet: Option<Box<[char; 256]>>,
@@ -80,6 +83,7 @@ impl Tokenizer {
             composes: vocabulary.composes,
             strips: vocabulary.strips.into_iter().map(|strip| (strip.token, strip)).collect(),
             special,
+            controls: OnceLock::new(),
             bytes,
             starts,
         })
@@ -117,8 +121,11 @@ impl Tokenizer {
 
     /// A document, in which control tokens are plain text. It starts with the BOS token if the model wants one.
     pub fn encode_text(&self, text: &str) -> Vec<u32> {
-        let controls = self.special_tokens().filter(|token| token.1 == TokenKind::Control);
-        let protected = literal::protect(text, &TokenSet::new(controls.map(|(id, _, text)| (text, id))));
+        let controls = self.controls.get_or_init(|| {
+            let controls = self.special_tokens().filter(|token| token.1 == TokenKind::Control);
+            TokenSet::new(controls.map(|(id, _, text)| (text, id)))
+        });
+        let protected = literal::protect(text, controls);
         self.opening.into_iter().chain(self.encode_protected(&protected)).collect()
     }
 
