@@ -8,6 +8,7 @@ pub mod fetch;
 mod generate;
 mod guide;
 pub mod host;
+mod info;
 mod load;
 mod options;
 mod queue;
@@ -24,11 +25,10 @@ pub use completion::Completion;
 use completion::Writer;
 pub use events::{EngineEvent, EventHandler};
 use host::Platform;
+pub use info::{Info, Memory, Phase, Progress};
 use load::Recovery;
 pub use load::{Examined, GPU_BATCH, Loaded, Loader, Placement, Placer, Source};
-pub use options::{
-    CachePolicy, DEFAULT_HUB, Info, Limits, LoadOptions, Memory, Phase, Progress, Quantize, Route, SamplerPlace,
-};
+pub use options::{CachePolicy, DEFAULT_HUB, Limits, LoadOptions, Quantize, Route, SamplerPlace};
 pub use queue::Runner;
 use serde_json::{Value, json};
 pub use session::Session;

@@ -1,0 +1,61 @@
+//! What the engine tells about itself, and about a load.
+
+use super::Route;
+use serde::Serialize;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Info {
+    pub model: String,
+    pub architecture: String,
+    /// Never `Auto`.
+    pub route: Route,
+    /// Why this route was chosen.
+    pub reason: String,
+    /// The adapter's name, or the CPU's instruction set.
+    pub device: String,
+    /// Whether results have the bits of every other route.
+    pub exact: bool,
+    pub system_fingerprint: String,
+    /// Where tokens are drawn. A plain argmax always runs on `route`.
+    pub sampler: Route,
+    pub threads: usize,
+    pub context_length: usize,
+    pub vocabulary_size: usize,
+    /// Set for a model that embeds texts, which does nothing else.
+    pub embedding_size: Option<usize>,
+    pub memory: Memory,
+    /// How long the device check ran, shader compilation aside; 0 on the CPU.
+    pub check_ms: f64,
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Memory {
+    pub weights: u64,
+    /// With a full context.
+    pub kv_cache: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Phase {
+    /// Settings, tokenizer and tensor table; the total is not known yet.
+    Header,
+    /// Compiling kernels and checking the device.
+    Prepare,
+    Weights,
+}
+
+/// Counts the bytes of the weight file's tensors.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Progress {
+    pub phase: Phase,
+    pub loaded: u64,
+    pub total: u64,
+}
