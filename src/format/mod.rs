@@ -5,12 +5,14 @@ pub mod gguf;
 pub mod hugging_face;
 mod json;
 mod settings;
+mod strings;
 mod vocabulary;
 
 pub use checkpoint::{Arrangement, Checkpoint, MAX_DIMENSION, Tensor};
 pub use json::parse_json;
 pub use settings::{Embedding, Layer, Pooling, RopeScaling, RopeSettings, Settings};
-pub use vocabulary::{Merges, Scheme, SpacePrefix, SplitRule, Strings, Strip, TokenKind, Vocabulary};
+pub use strings::Strings;
+pub use vocabulary::{Merges, Scheme, SpacePrefix, SplitRule, Strip, TokenKind, Vocabulary};
 
 use crate::error::{Error, error};
 
