@@ -55,7 +55,7 @@ impl RemoteFile {
     }
 
     /// An end before `length` is then first taken for a cut.
-    pub fn expect(&mut self, length: u64) {
+    pub fn expect_length(&mut self, length: u64) {
         self.download.at_least = length;
     }
 

@@ -71,7 +71,7 @@ impl Reader {
         if let Some(size) = self.size().filter(|&size| size < end) {
             bail!(TruncatedFile, "the file is cut short: it has {size} of its {end} bytes; fetch it again");
         }
-        self.remote().into_iter().for_each(|file| file.expect(end));
+        self.remote().into_iter().for_each(|file| file.expect_length(end));
         Ok(())
     }
 

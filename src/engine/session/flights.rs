@@ -35,7 +35,7 @@ impl Flights {
     }
 
     /// Whether the oldest step is the very one that would be run for `tokens` and `pick`.
-    pub fn expect(&self, cached: &[u32], tokens: &[u32], pick: &Pick) -> bool {
+    pub fn is_next(&self, cached: &[u32], tokens: &[u32], pick: &Pick) -> bool {
         self.sent.front().is_some_and(|(_, sent)| sent == pick) && tokens.split_last() == Some((&self.fed, cached))
     }
 

@@ -93,7 +93,7 @@ impl Session {
             self.drafts[1] += 1;
             return self.backend.pick_row(tokens.len() + 1 - self.drafted.start, pick).map(Some);
         }
-        if self.flights.expect(&self.cached, tokens, pick) {
+        if self.flights.is_next(&self.cached, tokens, pick) {
             return self.land(tokens, sampler, remaining).await.map(Some);
         }
         self.flights.abandon();
