@@ -1,11 +1,12 @@
 //! `samebit perplexity`, by llama-perplexity's method: the text is cut into chunks of one context each, and the second
 //! half of every chunk is scored.
 
+use super::host::read_failed;
 use super::load_flags::{LoadFlags, load_bare};
 use super::show;
 use crate::backend::{Backend, MAX_LOGIT_ROWS};
 use crate::engine::Route;
-use crate::error::{Result, bail, error};
+use crate::error::{Result, bail};
 use std::path::PathBuf;
 
 const DEFAULT_CONTEXT: usize = 512;
@@ -60,9 +61,9 @@ impl Perplexity {
 
     fn text(&self) -> Result<String> {
         use std::io::Read;
-        let (mut text, failed) = (String::new(), |cause| error!(ReadFailed, "cannot read it: {cause}"));
-        let file = std::fs::File::open(&self.file).map_err(failed)?;
-        if file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text).map_err(failed)? as u64 > MAX_FILE_BYTES {
+        let mut text = String::new();
+        let file = std::fs::File::open(&self.file).map_err(read_failed)?;
+        if file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text).map_err(read_failed)? as u64 > MAX_FILE_BYTES {
             bail!(InvalidOption, "the text is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20);
         }
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
