@@ -77,7 +77,7 @@ pub struct Normalize {
     pub pack: Option<Pack>,
 }
 
-/// Norms and turns each head, stores keys and values in the cache, and takes each query's causal attention over it.
+/// Norms and turns each head, stores keys and values in the cache, and takes each query's attention over it.
 #[derive(Clone, Debug)]
 pub struct Attend {
     pub input: ValueId,
