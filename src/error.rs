@@ -68,16 +68,16 @@ pub struct Error {
     /// The request field or load option at fault.
     pub param: Option<String>,
     /// The engine may get past it by itself: with another try, a new download or a new GPU.
-    pub(crate) is_passing: bool,
+    pub(crate) is_transient: bool,
 }
 
 impl Error {
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), param: None, is_passing: false }
+        Self { code, message: message.into(), param: None, is_transient: false }
     }
 
-    pub(crate) fn passing(self) -> Self {
-        Self { is_passing: true, ..self }
+    pub(crate) fn transient(self) -> Self {
+        Self { is_transient: true, ..self }
     }
 
     pub fn with_param(self, param: impl Into<String>) -> Self {

@@ -53,7 +53,7 @@ impl NativeHost {
         let client = self.client.get_or_init(make_client).clone()?;
         let failed = |cause| {
             let cause = http::describe(cause);
-            error!(ReadFailed, "the download failed ({cause}); check the network and try again").passing()
+            error!(ReadFailed, "the download failed ({cause}); check the network and try again").transient()
         };
         let mut url = Url::parse(url).map_err(|cause| error!(ModelNotFound, "this is not a URL: {cause}"))?;
         // Redirects are followed here, since the hub names the commit and the file's hash only in those.

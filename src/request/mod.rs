@@ -2,6 +2,7 @@
 
 mod constraint;
 mod embeddings;
+mod event;
 mod fields;
 mod messages;
 mod normalize;
@@ -10,9 +11,10 @@ mod reply;
 
 pub use constraint::Constraint;
 pub use embeddings::{EmbeddingReply, EmbeddingRequest};
+pub use event::{Event, FinishReason, Logprob, TokenLogprobs, Totals};
 pub use normalize::{Normalized, normalize};
 pub use parse::{Input, Prompt, Request};
-pub use reply::{Event, FinishReason, Logprob, Reply, TokenLogprobs, Totals, error_body};
+pub use reply::{Reply, error_body};
 
 use crate::error::{Result, bail, error};
 use serde_json::Value;

@@ -43,7 +43,7 @@ impl Host for WebHost {
                 "the request failed ({cause}); check the network, and that the server allows this origin"
             )
         };
-        get(url, offset, token).map(move |response| response.map_err(|cause| failed(cause).passing())).boxed_local()
+        get(url, offset, token).map(move |response| response.map_err(|cause| failed(cause).transient())).boxed_local()
     }
 
     fn scratch(&self) -> Result<Box<dyn Scratch>> {
@@ -136,7 +136,7 @@ async fn get(url: &str, offset: u64, token: Option<&str>) -> Result<Response, Js
     let pieces = stream::try_unfold((reader, hold), async |(reader, hold)| {
         let Some(body) = &reader else { return Ok(None) };
         let read = JsFuture::from(body.read()).await.and_then(|read| Reflect::get(&read, &"value".into()));
-        let piece = read.map_err(|cause| read_failed(cause).passing())?;
+        let piece = read.map_err(|cause| read_failed(cause).transient())?;
         Ok(piece.dyn_ref::<Uint8Array>().map(|piece| (piece.to_vec(), (reader, hold))))
     });
     let headers = response.headers();

@@ -1,7 +1,7 @@
 //! A cache entry as a folder of small files, which pkg/src/storage keeps.
 
 use super::describe;
-use crate::engine::fetch::{BLOCK_BYTES, Manifest, Record};
+use crate::engine::fetch::{BLOCK_BYTES, MANIFEST, Manifest, Record};
 use crate::engine::host::{Shelf, Storage};
 use crate::error::{Result, error};
 use crate::format::parse_json;
@@ -11,8 +11,6 @@ use js_sys::{Promise, Uint8Array};
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
-
-const MANIFEST: &str = "entry.json";
 
 #[wasm_bindgen]
 extern "C" {

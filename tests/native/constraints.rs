@@ -56,6 +56,7 @@ fn gemmas_notation_is_held_to_strings_references_and_bounds() {
     let properties = json!({
         "code": { "type": "string", "pattern": "^[A-Z]/\\d+$", "maxLength": 4 },
         "day": { "type": "string", "format": "date" },
+        "kind": { "type": "string", "enum": ["a", 1] },
         "list": { "type": "array", "items": { "type": "integer", "maximum": 5 }, "minItems": 2 },
         "map": { "type": "object" },
         "tree": { "$ref": "#/$defs/node" },
@@ -63,6 +64,7 @@ fn gemmas_notation_is_held_to_strings_references_and_bounds() {
     let function = json!({ "name": "f", "parameters": { "properties": properties, "$defs": { "node": node } } });
     let fields = json!({ "tools": [{ "type": "function", "function": function }] });
     for (key, right, wrong) in [
+        ("kind", json!("a"), json!([1, "b"])),
         ("code", json!("A/12"), json!(["A/123", "a/1", "A/"])),
         ("day", json!("2024-02-29"), json!(["2023-02-29", "2024-13-01"])),
         ("list", json!([1, 5, -3]), json!([[1], [1, 6], [1, 1.5]])),

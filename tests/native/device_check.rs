@@ -86,7 +86,7 @@ async fn the_full_comparison_names_the_first_op_that_differs() {
     let case = suite().unwrap().into_iter().find(|case| case.name.starts_with("attention")).unwrap();
     let verdict = case.run(&target).await.unwrap();
     assert!(
-        matches!(&verdict, Verdict::Close { place, .. } if place.starts_with("attention in layer 0")),
+        matches!(&verdict, Verdict::Close { place, .. } if place.starts_with("attention over KV cache 0")),
         "{verdict:?}"
     );
 }

@@ -1,5 +1,6 @@
 //! An open GPU. Every object, submit and readback goes through here, to be counted and checked for errors.
 
+use super::Adapter;
 use super::fields::Fields;
 use super::readback::Flight;
 use super::shader::{Binding, Shader};
@@ -9,9 +10,6 @@ use futures_util::future::LocalBoxFuture;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
-
-/// Shaders index with 32 bits, and drivers dislike larger allocations.
-const MAX_BINDING_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Debug, Default)]
 pub struct DeviceOptions {
@@ -34,76 +32,6 @@ pub struct Counters {
     /// Buffers, bind groups and pipelines.
     pub objects_made: u64,
     pub bytes_read_back: u64,
-}
-
-/// A GPU that has been found but not opened.
-pub struct Adapter {
-    adapter: wgpu::Adapter,
-    packed_dot: bool,
-}
-
-impl Adapter {
-    /// Natively, `WGPU_BACKEND` narrows the search.
-    pub async fn find() -> Result<Self> {
-        let flags = wgpu::InstanceFlags::empty();
-        let descriptor = wgpu::InstanceDescriptor { flags, ..wgpu::InstanceDescriptor::new_without_display_handle() };
-        let instance = wgpu::Instance::new(descriptor.with_env());
-        let power_preference = wgpu::PowerPreference::HighPerformance;
-        let adapter = instance.request_adapter(&wgpu::RequestAdapterOptions { power_preference, ..Default::default() });
-        let adapter = adapter.await.map_err(|_| error!(GpuUnavailable, "no GPU adapter is available"))?;
-        let packed_dot =
-            instance.wgsl_language_features().contains(wgpu::WgslLanguageFeatures::Packed4x8IntegerDotProduct);
-        Ok(Self { adapter, packed_dot })
-    }
-
-    pub fn is_software(&self) -> bool {
-        self.adapter.get_info().device_type == wgpu::DeviceType::Cpu
-    }
-
-    /// Browsers may keep the name to themselves.
-    pub fn name(&self) -> String {
-        match self.adapter.get_info() {
-            info if !info.name.is_empty() => format!("{} ({})", info.name, info.backend),
-            _ if self.is_software() => "a software WebGPU adapter".to_owned(),
-            _ => "a WebGPU adapter".to_owned(),
-        }
-    }
-
-    pub async fn open(self, options: DeviceOptions) -> Result<Rc<Device>> {
-        let offered = self.adapter.limits();
-        let mut limits = wgpu::Limits::default();
-        if !options.default_limits {
-            limits.max_buffer_size = offered.max_buffer_size;
-            limits.max_storage_buffer_binding_size = offered.max_storage_buffer_binding_size;
-        }
-        let binding_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(MAX_BINDING_BYTES);
-        // An adapter that falls short only in what rendering needs is good enough.
-        let required_limits = limits.or_worse_values_from(&offered);
-        let mut required_features = self.adapter.features() & wgpu::Features::TIMESTAMP_QUERY;
-        required_features.set(required_features, options.timestamps);
-        let descriptor = wgpu::DeviceDescriptor { required_limits, required_features, ..Default::default() };
-        let opened = self.adapter.request_device(&descriptor).await;
-        let (device, queue) = opened.map_err(|cause| error!(GpuUnavailable, "the GPU could not be opened: {cause}"))?;
-
-        let failure = Arc::new(OnceLock::new());
-        let (on_error, on_loss) = (failure.clone(), failure.clone());
-        device.on_uncaptured_error(Arc::new(move |cause| _ = on_error.set(gpu_error(cause))));
-        device.set_device_lost_callback(move |_, cause| {
-            _ = on_loss.set(error!(GpuFailed, "the GPU was lost: {cause}").passing());
-        });
-        Ok(Rc::new(Device {
-            name: self.name(),
-            is_software: self.is_software(),
-            packed_dot: self.packed_dot && !options.default_limits,
-            binding_bytes,
-            device,
-            queue,
-            options,
-            failure,
-            pipelines: RefCell::default(),
-            counters: Cell::default(),
-        }))
-    }
 }
 
 pub struct Device {
@@ -129,6 +57,33 @@ pub(super) struct Pipeline {
 }
 
 impl Device {
+    pub(super) fn new(
+        adapter: &Adapter,
+        device: wgpu::Device,
+        queue: wgpu::Queue,
+        binding_bytes: u64,
+        options: DeviceOptions,
+    ) -> Self {
+        let failure = Arc::new(OnceLock::new());
+        let (on_error, on_loss) = (failure.clone(), failure.clone());
+        device.on_uncaptured_error(Arc::new(move |cause| _ = on_error.set(gpu_error(cause))));
+        device.set_device_lost_callback(move |_, cause| {
+            _ = on_loss.set(error!(GpuFailed, "the GPU was lost: {cause}").transient());
+        });
+        Self {
+            name: adapter.name(),
+            is_software: adapter.is_software(),
+            packed_dot: adapter.packed_dot && !options.default_limits,
+            binding_bytes,
+            device,
+            queue,
+            options,
+            failure,
+            pipelines: RefCell::default(),
+            counters: Cell::default(),
+        }
+    }
+
     pub fn counters(&self) -> Counters {
         self.counters.get()
     }

@@ -1,5 +1,6 @@
 //! The GPU back end, in browsers and natively. A step is one submit of dispatches that were built at load.
 
+mod adapter;
 mod caches;
 mod device;
 mod dispatch;
@@ -16,7 +17,8 @@ use super::cpu::Picker;
 use super::{Capacity, Step, numerical_error};
 use crate::error::{Error, Result};
 use crate::plan::{Pick, Picked, Plan, WeightId};
-pub use device::{Adapter, Counters, Device, DeviceOptions};
+pub use adapter::Adapter;
+pub use device::{Counters, Device, DeviceOptions};
 use dispatch::{Batch, Dispatch, READBACK, Resources};
 pub use readback::Flight;
 pub use shader::{AttentionShader, Shader};

@@ -30,7 +30,7 @@ impl Flight {
         (&mut self.verdict).await?;
         match words {
             Some(Ok(words)) => Ok(words),
-            _ => Err(error!(GpuFailed, "the GPU stopped answering").passing()),
+            _ => Err(error!(GpuFailed, "the GPU stopped answering").transient()),
         }
     }
 }

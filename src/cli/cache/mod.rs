@@ -5,7 +5,7 @@ pub mod settings;
 mod shared;
 
 use super::host::{has_room, read_at, read_failed};
-use crate::engine::fetch::{BLOCK_BYTES, Listing, Manifest, Record, checksum};
+use crate::engine::fetch::{BLOCK_BYTES, Listing, MANIFEST, Manifest, Record, checksum};
 use crate::engine::host::{Shelf, Storage};
 use crate::error::{Error, Result, error};
 use futures_util::FutureExt;
@@ -19,7 +19,6 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-const MANIFEST: &str = "entry.json";
 /// A wait that blocked could not be cancelled.
 const LOCK_POLL: Duration = Duration::from_millis(50);
 

@@ -96,7 +96,7 @@ fn describe(plan: &Plan, op: &Op) -> String {
         Op::Embed(embed) => format!("the lookup in {}", weight(&embed.table)),
         Op::Pack(_) => "a pack".to_owned(),
         Op::Normalize(norm) => format!("the norm with {}", norm.gain.as_ref().map_or("no gain".to_owned(), weight)),
-        Op::Attend(attend) => format!("attention in layer {}", attend.cache),
+        Op::Attend(attend) => format!("attention over KV cache {}", attend.cache),
         Op::Matmul(Matmul { weights, combine, .. }) => {
             let kind = if matches!(combine, Combine::Gate(_)) { "gated matmul" } else { "matmul" };
             format!("the {kind} with {}", weights.iter().map(weight).collect::<Vec<_>>().join(", "))

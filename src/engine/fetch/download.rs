@@ -1,14 +1,14 @@
 //! One URL's bytes, through cuts, silence, busy servers and servers that get ranges wrong.
 
 use super::hub::is_hash;
+use super::identity::Identity;
 use crate::engine::host::{Host, Platform, Response};
-use crate::engine::load::without_query;
+use crate::engine::load::without_secrets;
 use crate::engine::{EngineEvent, LoadOptions};
 use crate::error::{Error, Result, error};
 use futures_util::StreamExt;
 use futures_util::future::{Either, select};
 use futures_util::stream::LocalBoxStream;
-use serde::{Deserialize, Serialize};
 use std::cell::Cell;
 use std::rc::Rc;
 
@@ -37,49 +37,8 @@ impl Network {
     async fn patiently<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         match select(std::pin::pin!(work), (self.platform.sleep)(SILENCE_MS)).await {
             Either::Left((outcome, _)) => outcome,
-            Either::Right(_) => Err(passing(&format!("the server was silent for {} s", SILENCE_MS / 1000))),
+            Either::Right(_) => Err(transient(&format!("the server was silent for {} s", SILENCE_MS / 1000))),
         }
-    }
-}
-
-/// What a server shows of which version of a file it has.
-#[derive(Clone, Default, Deserialize, Serialize)]
-pub struct Identity {
-    etag: Option<String>,
-    modified: Option<String>,
-    pub size: Option<u64>,
-}
-
-impl Identity {
-    fn of(response: &Response) -> Self {
-        let header = &response.header;
-        // A compressed body's length is not the file's.
-        let is_plain = !response.hides_headers && header("content-encoding").is_none_or(|name| name == "identity");
-        let size = match response.status {
-            206 => header("content-range").and_then(|range| range.rsplit_once('/')?.1.parse().ok()),
-            _ => header("content-length").and_then(|length| length.parse().ok()).filter(|_| is_plain),
-        };
-        let etag = header("etag").map(|tag| tag.trim_start_matches("W/").trim_matches('"').to_owned());
-        Self { etag, modified: header("last-modified"), size }
-    }
-
-    fn contradicts(&self, other: &Self) -> bool {
-        // Servers add the encoding to the tag of a compressed reply.
-        fn bare(tag: &str) -> &str {
-            ["-gzip", "-br", "-zstd"].iter().find_map(|suffix| tag.strip_suffix(suffix)).unwrap_or(tag)
-        }
-        let tags_differ = match (&self.etag, &other.etag) {
-            (Some(one), Some(other)) => bare(one) != bare(other),
-            _ => self.modified.as_ref().zip(other.modified.as_ref()).is_some_and(|(one, other)| one != other),
-        };
-        tags_differ || self.size.zip(other.size).is_some_and(|(one, other)| one != other)
-    }
-
-    /// Whether this shows the file to be `earlier` still.
-    pub fn vouches_for(&self, earlier: &Self) -> bool {
-        let shares_tag =
-            self.etag.is_some() && earlier.etag.is_some() || self.modified.is_some() && earlier.modified.is_some();
-        shares_tag && !self.contradicts(earlier)
     }
 }
 
@@ -119,11 +78,11 @@ pub struct Download {
     asked_wait_ms: u64,
 }
 
-fn passing(cause: &str) -> Error {
-    error!(ReadFailed, "{cause}").passing()
+fn transient(cause: &str) -> Error {
+    error!(ReadFailed, "{cause}").transient()
 }
 
-/// Has the whole load begin again, where other passing errors are retried here.
+/// Has the whole load begin again, where other transient errors are retried here.
 struct Changed;
 
 impl Download {
@@ -174,7 +133,9 @@ impl Download {
             let is_last_resort = failures == WAITS_MS.len() && self.ranges == Ranges::Untried;
             match self.try_read(offset, tail, most, is_last_resort).await {
                 Ok(Ok(bytes)) => return Ok(bytes),
-                Ok(Err(Changed)) => return Err(passing("it changed on the server while it was being read; try again")),
+                Ok(Err(Changed)) => {
+                    return Err(transient("it changed on the server while it was being read; try again"));
+                }
                 Err(error) => self.wait_to_retry(error, &mut failures).await?,
             }
         }
@@ -183,12 +144,12 @@ impl Download {
     async fn wait_to_retry(&mut self, mut error: Error, failures: &mut usize) -> Result<()> {
         self.close();
         let retries = if self.network.has_answered.get() { WAITS_MS.len() } else { RETRIES_OF_SILENT_HOST };
-        if !std::mem::take(&mut error.is_passing) || *failures >= retries {
+        if !std::mem::take(&mut error.is_transient) || *failures >= retries {
             return Err(error);
         }
         let wait_ms = WAITS_MS[*failures].max(std::mem::take(&mut self.asked_wait_ms));
         *failures += 1;
-        let message = error.about(without_query(&self.url)).message;
+        let message = error.about(&without_secrets(&self.url)).message;
         self.network.host.notify(EngineEvent::Retry { message, wait_ms });
         (self.network.platform.sleep)(wait_ms).await;
         Ok(())
@@ -217,7 +178,7 @@ impl Download {
                     return Err(error!(ReadFailed, "the server answered {status}; try again in {seconds} s"));
                 }
                 self.asked_wait_ms = 1000 * seconds;
-                Err(passing(&format!("the server answered {status}; try again later")))
+                Err(transient(&format!("the server answered {status}; try again later")))
             }
             status => Err(error!(ReadFailed, "the server answered {status}; check the address")),
         }
@@ -226,7 +187,7 @@ impl Download {
     /// From now on the file is asked for whole, and what is not needed is skipped.
     fn distrust_ranges(&mut self) -> Error {
         self.ranges = Ranges::Broken;
-        passing("the server sent other bytes than it was asked for")
+        transient("the server sent other bytes than it was asked for")
     }
 
     async fn reopen(&mut self, offset: u64) -> Result<Result<Body, Changed>> {
@@ -292,7 +253,7 @@ impl Download {
             None => !is_repeat && (body.position < self.at_least.max(offset) || body.is_range && self.at_least == 0),
         };
         match is_early {
-            true => Err(passing("the download was cut short; check the network and try again")),
+            true => Err(transient("the download was cut short; check the network and try again")),
             false if body.position < offset && had_more => Ok(Err(Changed)),
             false => Ok(Ok(Vec::new())),
         }

@@ -1,7 +1,7 @@
 //! One model in the cache. Caching is best effort: when storage fails, the load goes on without it.
 
-use super::download::Identity;
 use super::hub::{Listing, is_hash, is_inside};
+use super::identity::Identity;
 use crate::engine::EngineEvent;
 use crate::engine::host::{Host, Shelf};
 use crate::error::Result;
@@ -12,6 +12,7 @@ use xxhash_rust::xxh64::xxh64;
 
 /// A file is stored in blocks of this size, and then one shorter block, which may be empty. A closed tab loses one.
 pub const BLOCK_BYTES: usize = 4 << 20;
+pub const MANIFEST: &str = "entry.json";
 const FORMAT: u32 = 1;
 
 pub fn checksum(bytes: &[u8], index: u64) -> u64 {

@@ -158,7 +158,7 @@ impl RemoteFile {
                 ReadFailed,
                 "its SHA-256 is {found}, and the hub's is {expected}; something on the way, such as a proxy, damages it"
             );
-            return Err(error.passing());
+            return Err(error.transient());
         }
         self.close();
         if is_new {

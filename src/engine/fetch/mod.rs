@@ -4,6 +4,7 @@ mod download;
 mod entry;
 mod file;
 mod hub;
+mod identity;
 
 use super::host::{Host, Platform};
 use super::load::{Source, without_query};
@@ -11,7 +12,7 @@ use super::{CachePolicy, LoadOptions};
 use crate::error::{Error, ErrorCode, Result};
 use download::{Download, Network};
 use entry::Entry;
-pub use entry::{BLOCK_BYTES, Manifest, Record, checksum};
+pub use entry::{BLOCK_BYTES, MANIFEST, Manifest, Record, checksum};
 pub use file::{RemoteFile, hex};
 use hub::Repository;
 pub use hub::{Listing, escape, is_hash, refuse_page_link};
@@ -165,7 +166,7 @@ impl Fetcher {
     /// fetching them again may help.
     pub async fn evict_for(&self, error: &Error) -> bool {
         use ErrorCode::*;
-        let is_stale = error.code == ReadFailed && error.is_passing;
+        let is_stale = error.code == ReadFailed && error.is_transient;
         let is_elsewhere =
             matches!(error.code, ReadFailed | AccessDenied | OutOfMemory | InvalidOption | GpuFailed | GpuUnavailable);
         if !is_stale && (is_elsewhere || self.entry.is_complete()) {

@@ -19,7 +19,7 @@ use crate::text::{ChatFormat, Tokenizer};
 pub use blueprint::Examined;
 pub use recovery::Recovery;
 pub use route::{GPU_BATCH, Placement, Placer};
-pub use source::{Source, without_query};
+pub use source::{Source, without_query, without_secrets};
 use std::rc::Rc;
 
 /// A file that changes or is damaged on the way makes the load begin again.
@@ -83,7 +83,7 @@ impl Loader {
                 Err(error) => error,
             };
             if !fetcher.evict_for(&error).await || attempts == MAX_ATTEMPTS {
-                error.is_passing = false;
+                error.is_transient = false;
                 return Err(error);
             }
             attempts += 1;

@@ -1,6 +1,6 @@
 //! Reads ranges of a model's file, which is on this device or on the network.
 
-use super::source::without_query;
+use super::source::without_secrets;
 use crate::engine::fetch::{Fetcher, RemoteFile, is_url};
 use crate::engine::host::Storage;
 use crate::error::{Error, Result, bail, error};
@@ -40,7 +40,7 @@ impl Reader {
             true => fetcher.open(location).await.map(|file| file.map(|file| Origin::Remote(Box::new(file)))),
             false => fetcher.host.local(location).map(|file| file.map(|(file, size)| Origin::Local(file, size))),
         };
-        let origin = origin.map_err(|error| error.about(without_query(location)))?;
+        let origin = origin.map_err(|error| error.about(&without_secrets(location)))?;
         Ok(origin.map(|origin| Self { location: location.to_owned(), origin, piece: Vec::new(), piece_start: 0 }))
     }
 
@@ -63,7 +63,7 @@ impl Reader {
 
     /// Names this file in an error.
     pub fn blame(&self, error: Error) -> Error {
-        error.about(without_query(&self.location))
+        error.about(&without_secrets(&self.location))
     }
 
     /// Fails early for a file that ends before `end`, if its size is known.

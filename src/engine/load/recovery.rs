@@ -11,6 +11,7 @@ use crate::error::{Error, ErrorCode, Result, bail, error};
 const MAX_LOSSES: usize = 3;
 const LOSS_MEMORY_MS: f64 = 3_600_000.0;
 
+/// Puts a model on a route: at first, and again after a loss.
 pub struct Recovery {
     loader: Loader,
     pub(super) blueprint: Blueprint,
@@ -39,7 +40,7 @@ impl Recovery {
         let attempt = async |fetcher: &Fetcher| {
             let mut readers = Vec::new();
             for (location, end) in &self.blueprint.files {
-                let gone = || error!(ModelNotFound, "{} is gone", super::without_query(location));
+                let gone = || error!(ModelNotFound, "{} is gone", super::without_secrets(location));
                 let mut reader = Reader::open(fetcher, location).await?.ok_or_else(gone)?;
                 reader.expect_length(*end)?;
                 if self.blueprint.files.len() > 1 {
@@ -86,7 +87,7 @@ impl Recovery {
         stored::find_room(&self.blueprint, fetcher, &mut readers).await?;
         loop {
             match self.try_once(fetcher, &mut readers, on_progress).await {
-                Err(error) if error.code == ErrorCode::GpuFailed && error.is_passing => self.note_loss(&error),
+                Err(error) if error.code == ErrorCode::GpuFailed && error.is_transient => self.note_loss(&error),
                 outcome => return outcome,
             }
         }

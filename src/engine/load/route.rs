@@ -54,7 +54,7 @@ impl Placer<'_> {
             Route::Cpu => self.on_cpu("the CPU route was asked for".to_owned()).await,
             Route::Gpu => self.on_gpu("the GPU route was asked for").await,
             Route::Auto => match self.on_gpu("a GPU is available").await {
-                Err(error) if !error.is_passing => self.on_cpu(error.message).await,
+                Err(error) if !error.is_transient => self.on_cpu(error.message).await,
                 placed => placed,
             },
         }
@@ -63,7 +63,7 @@ impl Placer<'_> {
     /// After a loss the answer matters more than the route that was asked for.
     pub(super) async fn place_again(&self) -> Result<Placement> {
         match self.on_gpu("a new device has replaced a lost one").await {
-            Err(error) if !error.is_passing => self.on_cpu(format!("the GPU was lost, and {}", error.message)).await,
+            Err(error) if !error.is_transient => self.on_cpu(format!("the GPU was lost, and {}", error.message)).await,
             placed => placed,
         }
     }
@@ -145,7 +145,7 @@ impl Placer<'_> {
             unusable => unusable,
         };
         if let Some(Err(error)) = &sampler {
-            if error.is_passing {
+            if error.is_transient {
                 return Err(error.clone());
             }
             reason += &format!("; the CPU samples, since {}", error.message);

@@ -3,6 +3,9 @@
 use super::shards::is_later_gguf_part;
 use crate::error::{Result, bail};
 
+pub const WEIGHTS: &str = "model.safetensors";
+pub const INDEX: &str = "model.safetensors.index.json";
+
 /// A location is a URL, a path, or the name of a file that a page handed in.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -55,9 +58,7 @@ impl Source {
         let (folder, name) =
             location.split_at(location.rfind(['/', std::path::MAIN_SEPARATOR]).map_or(0, |slash| slash + 1));
         match name {
-            "" | "config.json" | "model.safetensors" | "model.safetensors.index.json" => {
-                Self::Folder(folder.to_owned(), String::new())
-            }
+            "" | "config.json" | WEIGHTS | INDEX => Self::Folder(folder.to_owned(), String::new()),
             _ => Self::Gguf(location.to_owned()),
         }
     }
@@ -66,9 +67,7 @@ impl Source {
     pub fn of_folder(prefix: &str, names: &[String]) -> Result<Self> {
         let ggufs: Vec<_> = names.iter().filter(|name| is_model_gguf(name)).collect();
         Ok(match (names, &ggufs[..]) {
-            _ if names.iter().any(|name| name == "model.safetensors" || name == "model.safetensors.index.json") => {
-                Self::Folder(prefix.to_owned(), String::new())
-            }
+            _ if has_safetensors(names) => Self::Folder(prefix.to_owned(), String::new()),
             (_, [only]) => Self::Gguf(format!("{prefix}{only}")),
             ([only], _) => Self::of_file(&format!("{prefix}{only}")),
             (_, []) => Self::Folder(prefix.to_owned(), String::new()),
@@ -99,9 +98,20 @@ impl Source {
     }
 }
 
-/// A signed URL's query is a secret, so messages leave it out.
+/// For messages, which leave out a signed URL's query, and any `user:password@`.
+pub fn without_secrets(location: &str) -> String {
+    let location = without_query(location);
+    let Some((scheme, rest)) = location.split_once("://") else { return location.to_owned() };
+    let host_start = rest.split('/').next().and_then(|authority| authority.rfind('@')).map_or(0, |at| at + 1);
+    format!("{scheme}://{}", &rest[host_start..])
+}
+
 pub fn without_query(location: &str) -> &str {
     location.split_once(['?', '#']).filter(|_| location.contains("://")).map_or(location, |(path, _)| path)
+}
+
+pub fn has_safetensors(names: &[String]) -> bool {
+    names.iter().any(|name| name == WEIGHTS || name == INDEX)
 }
 
 fn is_gguf(path: &str) -> bool {
@@ -145,7 +155,13 @@ pub fn choose_gguf<'a>(paths: &[&'a str], quantization: Option<&str>) -> Result<
 
 #[cfg(test)]
 mod tests {
-    use super::choose_gguf;
+    use super::{choose_gguf, without_secrets};
+
+    #[test]
+    fn messages_show_no_query_and_no_password() {
+        assert_eq!(without_secrets("https://me:p@ss@host/a@b/m.gguf?signature=1"), "https://host/a@b/m.gguf");
+        assert_eq!(without_secrets("/models/a@b?.gguf"), "/models/a@b?.gguf");
+    }
 
     #[test]
     fn a_projector_and_a_later_part_are_never_chosen() {

@@ -75,7 +75,7 @@ pub async fn upload(
         reader.close();
     }
     if table_is_cached && fetcher.gave_up_caching() {
-        return Err(error!(ReadFailed, "storage failed while it held the model's table; try again").passing());
+        return Err(error!(ReadFailed, "storage failed while it held the model's table; try again").transient());
     }
     backend.confirm_uploads().await?;
     Ok(digest)

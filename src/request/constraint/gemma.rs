@@ -31,6 +31,8 @@ const SHAPING: [&str; 15] = [
     "properties",
     "required",
 ];
+/// Only the first of these in a schema is followed.
+const ALTERNATIVES: [&str; 4] = ["const", "enum", "$ref", "anyOf"];
 const TYPES: [&str; 6] = ["string", "number", "boolean", "null", "array", "object"];
 
 struct Writer<'a> {
@@ -75,6 +77,20 @@ fn regex(pattern: &str) -> String {
     format!("/({text})/")
 }
 
+/// `wanted` is a schema's `type`, which may be absent.
+fn has_type(value: &Value, wanted: &Value) -> bool {
+    match wanted.as_str() {
+        Some("string") => value.is_string(),
+        Some("number") => value.is_number(),
+        Some("integer") => value.as_f64().is_some_and(|number| number.fract() == 0.0),
+        Some("boolean") => value.is_boolean(),
+        Some("null") => value.is_null(),
+        Some("array") => value.is_array(),
+        Some("object") => value.is_object(),
+        _ => wanted.as_array().is_none_or(|types| types.iter().any(|wanted| has_type(value, wanted))),
+    }
+}
+
 impl<'a> Writer<'a> {
     /// Adds a rule, or with a capital `kind` a terminal, and returns its name.
     fn define(&mut self, kind: &str, body: &str) -> String {
@@ -98,11 +114,17 @@ impl<'a> Writer<'a> {
         }
         self.refuse(schema, &UNSUPPORTED)?;
         let constants = schema.get("const").map(std::slice::from_ref).or(schema["enum"].as_array().map(Vec::as_slice));
-        if constants.is_some() || schema.get("$ref").or(schema.get("anyOf")).is_some() {
+        let mut given = ALTERNATIVES.iter().filter(|&&keyword| schema.get(keyword).is_some());
+        if given.next().is_some() {
             self.refuse(schema, &SHAPING)?;
+            self.refuse(schema, &given.copied().filter(|&keyword| keyword != "enum").collect::<Vec<_>>())?;
         }
         let choices: Vec<String> = if let Some(constants) = constants {
-            constants.iter().map(|constant| literal(&gemma_value(constant))).collect()
+            constants
+                .iter()
+                .filter(|constant| has_type(constant, &schema["type"]))
+                .map(|constant| literal(&gemma_value(constant)))
+                .collect()
         } else if let Some(reference) = schema["$ref"].as_str() {
             return self.reference(reference);
         } else if let Some(choices) = schema["anyOf"].as_array() {

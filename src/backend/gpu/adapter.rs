@@ -1,0 +1,60 @@
+//! Finds a GPU, and opens it with the limits that it has.
+
+use super::{Device, DeviceOptions};
+use crate::error::{Result, error};
+use std::rc::Rc;
+
+/// Shaders index with 32 bits, and drivers dislike larger allocations.
+const MAX_BINDING_BYTES: u64 = 1 << 30;
+
+/// A GPU that has been found but not opened.
+pub struct Adapter {
+    adapter: wgpu::Adapter,
+    pub(super) packed_dot: bool,
+}
+
+impl Adapter {
+    /// Natively, `WGPU_BACKEND` narrows the search.
+    pub async fn find() -> Result<Self> {
+        let flags = wgpu::InstanceFlags::empty();
+        let descriptor = wgpu::InstanceDescriptor { flags, ..wgpu::InstanceDescriptor::new_without_display_handle() };
+        let instance = wgpu::Instance::new(descriptor.with_env());
+        let power_preference = wgpu::PowerPreference::HighPerformance;
+        let adapter = instance.request_adapter(&wgpu::RequestAdapterOptions { power_preference, ..Default::default() });
+        let adapter = adapter.await.map_err(|_| error!(GpuUnavailable, "no GPU adapter is available"))?;
+        let packed_dot =
+            instance.wgsl_language_features().contains(wgpu::WgslLanguageFeatures::Packed4x8IntegerDotProduct);
+        Ok(Self { adapter, packed_dot })
+    }
+
+    pub fn is_software(&self) -> bool {
+        self.adapter.get_info().device_type == wgpu::DeviceType::Cpu
+    }
+
+    /// Browsers may keep the name to themselves.
+    pub fn name(&self) -> String {
+        match self.adapter.get_info() {
+            info if !info.name.is_empty() => format!("{} ({})", info.name, info.backend),
+            _ if self.is_software() => "a software WebGPU adapter".to_owned(),
+            _ => "a WebGPU adapter".to_owned(),
+        }
+    }
+
+    pub async fn open(self, options: DeviceOptions) -> Result<Rc<Device>> {
+        let offered = self.adapter.limits();
+        let mut limits = wgpu::Limits::default();
+        if !options.default_limits {
+            limits.max_buffer_size = offered.max_buffer_size;
+            limits.max_storage_buffer_binding_size = offered.max_storage_buffer_binding_size;
+        }
+        let binding_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(MAX_BINDING_BYTES);
+        // An adapter that falls short only in what rendering needs is good enough.
+        let required_limits = limits.or_worse_values_from(&offered);
+        let mut required_features = self.adapter.features() & wgpu::Features::TIMESTAMP_QUERY;
+        required_features.set(required_features, options.timestamps);
+        let descriptor = wgpu::DeviceDescriptor { required_limits, required_features, ..Default::default() };
+        let opened = self.adapter.request_device(&descriptor).await;
+        let (device, queue) = opened.map_err(|cause| error!(GpuUnavailable, "the GPU could not be opened: {cause}"))?;
+        Ok(Rc::new(Device::new(&self, device, queue, binding_bytes, options)))
+    }
+}

@@ -1,0 +1,52 @@
+//! What a generation hands to its reply.
+
+use crate::text::Delta;
+
+/// One step of one choice, or one text's vector. They come one after another.
+#[derive(Default)]
+pub struct Event {
+    pub choice: usize,
+    pub delta: Delta,
+    pub logprobs: Option<TokenLogprobs>,
+    pub finish: Option<FinishReason>,
+    pub vector: Vec<f32>,
+    /// Set on a request's last event.
+    pub totals: Option<Totals>,
+}
+
+pub struct TokenLogprobs {
+    /// Where the token starts in the answer, in characters.
+    pub offset: usize,
+    pub chosen: Logprob,
+    pub top: Vec<Logprob>,
+}
+
+pub struct Logprob {
+    pub id: u32,
+    /// How the token is written; a control token has a spelling but no bytes.
+    pub spelling: Vec<u8>,
+    pub bytes: Vec<u8>,
+    pub value: f32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FinishReason {
+    Stop,
+    Length,
+    ToolCalls,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Totals {
+    pub prompt_tokens: usize,
+    pub cached_tokens: usize,
+    pub completion_tokens: usize,
+    pub reasoning_tokens: usize,
+    pub prompt_ms: f64,
+    /// An answer's first token comes with its prompt, and its end takes a step too, so steps are counted apart.
+    pub decode_steps: usize,
+    pub decode_ms: f64,
+    /// Tokens that were guessed from the context, and those that were right.
+    pub drafts: [usize; 2],
+}
