@@ -3,8 +3,7 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
-import { chromium } from "playwright-core";
-import { chromiumPath, WEBGPU_FLAGS } from "../scripts/browsers.mjs";
+import { launchChromiumProfile } from "../scripts/browsers.mjs";
 import { files, MODELS, ROOT, serve, TEST_SITE } from "../scripts/site.mjs";
 
 /**
@@ -17,7 +16,7 @@ import { files, MODELS, ROOT, serve, TEST_SITE } from "../scripts/site.mjs";
  */
 
 // Without Vulkan, Chromium on Linux finds only its software adapter.
-const FLAGS = [...WEBGPU_FLAGS, "--enable-features=Vulkan", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"];
+const FLAGS = ["--enable-features=Vulkan"];
 
 /** @param {string} packageFolder */
 export function serveSite(packageFolder) {
@@ -60,7 +59,7 @@ export async function withProfile(settings, model, work) {
   const [site, folder] = [await serveSite(settings.package), await mkdtemp(join(tmpdir(), "samebit-bench-"))];
   /** @type {Profile["run"]} */
   const run = async (inBrowser) => {
-    const context = await chromium.launchPersistentContext(folder, { executablePath: chromiumPath(), args: FLAGS });
+    const context = await launchChromiumProfile(folder, { args: FLAGS });
     try {
       const browser = /** @type {import("playwright-core").Browser} */ (context.browser());
       return await inBrowser({ browser, newTab: async () => attach(await context.newPage(), site.url) });

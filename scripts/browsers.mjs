@@ -23,14 +23,46 @@ export const chromiumPath = () => findProgram("CHROME", ["chromium", "chromium-b
 /** A software adapter takes seconds over one step, which the watchdog would take for a hang. */
 export const WEBGPU_FLAGS = ["--enable-unsafe-webgpu", "--disable-gpu-watchdog"];
 
+const DISABLED_FEATURES = [
+  // Each window would start a renderer for its address bar, which doubles the time of a short test.
+  "WebUIOmniboxPopup",
+  "WebUIOmniboxAimPopup",
+  // This list replaces Playwright's, whose navigation and input rely on these.
+  "AvoidUnnecessaryBeforeUnloadCheckSync",
+  "DestroyProfileOnBrowserClose",
+  "PaintHolding",
+];
+
+/** @typedef {{ webgpu?: boolean, args?: string[] }} ChromiumOptions without WebGPU, the adapter is null */
+
+/** @param {ChromiumOptions} options */
+const launchOptions = ({ webgpu = true, args = [] }) => ({
+  executablePath: chromiumPath(),
+  args: [
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    `--disable-features=${DISABLED_FEATURES}`,
+    ...(webgpu ? WEBGPU_FLAGS : []),
+    ...args,
+  ],
+});
+
 /**
- * @param {{ webgpu?: boolean }} options without WebGPU, the adapter is null
+ * Its windows are private ones, whose storage and blobs are in memory.
+ * @param {ChromiumOptions} options
  * @returns {Promise<import("playwright-core").Browser>}
  */
-export async function launchChromium({ webgpu = true } = {}) {
-  const { chromium } = await import("playwright-core");
-  const args = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", ...(webgpu ? WEBGPU_FLAGS : [])];
-  return chromium.launch({ executablePath: chromiumPath(), args });
+export async function launchChromium(options = {}) {
+  return (await import("playwright-core")).chromium.launch(launchOptions(options));
+}
+
+/**
+ * With a profile on disk, as users have.
+ * @param {string} folder
+ * @param {ChromiumOptions} options
+ * @returns {Promise<import("playwright-core").BrowserContext>}
+ */
+export async function launchChromiumProfile(folder, options = {}) {
+  return (await import("playwright-core")).chromium.launchPersistentContext(folder, launchOptions(options));
 }
 
 /** @returns {Promise<import("puppeteer-core").Browser>} */

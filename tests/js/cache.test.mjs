@@ -9,10 +9,10 @@ import { ROOT, serve, TEST_SITE } from "../../scripts/site.mjs";
 import { Host } from "./faulty-server.mjs";
 import { fixture, flipped, folder, MIB, WEIGHTS, widened } from "./model-files.mjs";
 import { readStored, removeStored, storedSizes, writeStored } from "./opfs.mjs";
-import { ofType, startOnDisk, TESTS, useChromium } from "./stage.mjs";
+import { ofType, startOnDisk, TESTS, useStages } from "./stage.mjs";
 import { until } from "./support.mjs";
 
-const { startStage, undisturbed } = useChromium();
+const { startStage, undisturbed } = useStages();
 const [TINY, GEMMA4] = [folder("tiny"), folder("gemma4")];
 const [Q8, Q4] = ["tiny-q8_0.gguf", "tiny-q4_0.gguf"].map((name) => ({ [name]: fixture(name) }));
 /** Three blocks, the last a short one. */

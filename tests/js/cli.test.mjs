@@ -1,23 +1,24 @@
+// The commands run and agree.
+
 import assert from "node:assert/strict";
-import { mkdtemp, readFile, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { after, before, test } from "node:test";
 import { freePort, run, SAMEBIT, startSamebit } from "../../scripts/programs.mjs";
 import { files, serve, TEST_SITE } from "../../scripts/site.mjs";
-import { ask, post, TINY } from "./support.mjs";
+import { fixture } from "./model-files.mjs";
+import { ask, post, scratchFolder, TINY } from "./support.mjs";
 
 const samebit = (args, input) => run(SAMEBIT, args, input);
 const ANSWER = ["--route", "cpu", "--temperature", "0", "-n", "8", "--ignore-eos", "--json", "--top-logprobs", "0"];
 const SHORT = ["--repeat", "2", "--max-tokens", "4"];
+const scratch = scratchFolder();
 let server;
-let scratch;
 before(async () => {
   server = await startSamebit([TINY, "--route", "cpu"]);
-  scratch = await mkdtemp(join(tmpdir(), "samebit-"));
 });
-after(() => Promise.all([server.stop(), rm(scratch, { recursive: true })]));
+after(() => server.stop());
 
 const served = async (body, path = "/chat/completions") =>
   (await (await post(`${server.url}/v1${path}`, body)).json()).choices;
@@ -92,25 +93,6 @@ test("a model loads from a hub or a URL, and the token goes to the hub alone", a
 
   const { status, stderr } = await load("owner/gguf:Q5_K_M");
   assert.ok(status === 1 && /no GGUF file in Q5_K_M.*tiny-q4_0.*model_not_found/.test(stderr), stderr);
-});
-
-test("a download that is cut short, breaks off, or is a web page says so", async (context) => {
-  const bytes = await readFile(`${TINY}-q8_0.gguf`);
-  const half = bytes.subarray(0, 60_000);
-  for (const [behave, expected] of [
-    [(response) => response.end(half), /cut short.*truncated_file/],
-    [(response) => response.write(half, () => response.end()), /cut short.*truncated_file/],
-    [
-      (response) => response.writeHead(200, { "content-length": bytes.length }).write(half, () => response.destroy()),
-      /read_failed/,
-    ],
-    [(response) => response.end("<!doctype html><p>Welcome"), /HTML page.*not_a_model/],
-    [(response) => response.writeHead(401).end(), /token.*access_denied/],
-  ]) {
-    const url = await site(context, [async (_request, response) => [behave(response)].length > 0]);
-    const { status, stderr } = await samebit(["run", `${url}/m.gguf?secret`, "-p", "hi", ...ANSWER]);
-    assert.ok(status === 1 && expected.test(stderr) && !stderr.includes("secret"), stderr);
-  }
 });
 
 /** The real server, with `change` made to each reply's logprobs. */
@@ -201,4 +183,30 @@ test("agree exits with 2 and says why when a route cannot be measured", async (c
     (await samebit(["agree", "--route", server.url, "--route", withoutIds, "--match-by", "text", ...SHORT])).status,
     0,
   );
+});
+
+const GGUF = fixture("tiny-q8_0.gguf");
+const HALF = GGUF.subarray(0, 60_000);
+
+async function downloadFrom(behave) {
+  const { url, close } = await serve([async (_request, response) => [behave(response)].length > 0]);
+  return samebit(["run", `${url}/m.gguf?secret`, "-p", "hi", ...ANSWER]).finally(close);
+}
+
+// It waits 15 seconds between its retries, which the tests above put to use.
+const brokenOff = downloadFrom((response) =>
+  response.writeHead(200, { "content-length": GGUF.length }).write(HALF, () => response.destroy()),
+);
+
+test("a download that is cut short, breaks off, or is a web page says so", async () => {
+  for (const [download, expected] of [
+    [downloadFrom((response) => response.end(HALF)), /cut short.*truncated_file/],
+    [downloadFrom((response) => response.write(HALF, () => response.end())), /cut short.*truncated_file/],
+    [downloadFrom((response) => response.end("<!doctype html><p>Welcome")), /HTML page.*not_a_model/],
+    [downloadFrom((response) => response.writeHead(401).end()), /token.*access_denied/],
+    [brokenOff, /read_failed/],
+  ]) {
+    const { status, stderr } = await download;
+    assert.ok(status === 1 && expected.test(stderr) && !stderr.includes("secret"), stderr);
+  }
 });

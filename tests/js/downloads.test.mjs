@@ -5,10 +5,10 @@ import { test } from "node:test";
 import { inTurn, QUIRKS, sha256 } from "./faulty-server.mjs";
 import { fixture, flipped, folder, LFS_POINTER, MIB, PAGE, seeded, WEIGHTS, widened } from "./model-files.mjs";
 import { readStored, storedSizes } from "./opfs.mjs";
-import { ofType, startOnDisk, useChromium } from "./stage.mjs";
+import { ofType, startOnDisk, useStages } from "./stage.mjs";
 import { until } from "./support.mjs";
 
-const { startStage, undisturbed } = useChromium();
+const { startStage, undisturbed } = useStages();
 const TINY = folder("tiny");
 const GGUF = { "tiny.gguf": fixture("tiny-q8_0.gguf") };
 /** Two versions of one size, each of which fills two blocks of the cache. */

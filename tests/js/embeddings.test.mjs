@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import OpenAI from "openai";
 import { assertSameOnEveryRoute, generated, loadIn, postersOf, replyOf, serveModel, useChromium } from "./routes.mjs";
-import { ask, assertRefused, post } from "./support.mjs";
+import { ask, assertRefused, CHAT, post, RAW } from "./support.mjs";
 import {
   cosine,
   EMBEDDINGS,
@@ -19,7 +19,6 @@ import {
   worstCosine,
 } from "./vectors.mjs";
 
-const CHAT = "/v1/chat/completions";
 const [BERT, TINY] = [generated("bert"), generated("tiny")];
 const { texts: CASES, too_long: TOO_LONG } = TINY_CASES.bert;
 const TEXTS = textsOf(CASES);
@@ -142,8 +141,7 @@ for (const [name, open] of Object.entries(posters)) {
     await replyOf(send(EMBEDDINGS, { input: TOO_LONG.ids }));
     for (const input of [TOO_LONG.text, ["a", TOO_LONG.text], [...TOO_LONG.ids, 9]])
       await assertRefused(await send(EMBEDDINGS, { input, truncate: false }), 400, "context_length_exceeded");
-    for (const path of [CHAT, "/v1/completions"])
-      await assertRefused(await send(path, ask("hi")), 400, "unsupported_parameter");
+    for (const path of [CHAT, RAW]) await assertRefused(await send(path, ask("hi")), 400, "unsupported_parameter");
     assert.deepEqual(await probe(), before);
   });
 

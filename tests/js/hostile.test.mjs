@@ -3,10 +3,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { fixture, folder, hollow, MIB, parseSafetensors, safetensors, WEIGHTS } from "./model-files.mjs";
-import { useChromium } from "./stage.mjs";
+import { useStages } from "./stage.mjs";
 import { ask, until } from "./support.mjs";
 
-const { startStage, undisturbed } = useChromium();
+const { startStage, undisturbed } = useStages();
 const TINY = folder("tiny");
 /** Its table has 275 MiB. */
 const LARGE_TABLE = hollow("gemma4", 397, 900_000);

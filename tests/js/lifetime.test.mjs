@@ -4,10 +4,10 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { assertReleased, assertRequestsLeaveNothing, assertRoundsLeaveNothing } from "./leaks.mjs";
 import { folder } from "./model-files.mjs";
-import { useChromium } from "./stage.mjs";
+import { useStages } from "./stage.mjs";
 import { ENDLESS, until } from "./support.mjs";
 
-const { startStage, undisturbed } = useChromium();
+const { startStage, undisturbed } = useStages();
 const TINY = folder("tiny");
 
 test("rounds of load and dispose leave no buffer, device, worker or lock", async (context) => {

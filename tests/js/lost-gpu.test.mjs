@@ -4,10 +4,10 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { assertLossesChangeNothing, SEEDED, streamBoth } from "./losses.mjs";
 import { flipped, folder, WEIGHTS } from "./model-files.mjs";
-import { setProbe, state, tally, useChromium } from "./stage.mjs";
+import { setProbe, state, tally, useStages } from "./stage.mjs";
 import { until } from "./support.mjs";
 
-const { startStage, undisturbed } = useChromium();
+const { startStage, undisturbed } = useStages();
 const TINY = folder("tiny");
 const GPU = { route: "gpu" };
 const types = (events) => events.map(({ type }) => type);

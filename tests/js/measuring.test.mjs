@@ -1,20 +1,15 @@
 // The commands inspect, perplexity and bench.
 
 import assert from "node:assert/strict";
-import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { after, before, test } from "node:test";
+import { test } from "node:test";
 import { run, SAMEBIT, startSamebit } from "../../scripts/programs.mjs";
-import { post, TINY } from "./support.mjs";
+import { post, scratchFolder, TINY } from "./support.mjs";
 
 const samebit = (...args) => run(SAMEBIT, args);
 const model = (name) => `tests/fixtures/models/${name}`;
-let scratch;
-before(async () => {
-  scratch = await mkdtemp(join(tmpdir(), "samebit-"));
-});
-after(() => rm(scratch, { recursive: true }));
+const scratch = scratchFolder();
 
 async function file(name, content) {
   await writeFile(join(scratch, name), content);
@@ -63,6 +58,7 @@ test("perplexity scores the second half of each chunk, the same on both routes a
   assert.equal(await measure(saved, "--route", "gpu"), printed);
   assert.doesNotMatch(await measure(saved, "--chunks", "1"), /\[2]/);
   assert.match((await samebit("perplexity", TINY, "-f", saved)).stderr, /45 tokens; a context of 512/);
+  assert.match((await samebit("perplexity", `${TINY}/../bert`, "-f", saved, "-c", "8")).stderr, /an embedding model/);
 });
 
 test("bench reports each row that was asked for, and each GPU op", async () => {

@@ -9,9 +9,11 @@ import {
   ask,
   assertRefused,
   assertTemperatureTable,
+  CHAT,
   events,
   GREEDY_ROWS,
   post,
+  RAW,
   REFUSED_ROWS,
   SAMPLED_ROWS,
   sendTo,
@@ -19,7 +21,6 @@ import {
   until,
 } from "./support.mjs";
 
-const PATHS = ["/v1/chat/completions", "/v1/completions"];
 const SSE = { "content-type": "text/event-stream" };
 let behave;
 let upstream;
@@ -37,7 +38,7 @@ before(async () => {
 });
 after(() => Promise.all([proxy.stop(), upstream.close()]));
 
-for (const path of PATHS) {
+for (const path of [CHAT, RAW]) {
   test(`${path} goes upstream normalised and otherwise unchanged`, async () => {
     behave = echo;
     const forwarded = async (body) => (await post(proxy.url + path, body)).json();
@@ -59,14 +60,14 @@ test("in front of a real server, the table holds and the openai client works", a
   const real = await startSamebit([TINY, "--route", "cpu"]);
   const front = await startSamebit(["--upstream", `${real.url}/v1/`]);
   context.after(() => Promise.all([real.stop(), front.stop()]));
-  for (const path of PATHS) await assertTemperatureTable(sendTo(front.url + path));
+  for (const path of [CHAT, RAW]) await assertTemperatureTable(sendTo(front.url + path));
   assertExercised(assert, await exerciseClient(OpenAI, { baseURL: `${front.url}/v1` }));
 });
 
 test("the upstream's status and headers come back, but not its CORS policy", async () => {
   behave = (response) =>
     response.writeHead(418, { "x-request-id": "7", "access-control-allow-origin": "*" }).end("tea");
-  const response = await post(proxy.url + PATHS[0], {});
+  const response = await post(proxy.url + CHAT, {});
   const headers = ["x-request-id", "access-control-allow-origin"].map((name) => response.headers.get(name));
   assert.deepEqual([response.status, ...headers, await response.text()], [418, "7", null, "tea"]);
 });
@@ -74,7 +75,7 @@ test("the upstream's status and headers come back, but not its CORS policy", asy
 test("the proxy's own key stays with it", async (context) => {
   behave = echo;
   const keyAtUpstream = async ({ url }) =>
-    (await (await post(url + PATHS[0], {}, { headers: { authorization: "Bearer own" } })).json()).headers.authorization;
+    (await (await post(url + CHAT, {}, { headers: { authorization: "Bearer own" } })).json()).headers.authorization;
   assert.equal(await keyAtUpstream(proxy), "Bearer own");
   for (const [flags, expected] of [
     [[], undefined],
@@ -94,7 +95,7 @@ test("events pass as they come, and hanging up reaches the upstream", async () =
     });
     response.writeHead(200, SSE).write("data: 1\n\n");
   };
-  const reader = (await post(proxy.url + PATHS[0], {})).body.getReader();
+  const reader = (await post(proxy.url + CHAT, {})).body.getReader();
   assert.equal(new TextDecoder().decode((await reader.read()).value), "data: 1\n\n");
   await reader.cancel();
   await until(() => closed);
@@ -103,11 +104,11 @@ test("events pass as they come, and hanging up reaches the upstream", async () =
 test("an upstream that dies gives an error that clients see", async () => {
   for (const die of ["destroy", "end"]) {
     behave = (response) => response.writeHead(200, SSE).write('data: {"n":1}\n\ndata: {"cut', () => response[die]());
-    const [first, last, ...rest] = await events(await post(proxy.url + PATHS[0], {}));
+    const [first, last, ...rest] = await events(await post(proxy.url + CHAT, {}));
     assert.deepEqual([first, JSON.parse(last).error.code, rest], ['{"n":1}', "upstream_failed", []]);
   }
   behave = (response) => response.writeHead(200, { "content-length": 99 }).write("{", () => response.destroy());
-  await assertRefused(await post(proxy.url + PATHS[0], {}), 502, "upstream_failed");
+  await assertRefused(await post(proxy.url + CHAT, {}), 502, "upstream_failed");
 });
 
 test("an upstream that is down gives 502, and the next request works once it is back", async (context) => {
@@ -116,9 +117,9 @@ test("an upstream that is down gives 502, and the next request works once it is 
   const front = await startSamebit(["--upstream", `http://127.0.0.1:${port}`]);
   context.after(() => front.stop());
   for (let round = 0; round < 2; round++) {
-    await assertRefused(await post(front.url + PATHS[1], ask("hi")), 502, "upstream_failed");
+    await assertRefused(await post(front.url + RAW, ask("hi")), 502, "upstream_failed");
     const revived = await serve([mock], Number(port));
-    assert.equal((await (await post(front.url + PATHS[1], ask("hi"))).json()).path, PATHS[1]);
+    assert.equal((await (await post(front.url + RAW, ask("hi"))).json()).path, RAW);
     revived.close();
   }
 });

@@ -1,14 +1,12 @@
 // Sends the same requests to `serve` and to an engine in a page, on either route.
 
 import assert from "node:assert/strict";
-import { mkdtemp, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, before } from "node:test";
 import { launchChromium } from "../../scripts/browsers.mjs";
 import { REAL_MODEL, startSamebit } from "../../scripts/programs.mjs";
 import { files, MODELS, serve, TEST_SITE } from "../../scripts/site.mjs";
-import { post, postSlowly } from "./support.mjs";
+import { post, postSlowly, scratchFolder } from "./support.mjs";
 
 // A model is its `path` on disk and its `source` in a page.
 export const generated = (name) => ({ path: `tests/fixtures/models/${name}`, source: `/models/${name}` });
@@ -30,6 +28,7 @@ export function useChromium() {
   let browser;
   const chromium = {
     fetched,
+    scratch: scratchFolder(),
     async openPage(context) {
       const page = await browser.newPage();
       context.after(() => page.close());
@@ -40,7 +39,6 @@ export function useChromium() {
     },
   };
   before(async () => {
-    chromium.scratch = await mkdtemp(join(tmpdir(), "samebit-"));
     site = await serve([
       async (_request, _response, path) => void fetched.push(path),
       ...TEST_SITE,
@@ -53,7 +51,6 @@ export function useChromium() {
   after(async () => {
     await browser.close();
     site.close();
-    await rm(chromium.scratch, { recursive: true });
     assert.deepEqual(pageErrors, []);
   });
   return chromium;

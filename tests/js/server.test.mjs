@@ -4,9 +4,20 @@ import { setTimeout as sleep } from "node:timers/promises";
 import OpenAI from "openai";
 import { run, startSamebit } from "../../scripts/programs.mjs";
 import { assertExercised, exerciseClient } from "./openai-client.mjs";
-import { ask, assertRefused, assertTemperatureTable, ENDLESS, events, post, sendTo, TINY, until } from "./support.mjs";
+import {
+  ask,
+  assertRefused,
+  assertTemperatureTable,
+  CHAT,
+  ENDLESS,
+  events,
+  post,
+  RAW,
+  sendTo,
+  TINY,
+  until,
+} from "./support.mjs";
 
-const CHAT = "/v1/chat/completions";
 let server;
 before(async () => {
   server = await startSamebit([TINY, "--route", "cpu"]);
@@ -21,7 +32,7 @@ async function start(context, ...flags) {
 
 const pending = async ({ url }) => (await (await fetch(`${url}/health`)).json()).pending;
 
-for (const path of [CHAT, "/v1/completions"]) {
+for (const path of [CHAT, RAW]) {
   test(`the temperature table holds on ${path}`, () => assertTemperatureTable(sendTo(server.url + path)));
 }
 
@@ -91,7 +102,7 @@ test("malformed bodies get 400, never 500", async () => {
     [{ role: 1 }],
     [{ role: "user", content: [{}] }],
   ];
-  for (const path of [CHAT, "/v1/completions"]) {
+  for (const path of [CHAT, RAW]) {
     for (const [field, value] of fields.flatMap((field) => oddities.map((value) => [field, value]))) {
       const response = await post(server.url + path, { ...JSON.parse(good), temperature: 1, [field]: value });
       assert.ok([200, 400].includes(response.status), `${field}: ${await response.text()}`);

@@ -5,8 +5,7 @@ import { mkdtemp, readFile, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, before } from "node:test";
-import { chromium } from "playwright-core";
-import { chromiumPath, launchChromium } from "../../scripts/browsers.mjs";
+import { launchChromium, launchChromiumProfile } from "../../scripts/browsers.mjs";
 import { files, ROOT, serve, TEST_SITE } from "../../scripts/site.mjs";
 import { Host } from "./faulty-server.mjs";
 import { until } from "./support.mjs";
@@ -111,8 +110,7 @@ class Stage {
 /** The other stages are private windows, whose storage is in memory. This one has a profile, and can `restart`. */
 export async function startOnDisk(context) {
   const folder = await mkdtemp(join(tmpdir(), "samebit-profile-"));
-  const args = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"];
-  const launch = () => chromium.launchPersistentContext(folder, { executablePath: chromiumPath(), args });
+  const launch = () => launchChromiumProfile(folder, { webgpu: false });
   const stage = await Stage.start(context, await launch());
   context.after(() => rm(folder, { recursive: true }));
   stage.restart = async () => {
@@ -124,7 +122,7 @@ export async function startOnDisk(context) {
 }
 
 /** Runs Chromium for a file's tests. */
-export function useChromium() {
+export function useStages() {
   let browser;
   const answers = new Map();
   before(async () => {

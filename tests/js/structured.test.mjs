@@ -14,9 +14,8 @@ import {
   useChromium,
 } from "./routes.mjs";
 import { assertValid, judge, LAMP, underSchema } from "./schemas.mjs";
-import { ask, assertRefused, events, post, tokenId } from "./support.mjs";
+import { ask, assertRefused, CHAT, events, post, RAW, tokenId } from "./support.mjs";
 
-const [CHAT, RAW] = ["/v1/chat/completions", "/v1/completions"];
 const TINY = generated("tiny");
 const SUM = 'start: term ("+" term)~1..3\nterm: DIGIT | "(" DIGIT "*" DIGIT ")"\nDIGIT: /[0-9]/';
 const chromium = useChromium();

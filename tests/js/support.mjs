@@ -1,11 +1,22 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { request } from "node:http";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 
 export const TINY = "tests/fixtures/models/tiny";
+export const [CHAT, RAW] = ["/v1/chat/completions", "/v1/completions"];
+
+/** An empty folder that lasts until the process ends. */
+export function scratchFolder() {
+  const folder = mkdtempSync(join(tmpdir(), "samebit-"));
+  process.once("exit", () => rmSync(folder, { recursive: true }));
+  return folder;
+}
 
 /** A short greedy request with logprobs, valid on both endpoints. */
 export function ask(text, more = {}) {

@@ -7,9 +7,8 @@ import { test } from "node:test";
 import { exerciseForcedCalls, exerciseLoop } from "./openai-tools.mjs";
 import { generated, loadIn, postersOf, replyOf, SMOLLM2, serveModel, useChromium } from "./routes.mjs";
 import { assertValid, LAMP } from "./schemas.mjs";
-import { assertRefused, ENDLESS, events, tokenId } from "./support.mjs";
+import { assertRefused, CHAT, ENDLESS, events, RAW, tokenId } from "./support.mjs";
 
-const CHAT = "/v1/chat/completions";
 const [PLAIN, QWEN] = [generated("tiny"), generated("qwen2")];
 const SCHEMAS = { lamp: LAMP, stop: { type: "object", maxProperties: 0 } };
 const TOOLS = [
@@ -202,7 +201,7 @@ test("a call and its result reach the template as an object and as text", async 
     const { choices, usage } = await replyOf(send(path, { temperature: 0, max_tokens: 1, logprobs: true, ...body }));
     return [usage.prompt_tokens, choices[0].logprobs.content[0]];
   };
-  const expected = await firstToken("/v1/completions", { prompt });
+  const expected = await firstToken(RAW, { prompt });
   for (const result of ["done", [{ type: "text", text: "done" }]])
     assert.deepEqual(await firstToken(CHAT, { messages: SECOND_TURN(3, result) }), expected);
 });

@@ -4,9 +4,9 @@ import { test } from "node:test";
 import { assertRequestsLeaveNothing, assertRoundsLeaveNothing } from "../js/leaks.mjs";
 import { assertLossesChangeNothing } from "../js/losses.mjs";
 import { folder } from "../js/model-files.mjs";
-import { useChromium } from "../js/stage.mjs";
+import { useStages } from "../js/stage.mjs";
 
-const { startStage, undisturbed } = useChromium();
+const { startStage, undisturbed } = useStages();
 
 test("20 losses at seeded moments of load, prefill and decode change no bit of any stream", async (context) => {
   await assertLossesChangeNothing(context, await startStage(context), 7);

@@ -2,8 +2,7 @@ import assert from "node:assert/strict";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
-import { chromium } from "playwright-core";
-import { chromiumPath, WEBGPU_FLAGS } from "../../scripts/browsers.mjs";
+import { launchChromiumProfile } from "../../scripts/browsers.mjs";
 import { startSamebit } from "../../scripts/programs.mjs";
 import { files, serve, TEST_SITE } from "../../scripts/site.mjs";
 import { postSlowly } from "../js/support.mjs";
@@ -14,12 +13,8 @@ export async function assertRunsInChromium(context, path, request) {
   const expected = await postSlowly(`${server.url}/v1/completions`, request);
   await server.stop();
 
-  // With a profile on disk, as users have; a private window keeps its blobs in memory.
   const profile = await mkdtemp(join(tmpdir(), "samebit-"));
-  const browser = await chromium.launchPersistentContext(profile, {
-    executablePath: chromiumPath(),
-    args: WEBGPU_FLAGS,
-  });
+  const browser = await launchChromiumProfile(profile);
   const site = await serve([files("/large/", dirname(path)), ...TEST_SITE]);
   context.after(async () => {
     await browser.close();

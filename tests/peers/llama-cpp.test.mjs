@@ -3,9 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { realGguf, startLlamaServer, startSamebit, wideVocabularyGguf } from "../../scripts/programs.mjs";
-import { ask, assertRefused, events, post } from "../js/support.mjs";
-
-const CHAT = "/v1/chat/completions";
+import { ask, assertRefused, CHAT, events, post } from "../js/support.mjs";
 
 for (const [format, limit] of [
   ["F16", 0.003],

@@ -1,10 +1,9 @@
 // The generated GGUF files, and real ones, against llama.cpp and in the browser. `make test-full` runs this.
 
 import assert from "node:assert/strict";
-import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { after, before, test } from "node:test";
+import { test } from "node:test";
 import {
   ORACLES,
   realQuantised,
@@ -14,14 +13,10 @@ import {
   startSamebit,
   wideVocabularyGguf,
 } from "../../scripts/programs.mjs";
-import { post } from "../js/support.mjs";
+import { post, scratchFolder } from "../js/support.mjs";
 import { assertRunsInChromium } from "./in-chromium.mjs";
 
-let scratch;
-before(async () => {
-  scratch = await mkdtemp(join(tmpdir(), "samebit-"));
-});
-after(() => rm(scratch, { recursive: true }));
+const scratch = scratchFolder();
 
 const ANSWERS = JSON.parse(await readFile("tests/fixtures/transformers-architectures.json"));
 

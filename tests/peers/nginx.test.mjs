@@ -10,11 +10,10 @@ import { after, before, test } from "node:test";
 import { freePort, startSamebit } from "../../scripts/programs.mjs";
 import { ROOT } from "../../scripts/site.mjs";
 import { blocksOf } from "../js/markdown.mjs";
-import { ask, assertRefused, post, TINY, until } from "../js/support.mjs";
+import { ask, assertRefused, CHAT, post, RAW, TINY, until } from "../js/support.mjs";
 
 const NGINX = process.env.NGINX ?? join(ROOT, ".tools/nginx/bin/nginx");
 const NOBODY = process.getuid() === 0 ? { uid: 65534, gid: 65534 } : {};
-const [CHAT, RAW] = ["/v1/chat/completions", "/v1/completions"];
 const SEEDED = ask("the cat", { temperature: 0.8, seed: 1, top_logprobs: 3 });
 /** One token at once, and then minutes of prefill. Its body is past nginx's default limit. */
 const HOG = { prompt: [[9], ...Array(60).fill(Array(29_000).fill(9))], max_tokens: 1, cache_prompt: false };
