@@ -65,41 +65,64 @@ async function flags({ prompts, cache_prompt, ...numbers }) {
   return [...named, ...(prompts ? ["--prompts", file] : []), ...(cache_prompt ? ["--cache-prompt"] : [])];
 }
 
+/** @typedef {{ measure(settings: Settings, file: string): Promise<unknown>, close?(): Promise<void> }} Route */
+
 /**
- * Runs in a page, on a fresh engine.
- * @param {{ module: string, model: string, route: "cpu" | "gpu", settings: Settings }} job
- * @returns {Promise<string>}
+ * A browser keeps one engine for all rounds, since each new GPU device compiles its shaders again.
+ * @param {string} label
+ * @returns {Promise<Route>}
  */
-async function measureInPage({ module, model, route, settings }) {
-  /** @type {typeof import("../pkg/src/index.js")} */
-  const { agree, load } = await import(module);
-  const engine = await load(model, { route });
-  const { report } = await agree({ [route]: engine }, settings);
-  await engine.dispose();
-  return JSON.stringify(report);
+async function openRoute(label) {
+  const target = new Map(Object.entries(NATIVE)).get(label);
+  if (target) {
+    const args = ["--model", model, "--route", `${label}=${target}`];
+    return { measure: async (settings, file) => samebitAgree([...args, "--json", file, ...(await flags(settings))]) };
+  }
+  const browser = await (label.startsWith("firefox") ? launchFirefox() : launchChromium());
+  // The two drivers agree on the little that is used here.
+  const page = /** @type {import("playwright-core").Page} */ (await browser.newPage());
+  await page.goto(site.url);
+  const report = await page.evaluateHandle(
+    async ({ module, model, route }) => {
+      /** @type {typeof import("../pkg/src/index.js")} */
+      const { agree, load } = await import(module);
+      const routes = { [route]: await load(model, { route }) };
+      return async (/** @type {Settings} */ settings) => JSON.stringify((await agree(routes, settings)).report);
+    },
+    { module: "/samebit/index.js", model, route: /** @type {"cpu" | "gpu"} */ (label.slice(-3)) },
+  );
+  return {
+    measure: async (settings, file) =>
+      writeFile(file, await report.evaluate((report, settings) => report(settings), settings)),
+    close: () => browser.close(),
+  };
 }
 
 /**
- * @param {string} label
- * @param {Settings} settings
- * @param {string} file
+ * @param {Round} round
+ * @param {string} route
+ */
+const runsOf = ({ name, routes, settings, caches }, route) =>
+  (routes.includes(route) ? caches : []).map((cache_prompt) => {
+    const label = `${route}-${cache_prompt ? "warm" : "cold"}`;
+    return { name, label, settings: { ...settings, cache_prompt }, file: join(OUT, `${name}-${label}.json`) };
+  });
+
+/**
+ * @param {string} route
  * @returns {Promise<void>}
  */
-async function measure(label, settings, file) {
-  const target = new Map(Object.entries(NATIVE)).get(label);
-  if (target) {
-    await samebitAgree(["--model", model, "--route", `${label}=${target}`, "--json", file, ...(await flags(settings))]);
-    return;
-  }
-  const browser = await (label.startsWith("firefox") ? launchFirefox() : launchChromium());
+async function measureRoute(route) {
+  const { measure, close } = await openRoute(route);
   try {
-    // The two drivers agree on the little that is used here.
-    const page = /** @type {import("playwright-core").Page} */ (await browser.newPage());
-    await page.goto(site.url);
-    const route = /** @type {"cpu" | "gpu"} */ (label.slice(-3));
-    await writeFile(file, await page.evaluate(measureInPage, { module: "/samebit/index.js", model, route, settings }));
+    for (const { name, label, settings, file } of ROUNDS.flatMap((round) => runsOf(round, route))) {
+      const start = Date.now();
+      await measure(settings, file);
+      const { device } = JSON.parse(await readFile(file, "utf8")).routes[0];
+      console.log(`${name}: ${label} on ${device}, ${Math.round((Date.now() - start) / 1000)} s`);
+    }
   } finally {
-    await browser.close();
+    await close?.();
   }
 }
 
@@ -107,20 +130,10 @@ async function measure(label, settings, file) {
  * @param {Round} round
  * @returns {Promise<boolean>} whether every pair agreed
  */
-async function play({ name, routes, settings, caches }) {
-  const targets = [];
-  for (const route of routes) {
-    for (const cache_prompt of caches) {
-      const [label, start] = [`${route}-${cache_prompt ? "warm" : "cold"}`, Date.now()];
-      const file = join(OUT, `${name}-${label}.json`);
-      await measure(route, { ...settings, cache_prompt }, file);
-      const { device } = JSON.parse(await readFile(file, "utf8")).routes[0];
-      console.log(`${name}: ${label} on ${device}, ${Math.round((Date.now() - start) / 1000)} s`);
-      targets.push("--route", `${label}=${file}`);
-    }
-  }
-  const { status, stdout } = await samebitAgree([...targets, "--json", join(OUT, `${name}.json`)]);
-  console.log(`\n${stdout}`);
+async function compare(round) {
+  const targets = ALL.flatMap((route) => runsOf(round, route)).map(({ label, file }) => `--route=${label}=${file}`);
+  const { status, stdout } = await samebitAgree([...targets, "--json", join(OUT, `${round.name}.json`)]);
+  console.log(`\n${round.name}:\n${stdout}`);
   return status === 0;
 }
 
@@ -139,8 +152,9 @@ async function measurePeer() {
   await Promise.all([cpu.stop(), vulkan.stop()]);
 }
 
+for (const route of ALL) await measureRoute(route);
 let failed = 0;
-for (const round of ROUNDS) failed += (await play(round)) ? 0 : 1;
+for (const round of ROUNDS) failed += (await compare(round)) ? 0 : 1;
 if (!SHORT) await measurePeer();
 site.close();
 console.log(`${ROUNDS.length - failed} passed, ${failed} failed`);
