@@ -163,13 +163,13 @@ async function compareModel(settings, report, model, { newTab, browser }, stored
     const steer = (/** @type {object} */ body) => ({ ...body, logit_bias: { 13: 100 } });
     /** @type {(method: "request", body: object) => unknown} */
     const steered = (method, body) => tab(method, steer(body));
-    return model.slow ? /** @type {Tab} */ (steered) : tab;
+    return model.randomWeights ? /** @type {Tab} */ (steered) : tab;
   };
   const pairs = await openPairs(settings, model, open, gpu);
   if (!gpu) engines.push(`the GPU routes were not measured: the adapter (${adapter.name}) is not hardware`);
   report.note(`${model.title}. ${engines.join("; ")}.`);
   const tabs = [...new Set(pairs.flatMap(({ ours, peer }) => [ours, peer]))];
-  print(report, model, pairs, await measure(settings, settings.repeats ?? (model.slow ? 1 : 3), tabs));
+  print(report, model, pairs, await measure(settings, settings.repeats ?? (model.randomWeights ? 1 : 3), tabs));
 }
 
 /**

@@ -2,6 +2,7 @@
 // 262,144-entry vocabulary. Direct and proxied requests alternate, and each row gives the median and the range.
 
 import { startLlamaServer, startSamebit, wideVocabularyGguf } from "../scripts/programs.mjs";
+import { spread } from "./report.mjs";
 
 const ROUNDS = 7;
 const BODY = JSON.stringify({
@@ -20,15 +21,6 @@ async function measure(url) {
   const start = performance.now();
   const { usage, choices } = await (await fetch(`${url}/v1/completions`, { method: "POST", body: BODY })).json();
   return { rate: (1000 * usage.completion_tokens) / (performance.now() - start), text: choices[0].text };
-}
-
-/**
- * @param {number[]} values
- * @returns {string}
- */
-function spread(values) {
-  const sorted = values.toSorted((a, b) => a - b).map((value) => value.toFixed(2));
-  return `${sorted[sorted.length >> 1]} (${sorted[0]} to ${sorted.at(-1)})`;
 }
 
 console.log("| llama-server's default `top_k` | direct, tokens/s | through the proxy | ratio |\n|---|---|---|---|");

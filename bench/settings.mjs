@@ -10,7 +10,7 @@ import { ROOT } from "../scripts/site.mjs";
  * @property {string} title
  * @property {() => Promise<string>} file
  * @property {{ prefill: number, decode: number, simd128?: number }} targets ratios to wllama
- * @property {boolean} [slow] whether it has random weights, and a round of wllama takes minutes
+ * @property {boolean} [randomWeights] of a size at which a round of wllama takes minutes
  * @typedef {ReturnType<typeof readSettings>} Settings
  */
 
@@ -23,7 +23,12 @@ export const MODELS = {
   q8_0: { title: "SmolLM2-135M Q8_0", file: () => realGguf("Q8_0"), targets: OTHERS },
   q4_k_m: { title: "SmolLM2-135M Q4_K_M", file: () => realQuantised("Q4_K_M"), targets: OTHERS },
   gemma3: { title: "Gemma 3 270M Q4_K_M", file: wideVocabularyGguf, targets: OTHERS },
-  qwen3: { title: "Qwen3-0.6B's shape, Q4_0", file: () => fullSizeGguf("qwen3-0.6b"), targets: Q4_0, slow: true },
+  qwen3: {
+    title: "Qwen3-0.6B's shape, Q4_0",
+    file: () => fullSizeGguf("qwen3-0.6b"),
+    targets: Q4_0,
+    randomWeights: true,
+  },
 };
 
 /** @param {string[]} sections */
