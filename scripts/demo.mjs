@@ -9,6 +9,16 @@ import { files, localHub, ROOT, serve } from "./site.mjs";
 const HUB = (process.env.HF_ENDPOINT || "https://huggingface.co").replace(/\/$/, "");
 const SITE = join(ROOT, "www/dist");
 
+/**
+ * The page works without these headers, but only with them has the CPU route more than one thread.
+ * @type {import("./site.mjs").Handler}
+ */
+async function isolate(_request, response) {
+  response.setHeader("cross-origin-opener-policy", "same-origin");
+  response.setHeader("cross-origin-embedder-policy", "require-corp");
+  return false;
+}
+
 /** @type {import("./site.mjs").Handler} */
 async function page(_request, response, path) {
   if (path !== "/" && path !== "/index.html") return false;
@@ -33,5 +43,5 @@ async function relay(request, response) {
   return true;
 }
 
-const { url } = await serve([page, files("/", SITE), localHub, relay], Number(process.env.PORT ?? 8000));
+const { url } = await serve([isolate, page, files("/", SITE), localHub, relay], Number(process.env.PORT ?? 8000));
 console.log(`The demo is at ${url}/`);

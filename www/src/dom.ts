@@ -1,0 +1,39 @@
+// Finds and makes elements. A string only ever becomes a text node.
+
+export type Child = Node | string;
+
+export function find<T extends Element>(selector: string, kind: new () => T, within: ParentNode = document): T {
+  const found = within.querySelector(selector);
+  if (!(found instanceof kind)) throw new Error(`the page has no ${selector}`);
+  return found;
+}
+
+export function make<Tag extends keyof HTMLElementTagNameMap>(
+  tag: Tag,
+  attributes: Record<string, string> = {},
+  ...children: Child[]
+): HTMLElementTagNameMap[Tag] {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.append(...children);
+  return element;
+}
+
+export function button(label: string, act: () => void): HTMLButtonElement {
+  const element = make("button", { type: "button" }, label);
+  element.addEventListener("click", act);
+  return element;
+}
+
+export type Facts = Array<[name: string, value: string]>;
+
+export function factList(facts: Facts): HTMLElement {
+  return make("dl", {}, ...facts.flatMap(([name, value]) => [make("dt", {}, name), make("dd", {}, value)]));
+}
+
+/** `share` is from 0 to 1. The figure itself is always beside it, as text. */
+export function bar(share: number): HTMLElement {
+  const element = make("span", { class: "bar", "aria-hidden": "true" });
+  element.style.setProperty("--share", String(share));
+  return element;
+}
