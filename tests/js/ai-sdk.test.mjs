@@ -6,7 +6,7 @@ import { createOpenAICompatible } from "@ai-sdk/openai-compatible";
 import { APICallError, generateText, NoObjectGeneratedError, Output, streamText } from "ai";
 import { load } from "samebit";
 import { z } from "zod";
-import { ENDLESS, TINY, tokenId } from "./support.mjs";
+import { ENDLESS, TINY, tokenId, until } from "./support.mjs";
 
 const prompt = "the cat";
 const PET = z.object({
@@ -84,17 +84,20 @@ test("without supportsStructuredOutputs, the SDK keeps the schema to itself", as
   );
 });
 
-test("an abort ends a request, streamed or not, and frees its place in the queue", async (context) => {
+test("an abort ends a request, streamed or not, and frees its place", { timeout: 60_000 }, async (context) => {
   const single = await load(TINY, { maxQueue: 1, contextLength: 30_000 });
   context.after(() => single.dispose());
   const call = { model: modelOf(single), maxRetries: 0 };
-  const assertFree = async () =>
-    assert.equal((await generateText({ ...call, prompt, temperature: 0, maxOutputTokens: 2 })).usage.outputTokens, 2);
+  // The step that is running ends first.
+  const untilFree = () =>
+    until(() =>
+      generateText({ ...call, prompt, maxOutputTokens: 1 }).catch((error) => assert.equal(error.statusCode, 429)),
+    );
 
   await assert.rejects(generateText({ ...call, ...endless, abortSignal: AbortSignal.timeout(200) }), {
     name: "TimeoutError",
   });
-  await assertFree();
+  await untilFree();
 
   const controller = new AbortController();
   const types = [];
@@ -103,7 +106,7 @@ test("an abort ends a request, streamed or not, and frees its place in the queue
     if (type === "text-delta") controller.abort();
   }
   assert.ok(types.includes("text-delta") && types.at(-1) === "abort", String(types));
-  await assertFree();
+  await untilFree();
 });
 
 test("a refusal reaches the caller with its status, code and message", async () => {

@@ -15,7 +15,7 @@ const FIXTURES = join(ROOT, "tests/fixtures/models");
 const PACKAGE = JSON.parse(readFileSync(join(ROOT, "package.json")));
 const MAKEFILE = readFileSync(join(ROOT, "Makefile"), "utf8");
 const SPECIFIER = /(?<=\b(?:from |import\(|import )")[^"]+/g;
-const NEEDS_NODE = /from "(ai|@ai-sdk\/.*|node:.*)"|\bprocess\.|\/\/.*\bNode\b/;
+const NEEDS_NODE = /"(ai|@ai-sdk\/.*|node:.*)"|\bprocess\.|\/\/.*\bNode\b/;
 const SHORT_AGREEMENT = { "--repeat": 2, "--max-tokens": 2 };
 
 const scratch = scratchFolder();
@@ -107,7 +107,10 @@ export async function runScript(code) {
     return assert.equal(status, 0, stderr);
   }
   await tab.goto(site.url);
-  if (!code.includes("samebit/inline")) return tab.evaluate(`(async () => ${start})()`);
+  if (!code.includes("samebit/inline")) {
+    await tab.evaluate(`(async () => ${start})()`);
+    return assert.deepEqual(await tab.pageErrors({ filter: "since-navigation" }), []);
+  }
   const report = `const send = postMessage; postMessage = () => {}; ${start}.then(() => send(""), (error) => send(error.stack))`;
   await writeFile(join(scratch, `worker-${name}`), report);
   const inWorker = (url) =>
