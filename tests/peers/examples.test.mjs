@@ -4,8 +4,7 @@ import assert from "node:assert/strict";
 import { appendFile, readFile, realpath, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { chromium } from "playwright-core";
-import { chromiumPath } from "../../scripts/browsers.mjs";
+import { launchChromiumProfile } from "../../scripts/browsers.mjs";
 import { REAL_MODEL } from "../../scripts/programs.mjs";
 import { files, MODELS, ROOT, serve } from "../../scripts/site.mjs";
 import { TINY } from "../js/support.mjs";
@@ -64,13 +63,8 @@ async function install(name, { as = name, model = `${models}tiny/`, more = [] } 
   return folder;
 }
 
-/** With a profile on disk, which an extension needs. Only the loopback address resolves. */
 async function launch(t, folder, args = []) {
-  const browser = await chromium.launchPersistentContext(`${folder}-profile`, {
-    executablePath: chromiumPath(),
-    args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", ...args],
-    ignoreDefaultArgs: ["--disable-extensions"],
-  });
+  const browser = await launchChromiumProfile(`${folder}-profile`, { webgpu: false, args });
   browser.setDefaultTimeout(300_000);
   t.after(() => browser.close());
   return browser;
@@ -159,9 +153,12 @@ async function open(browser, starting, headers, use) {
 }
 
 const VITE = { dev: script("dev"), build: built(script("preview")) };
+/** Up to this version, the development server moves a dependency's JS away from its other files. */
+const VITE_7 = ["--save-dev", "vite@7.3.8"];
+const OWN_WORKER = { entry: "worker.js", modes: VITE, probe: (page) => assertSchemaWorks(page.workers()[0]) };
 const BUNDLED = {
   vite: { entry: "main.js", modes: VITE },
-  "vite-7": { example: "vite", more: ["--save-dev", "vite@7.3.8"], entry: "main.js", modes: VITE },
+  "vite-7": { example: "vite", more: VITE_7, entry: "main.js", modes: VITE },
   webpack: {
     entry: "src/index.js",
     modes: { dev: script("dev"), build: built((folder) => serveFiles(join(folder, "dist"))) },
@@ -170,7 +167,8 @@ const BUNDLED = {
     entry: "app/page.jsx",
     modes: { dev: script("dev", "--hostname"), build: built(script("start", "--hostname")) },
   },
-  "own-worker": { entry: "worker.js", modes: VITE, probe: (page) => assertSchemaWorks(page.workers()[0]) },
+  "own-worker": OWN_WORKER,
+  "own-worker-vite-7": { ...OWN_WORKER, example: "own-worker", more: VITE_7 },
 };
 
 for (const [name, { example = name, more, entry, modes, probe = assertEveryFileLoads }] of Object.entries(BUNDLED)) {
