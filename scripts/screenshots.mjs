@@ -57,6 +57,8 @@ async function chat() {
   await field("Temperature").fill("0");
   await send("What is the capital of France?");
   await field("Colour by probability").check();
+  await page.getByText("Route and sampling").click();
+  await page.setViewportSize({ ...DESKTOP, height: 520 });
   await page.locator(".tokens .p1", { hasText: /\w{5}/ }).last().hover();
   await page.screenshot({ path: join(ROOT, "docs/demo.png") });
   await everyWay("tokens");

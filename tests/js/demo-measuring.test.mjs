@@ -133,7 +133,7 @@ test("Stop ends either view's run and frees its engines, and so does a run in an
 
 test("Benchmark: both routes in a chart, and in Markdown with the adapter's details", async (t) => {
   const page = await openView(t, "#benchmark");
-  await fill(page, { "Prompt tokens": 600, "Answer tokens": 4, Runs: 2 });
+  await fill(page, { "Prompt tokens": 600, "Answer tokens": 16, Runs: 2 });
   assert.match(await run(page), /600.*Shorten the prompt/s);
 
   await fill(page, { "Prompt tokens": 16 });

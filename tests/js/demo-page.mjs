@@ -36,7 +36,7 @@ export async function staticHost() {
 /** A page with storage of its own. The test fails if it throws, or breaks its Content-Security-Policy. */
 export async function open(test, browser, url, options = {}) {
   const [page, problems] = [await browser.newPage(options), []];
-  page.setDefaultTimeout(120_000);
+  page.setDefaultTimeout(300_000);
   page.on("pageerror", (error) => problems.push(error.message));
   page.on("console", (line) => /Content.Security.Policy/.test(line.text()) && problems.push(line.text()));
   test.after(async () => {

@@ -26,7 +26,7 @@ class Stream {
     const element = make("span", { title: `token ${id}, logprob bits ${bits}` }, text);
     this.tokens.push({ id, bits, element });
     this.#text.append(element);
-    this.#latest.textContent = `#${this.tokens.length} ${bits}`;
+    this.#latest.textContent = `token ${this.tokens.length}, bits ${bits}`;
   }
 
   mark(text: string): void {

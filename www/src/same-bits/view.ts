@@ -31,7 +31,7 @@ const runner = new Runner(form, compare);
 let round: Round | undefined;
 let losses = 0;
 /** A press waits for the GPU's next token, so that the loss falls within an answer however fast the GPU is. */
-let killWanted = false;
+let killing: "wanted" | "begun" | undefined;
 
 function say(kind: string, text: string): void {
   status.className = kind;
@@ -60,6 +60,7 @@ function onEvent(event: EngineEvent): void {
   } else if (event.type === "recovered") {
     const onGpu = event.info.route === "gpu";
     runner.notify(`The GPU was lost, and the answer went on ${onGpu ? "with a new GPU device" : "on the CPU"}.`);
+    killing = undefined;
     allowKill(onGpu);
   }
 }
@@ -73,6 +74,7 @@ async function loadGpu(source: ModelSource): Promise<Engine | undefined> {
   } catch (error) {
     if (!(error instanceof SamebitError && error.code === "gpu_unavailable")) throw error;
     runner.notify(`${sentence(error.message)} The CPU runs alone.`);
+    killing = undefined;
     allowKill(false);
     return undefined;
   }
@@ -87,8 +89,8 @@ function askAll(engines: Map<string, Engine>, prompts: string[], signal: AbortSi
     const ask = async ([route, engine]: [string, Engine]) => {
       const reply = await streamWhole(engine, request, signal, (token) => {
         shown.add(route, token);
-        if (route !== "gpu" || !killWanted) return;
-        killWanted = false;
+        if (route !== "gpu" || killing !== "wanted") return;
+        killing = "begun";
         // An engine that cannot take this fails its stream too.
         engine.loseGpu().catch(() => {});
       });
@@ -103,7 +105,7 @@ async function compare(signal: AbortSignal): Promise<void> {
   const [settings, { name, source }] = [readSettings(), chosenModel()];
   const engines = new Map<string, Engine>();
   for (const part of [streams, agreement]) part.replaceChildren();
-  [round, losses, killWanted] = [undefined, 0, false];
+  [round, losses, killing] = [undefined, 0, undefined];
   say("", "");
   scrollToEnd();
   try {
@@ -114,11 +116,13 @@ async function compare(signal: AbortSignal): Promise<void> {
     const standIns = sideBySide(engines, askAll(engines, settings.prompts, signal));
     const { report } = await agree(standIns, { ...settings, signal });
     if (losses > 0) facts.push(["GPU lost", count(losses, "time")]);
+    if (killing) runner.notify("The GPU had finished before it could be killed. Run again, and press sooner.");
     say(...verdict(report));
     agreement.append(...results(report, name, facts));
     status.scrollIntoView({ block: "center" });
   } catch (error) {
     say("", signal.aborted ? "Stopped before there was a result." : "");
+    if (killing) runner.notify("");
     throw error;
   } finally {
     allowKill(false);
@@ -128,7 +132,7 @@ async function compare(signal: AbortSignal): Promise<void> {
 
 followEnd(form, () => runner.running);
 kill.addEventListener("click", () => {
-  killWanted = true;
+  killing = "wanted";
   allowKill(false);
   runner.notify("The GPU will be destroyed after its next token.");
 });
