@@ -9,6 +9,10 @@ target=wasm32-unknown-unknown
 generated=pkg/src/wasm
 options=(--locked --lib --crate-type cdylib --profile web --target "$target")
 features=(--enable-simd --enable-bulk-memory --enable-nontrapping-float-to-int --enable-sign-ext --enable-reference-types)
+# Kernels ask for the inlining that they need. Holding it back elsewhere saves an eighth of the download.
+less_inlining=(-Cllvm-args={-inline-threshold=25,-inlinehint-threshold=120,-unroll-runtime=false})
+# Sorted by name, similar functions lie within reach of gzip's window.
+for_gzip=(--skip-pass={inlining-optimizing,reorder-functions} --reorder-functions-by-name)
 
 # A build counts as old as this, so that an edit made while it runs is not missed.
 mkdir -p target
@@ -23,11 +27,18 @@ is_fresh() {
 bind() {
   local bound=$2/$target/web/bound/$1 out=$generated/$1
   wasm-bindgen --target no-modules --omit-default-module-path --out-dir "$bound" "$2/$target/web/samebit.wasm"
-  wasm-opt -O2 --strip-debug "${features[@]}" "${@:3}" "$bound/samebit_bg.wasm" -o "$bound/samebit_bg.wasm"
+  wasm-opt -O2 "${for_gzip[@]}" --strip-debug "${features[@]}" "${@:3}" "$bound/samebit_bg.wasm" -o "$bound/samebit_bg.wasm"
   mkdir -p "$out"
   # As a function, the glue can serve an instance for each engine of a thread. It needs no `document` to find itself.
-  printf 'export default function glue(document) {\n%s\nreturn wasm_bindgen;\n}\n' "$(<"$bound/samebit.js")" >"$out/samebit.js"
-  printf '%s\nexport type { wasm_bindgen };\nexport default function glue(): typeof wasm_bindgen;\n' "$(<"$bound/samebit.d.ts")" >"$out/samebit.d.ts"
+  {
+    echo 'export default function glue(document) {'
+    sed -E 's/^ +//; /^(\/\*\*|\*( |\/|$)|\/\/|$)/d' "$bound/samebit.js"
+    echo 'return wasm_bindgen; }'
+  } >"$out/samebit.js"
+  {
+    cat "$bound/samebit.d.ts"
+    echo 'export type { wasm_bindgen }; export default function glue(): typeof wasm_bindgen;'
+  } >"$out/samebit.d.ts"
   cp "$bound/samebit_bg.wasm" "$out"
   touch -r target/package-started "$out/samebit_bg.wasm"
 }
@@ -35,11 +46,11 @@ bind() {
 # These two share their dependencies' builds, since only this crate has kernels.
 build_without_threads() {
   if ! is_fresh simd128; then
-    cargo rustc "${options[@]}"
+    cargo rustc "${options[@]}" -- "${less_inlining[@]}"
     bind simd128 target
   fi
   if ! is_fresh relaxed; then
-    cargo rustc "${options[@]}" -- -C target-feature=+relaxed-simd
+    cargo rustc "${options[@]}" -- "${less_inlining[@]}" -C target-feature=+relaxed-simd
     bind relaxed target --enable-relaxed-simd
   fi
 }
@@ -49,7 +60,8 @@ build_with_threads() {
   is_fresh threads && return
   local link=(--shared-memory --import-memory --max-memory=4294967296 --export={__wasm_init_tls,__tls_size,__tls_align,__tls_base})
   RUSTC_BOOTSTRAP=1 RUSTFLAGS="-C target-feature=+simd128,+relaxed-simd,+atomics,+bulk-memory" \
-    cargo rustc "${options[@]}" --target-dir target/threads -Z build-std=std,panic_abort -- "${link[@]/#/-Clink-arg=}"
+    cargo rustc "${options[@]}" --target-dir target/threads -Z build-std=std,panic_abort -- \
+    "${less_inlining[@]}" "${link[@]/#/-Clink-arg=}"
   bind threads target/threads --enable-relaxed-simd --enable-threads
 }
 
@@ -78,7 +90,9 @@ rustc --edition 2024 --crate-type cdylib --target $target -D warnings -C opt-lev
 echo "export const bytes: number[] = [$(od -An -v -tu1 $small | xargs | tr ' ' ,)];" >$generated/normalize.ts
 
 rm -rf pkg/dist
-tsc -p pkg
+# Comments stay in the types, and out of what a page fetches.
+tsc -p pkg --emitDeclarationOnly
+tsc -p pkg --declaration false --removeComments
 for build in simd128 relaxed threads; do
   mkdir -p pkg/dist/wasm/$build
   cp $generated/$build/samebit{.js,_bg.wasm} pkg/dist/wasm/$build
