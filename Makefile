@@ -2,14 +2,14 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: build native package demo test test-quick test-native test-wasm test-js test-full test-full-size test-arm conformance agree bench bench-proxy fuzz lint format fixtures
+.PHONY: build native package site demo test test-quick test-native test-wasm test-js test-full test-full-size test-arm conformance agree bench bench-proxy fuzz lint format fixtures
 
 TOOLS := $(CURDIR)/.tools
 export PATH := $(TOOLS)/rust/bin:$(TOOLS)/bin:$(TOOLS)/node/bin:$(TOOLS)/lint/bin:$(CURDIR)/node_modules/.bin:$(PATH)
 RELEASE := SAMEBIT_BIN=$(CURDIR)/target/release/samebit
 NODE_TEST := node --test --test-concurrency=1 --test-reporter=spec --test-timeout=1800000
 
-build: native package
+build: native site
 
 native:
 	scripts/setup.sh native
@@ -19,7 +19,11 @@ package:
 	scripts/setup.sh package
 	scripts/build-package.sh
 
-demo: package
+# The demo as static files, in www/dist.
+site: package
+	scripts/build-demo.sh
+
+demo: site
 	scripts/setup.sh model
 	node scripts/demo.mjs
 
@@ -34,7 +38,7 @@ test-native:
 	scripts/setup.sh browsers test_models
 	cargo test --locked
 
-test-js: package
+test-js: site
 	scripts/setup.sh browsers test_models
 	cargo test --locked --no-run
 	$(NODE_TEST) tests/js/*.test.mjs
@@ -45,9 +49,10 @@ test-wasm:
 	cargo test --locked --no-run
 	node tests/js/run-wasm-tests.mjs
 
-# Adds llama.cpp as a peer, and every route on the real model.
+# Adds the examples, the installs from git, llama.cpp and nginx as peers, and every route on the real model.
 test-full: test agree
-	$(RELEASE) $(NODE_TEST) tests/peers/*.test.mjs
+	scripts/setup.sh nginx
+	$(RELEASE) $(NODE_TEST) --test-timeout=7200000 tests/peers/*.test.mjs
 
 # Needs 6 GB of disk, and takes a while on a software adapter.
 test-full-size: build
@@ -81,14 +86,15 @@ fuzz:
 	scripts/setup.sh fuzz
 	scripts/fuzz.sh
 
-# Building the package has type-checked pkg/ and www/.
-lint: package
+# Building the site has type-checked pkg/ and www/.
+lint: site
 	scripts/setup.sh lint
 	cargo fmt --all --check
 	rustfmt --check --edition 2024 src/web/normalize_module.rs fuzz/*/*.rs
 	cargo clippy --locked --workspace --all-targets --test conformance -- -D warnings
 	cargo clippy --locked --workspace --all-targets --target wasm32-unknown-unknown -- -D warnings
 	tsc -p scripts
+	tsc -p examples/tsconfig.check.json
 	biome ci --error-on-warnings
 	ruff check scripts
 	ruff format --check scripts

@@ -44,13 +44,15 @@ export function assetUrls(assets: AssetOptions["assets"]): AssetUrls {
   return found;
 }
 
-/** Where a file is if no bundler has moved it. */
-export function unbundledUrl(file: AssetFile): string {
-  return String(import.meta.url).replace(/[^/]*$/, file);
+/** Nothing if a bundler has moved the files. A bare `import.meta.url` would put the builder's path in webpack's output. */
+export function unbundledUrl(file: AssetFile): string | undefined {
+  const { href } = new URL("./wasm/grammar.wasm", import.meta.url);
+  return href.endsWith("/wasm/grammar.wasm") ? new URL(`../${file}`, href).href : undefined;
 }
 
 export function cannotLoad(what: string, cause: unknown): SamebitError {
-  const advice = "check the network, that the file is served there (or set `assets`), and the Content-Security-Policy";
+  const advice =
+    "check the network, that the file is served there (or set `assets`), and that any Content-Security-Policy allows it and 'wasm-unsafe-eval'";
   const message = `${what} could not be loaded (${String(cause)}); ${advice}`;
   return new SamebitError({ code: "read_failed", message, status: 502 });
 }

@@ -43,7 +43,7 @@ export class Connection {
       else if ("error" in data) this.#waiting.get(data.id)?.reject(new SamebitError(data.error));
       else this.#waiting.get(data.id)?.resolve(data.value);
     };
-    if (this.#ended) peer.terminate();
+    if (this.#ended) this.end(this.#ended);
     else peer.post(first);
   }
 
@@ -103,6 +103,7 @@ export class Connection {
   end(reason: SamebitError): void {
     this.#ended ??= reason;
     this.#peer?.terminate();
+    this.#peer = undefined;
     for (const { reject } of this.#waiting.values()) reject(this.#ended);
   }
 }

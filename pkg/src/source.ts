@@ -10,7 +10,11 @@ import type { Files, Source } from "./protocol.js";
 const LOCATION = /^\.{0,2}\/|\/$|\.gguf([?#]|$)/i;
 
 async function ofNameInNode(name: string): Promise<Source> {
-  if (name.startsWith("file://") && URL.canParse(name)) return { path: urls().fileURLToPath(name) };
+  try {
+    if (name.startsWith("file:")) return { path: urls().fileURLToPath(name) };
+  } catch (cause) {
+    throw invalid("invalid_option", `source is not a file's URL: ${(cause as Error).message}`, "source");
+  }
   if (name.includes("://")) return { name };
   const isPath =
     LOCATION.test(name) ||

@@ -66,9 +66,10 @@ export async function spawn<Received>(
 ): Promise<Peer<Received>> {
   const url = moved[file] ?? unbundledUrl(file);
   try {
-    if (isNode()) return await inNode(url);
+    if (isNode() && !url) throw "it has been bundled; in Node, keep the package out of the bundle";
+    if (isNode() && url) return await inNode(url);
     if (!globalThis.Worker) throw 'there is no Worker here; import from "samebit/inline", or use Node 20.16 or later';
-    return await (moved[file] || isForeign(url) ? fromUrl(url) : inBrowser(bundled));
+    return await (url && (moved[file] || isForeign(url)) ? fromUrl(url) : inBrowser(bundled));
   } catch (cause) {
     throw cannotLoad(moved[file] ?? `samebit's ${file}`, cause);
   }

@@ -54,11 +54,17 @@ async fn sleep(milliseconds: u64) {
 
 /// Waits behind the messages that have arrived. A timer would do too, but browsers slow those to 4 ms or more.
 async fn next_task() {
-    let Ok(channel) = MessageChannel::new() else { return };
+    // An open port would keep a Node process alive, if this wait were dropped.
+    struct Open(MessageChannel);
+    impl Drop for Open {
+        fn drop(&mut self) {
+            self.0.port1().close();
+        }
+    }
+    let Ok(Open(channel)) = &MessageChannel::new().map(Open) else { return };
     let arrived = Promise::new(&mut |resolve, _| channel.port1().set_onmessage(Some(&resolve)));
     if channel.port2().post_message(&JsValue::NULL).is_ok() {
         // The promise is never rejected.
         let _ = JsFuture::from(arrived).await;
     }
-    channel.port1().close();
 }

@@ -13,7 +13,7 @@ import { until } from "./support.mjs";
 export const TESTS = files("/tests/", join(ROOT, "tests/js"));
 
 /** Makes the probe the first import of each engine's worker. */
-const withProbe = (stage) => async (_request, response, path) => {
+export const withProbe = (stage) => async (_request, response, path) => {
   const [, script] = /^\/samebit\/(workers\/(?:relaxed|simd128|threads)\.js)$/.exec(path) ?? [];
   if (!script) return false;
   const probe = `/tests/worker-probe.mjs?settings=${encodeURIComponent(JSON.stringify(stage.probe))}`;

@@ -5,6 +5,7 @@ import { basename, dirname, join } from "node:path";
 import { launchChromiumProfile } from "../../scripts/browsers.mjs";
 import { startSamebit } from "../../scripts/programs.mjs";
 import { files, serve, TEST_SITE } from "../../scripts/site.mjs";
+import { TESTS, tally, withProbe } from "../js/stage.mjs";
 import { postSlowly } from "../js/support.mjs";
 
 /** Holds a large GGUF file, downloaded onto the GPU route, to the native CPU's bits and to a small heap. Returns the text. */
@@ -15,7 +16,7 @@ export async function assertRunsInChromium(context, path, request) {
 
   const profile = await mkdtemp(join(tmpdir(), "samebit-"));
   const browser = await launchChromiumProfile(profile);
-  const site = await serve([files("/large/", dirname(path)), ...TEST_SITE]);
+  const site = await serve([withProbe({ probe: {} }), TESTS, files("/large/", dirname(path)), ...TEST_SITE]);
   context.after(async () => {
     await browser.close();
     site.close();
@@ -33,10 +34,8 @@ export async function assertRunsInChromium(context, path, request) {
     },
     [`/large/${basename(path)}`, request],
   );
-  const heap = await page.workers()[0].evaluate(async () => {
-    const { default: initialized } = await import("/samebit/wasm/relaxed/samebit.js");
-    return (await initialized()).memory.buffer.byteLength / 2 ** 20;
-  });
+  const { heap: bytes } = await tally(page.workers()[0]);
+  const heap = bytes / 2 ** 20;
   context.diagnostic(`loaded in ${seconds.toFixed(0)} s; the wasm heap reached ${heap.toFixed(0)} MiB`);
   assert.deepEqual([info.route, info.exact, choices], ["gpu", true, expected.choices]);
   assert.ok(heap > 8 && heap < 512);

@@ -1,14 +1,9 @@
-/** As much of a browser's private file system and locks as the cache uses, in the user's cache folder. */
+/** As much of a browser's private file system as the cache uses, in the user's cache folder. */
 
 import { environment, fs, os, paths } from "./builtins.js";
 import { DiskFile } from "./files.js";
 
-const HEARTBEAT_MS = 1000;
-/** A lock without a heartbeat for this long belongs to a process that has died. */
-const STALE_MS = 10_000;
-const POLL_MS = 50;
-
-const cacheHome = (): string => environment("XDG_CACHE_HOME") ?? paths().join(os().homedir(), ".cache");
+export const cacheHome = (): string => environment("XDG_CACHE_HOME") ?? paths().join(os().homedir(), ".cache");
 
 class FileHandle {
   readonly kind = "file";
@@ -67,38 +62,3 @@ export const diskStorage: Pick<StorageManager, "getDirectory" | "estimate"> = {
     return disk ? { quota: disk.bavail * disk.bsize } : {};
   },
 };
-
-/** Node cannot lock a file, so a lock is a folder, which only one process can make. Resolves to its release. */
-export async function diskLock(name: string, signal: AbortSignal | undefined): Promise<() => void> {
-  const path = paths().join(cacheHome(), "samebit", "locks", name);
-  const remove = (): Promise<void> => fs().rm(path, { recursive: true, force: true });
-  await fs().mkdir(paths().dirname(path), { recursive: true });
-  for (;;) {
-    try {
-      await fs().mkdir(path);
-      break;
-    } catch (cause) {
-      if ((cause as NodeJS.ErrnoException).code !== "EEXIST") throw cause;
-    }
-    signal?.throwIfAborted();
-    const held = await fs()
-      .stat(path)
-      .catch(() => undefined);
-    if (held && Math.abs(Date.now() - held.mtimeMs) > STALE_MS) await remove();
-    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-  }
-  const beat = (): Promise<void> =>
-    fs()
-      .utimes(path, new Date(), new Date())
-      .catch(() => {});
-  let heartbeat: NodeJS.Timeout | undefined = setInterval(beat, HEARTBEAT_MS).unref();
-  return () => {
-    if (!heartbeat) return;
-    clearInterval(heartbeat);
-    heartbeat = undefined;
-    // At once, since the process may be about to exit.
-    try {
-      globalThis.process.getBuiltinModule("node:fs").rmdirSync(path);
-    } catch {}
-  };
-}

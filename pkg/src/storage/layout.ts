@@ -1,7 +1,8 @@
 /** Where the cache is in the origin's private file system or on Node's disk, and its locks. docs/downloads.md describes the format. */
 
 import { isNode } from "../node/builtins.js";
-import { diskLock, diskStorage } from "../node/storage.js";
+import { diskLock } from "../node/locks.js";
+import { diskStorage } from "../node/storage.js";
 
 export const MANIFEST = "entry.json";
 
@@ -35,10 +36,10 @@ export async function folderBytes(folder: FileSystemDirectoryHandle): Promise<nu
 
 /**
  * Resolves to the function that lets go. Whoever reads an entry shares its `use` lock, and one load at a time has its
- * `write` lock. A tab that closes lets go of both. Node has no shared locks, so there only a load is waited for.
+ * `write` lock. A tab that closes lets go of both.
  */
 export function lock(purpose: "use" | "write", id: string, options: LockOptions = {}): Promise<() => void> {
-  if (isNode()) return options.mode === "shared" ? Promise.resolve(() => {}) : diskLock(id, options.signal);
+  if (isNode()) return diskLock(`${purpose}-${id}`, options);
   return new Promise((held, refused) => {
     const locks = globalThis.navigator?.locks;
     if (!locks) return held(() => {});
