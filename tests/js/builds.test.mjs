@@ -111,6 +111,20 @@ test("the build with threads runs the GPU route where auto finds one, and starts
   await page.close();
 });
 
+test("threads that fail to start after a lost GPU leave the count", async (context) => {
+  const site = await serve([isolate, disguiseAdapter, withoutThreadScript, ...TEST_SITE]);
+  const page = await browser.newPage();
+  context.after(() => page.close().finally(site.close));
+  await page.goto(site.url);
+  await page.evaluate(async (request) => {
+    globalThis.engine = await (await import("/samebit/index.js")).load("/models/tiny/", { threads: 2 });
+    await engine.loseGpu();
+    await engine.completions.create(request);
+  }, ask("a hat"));
+  await until(() => page.evaluate(() => engine.info.reason.endsWith("not all of its threads could be started")));
+  assert.deepEqual(await page.evaluate(() => [engine.info.route, engine.info.threads]), ["cpu", 1]);
+});
+
 test("Firefox has threads and the native bits", async (context) => {
   const firefox = await launchFirefox();
   context.after(() => firefox.close());

@@ -120,7 +120,9 @@ export class Server {
     const onEvent = async (event: EngineEvent): Promise<void> => {
       // The app hears at once, before the tokens that follow. A first load starts its threads itself.
       this.#answer({ event });
-      if (event.type === "recovered" && this.#engine) this.#answer({ info: await this.#startThreads(event.info) });
+      if (event.type !== "recovered" || !this.#engine) return;
+      const info = await this.#startThreads(event.info);
+      if (info.threads !== event.info.threads) this.#answer({ info });
     };
     const found = "path" in source ? await filesAt(source.path) : source;
     const [name, files] = "name" in found ? [found.name] : [found.folder, found];
