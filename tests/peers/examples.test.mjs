@@ -1,7 +1,7 @@
 // Each example, installed from the tarball outside the checkout, gives the native engine's answer.
 
 import assert from "node:assert/strict";
-import { appendFile, readFile, realpath, writeFile } from "node:fs/promises";
+import { appendFile, readdir, readFile, realpath, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { launchChromiumProfile } from "../../scripts/browsers.mjs";
@@ -123,6 +123,10 @@ function assertNoWarning(output) {
 const built = (start) => async (folder) => {
   const { stdout, stderr } = await runIn(folder, "npm", ["run", "build"], { env: OFFLINE });
   assertNoWarning(stdout + stderr);
+  for (const name of await readdir(join(folder, "dist"), { recursive: true }).catch(() => [])) {
+    if (!name.endsWith(".js")) continue;
+    assert.ok(!(await readFile(join(folder, "dist", name), "utf8")).includes(folder), `${name} has the builder's path`);
+  }
   return start(folder);
 };
 const script =
