@@ -6,13 +6,13 @@ export interface ListedModel {
   note: string;
 }
 
-/** The first is the default. None asks for an account. */
+/** The first is the default. */
 export const MODELS: ListedModel[] = [
   {
     name: "SmolLM2 135M",
     source: "HuggingFaceTB/SmolLM2-135M-Instruct",
     bytes: 271e6,
-    note: "The quickest to try, also on a phone. Fluent in English, and often wrong.",
+    note: "The quickest to try. Fluent in English, and often wrong.",
   },
   {
     name: "Qwen3 0.6B",
