@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { openAsBlob } from "node:fs";
-import { readdir, utimes, writeFile } from "node:fs/promises";
+import { mkdtemp, readdir, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { beforeEach, test } from "node:test";
 import { pathToFileURL } from "node:url";
@@ -18,8 +18,10 @@ import { ask, post, RAW, scratchFolder, TINY, until } from "./support.mjs";
 const MODELS = "tests/fixtures/models";
 const REQUEST = ask("the cat", { temperature: 0.8, seed: 1, top_logprobs: 5 });
 
-beforeEach(() => {
-  Object.assign(process.env, { XDG_CACHE_HOME: scratchFolder(), HF_ENDPOINT: "", HF_TOKEN: "" });
+const scratch = scratchFolder();
+
+beforeEach(async () => {
+  Object.assign(process.env, { XDG_CACHE_HOME: await mkdtemp(join(scratch, "cache-")), HF_ENDPOINT: "", HF_TOKEN: "" });
 });
 
 async function native(model, route = RAW, request = REQUEST) {
@@ -105,6 +107,21 @@ test("a killed process's download is in use until its lock is stale, and is then
   assert.deepEqual(choices, (await answer(source, { cache: false })).choices);
 });
 
+test("an inline load that is stopped while it waits for another leaves no lock behind", async (context) => {
+  const host = await Host.start(context);
+  const [source, stall] = [host.put("wide", widened(4, 1)), host.stallAt(MIB)];
+  const first = inline.load(source);
+  await until(() => stall.reached);
+  // A load that waits gets the other's progress.
+  const waiting = new AbortController();
+  const onProgress = ({ phase }) => phase === "weights" && waiting.abort();
+  await assert.rejects(inline.load(source, { signal: waiting.signal, onProgress }), { code: "aborted" });
+  stall.resume();
+  await (await first).dispose();
+  await cache.clear();
+  assert.deepEqual(await cache.list(), []);
+});
+
 test("an entry cannot be deleted while an engine reads its stored table", async (context) => {
   const host = await Host.start(context);
   const engine = await load(host.put("gemma4", folder("gemma4")));
@@ -116,7 +133,7 @@ test("an entry cannot be deleted while an engine reads its stored table", async 
 
 test("a cache that cannot be written is told of, and the model loads", async (context) => {
   const [host, events] = [await Host.start(context), []];
-  process.env.XDG_CACHE_HOME = join(scratchFolder(), "a file");
+  process.env.XDG_CACHE_HOME = join(scratch, "a file");
   await writeFile(process.env.XDG_CACHE_HOME, "");
   await answer(host.put("tiny", folder("tiny")), { onEvent: ({ type }) => events.push(type) });
   assert.deepEqual(events, ["not_cached"]);

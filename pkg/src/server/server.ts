@@ -27,6 +27,7 @@ export class Server {
   readonly #instantiate: Instantiate;
   readonly #answer: (message: Answer) => void;
   readonly #requests = new Map<number, Wasm.WebCompletion | undefined>();
+  readonly #storage = new Folders((progress) => this.#answer({ progress }));
   // The protocol sets each of these before it is used.
   #instance!: Instance;
   #grammars!: GrammarEngine;
@@ -54,6 +55,7 @@ export class Server {
   /** For a thread that lives on: nothing of it then refers to this instance. */
   close(): void {
     this.#requestStop?.(undefined);
+    this.#storage.close();
     globalThis.removeEventListener?.("error", this.#onUncaught);
     globalThis.removeEventListener?.("unhandledrejection", this.#onUncaught);
   }
@@ -112,10 +114,9 @@ export class Server {
     const stop = new Promise((resolve) => {
       this.#requestStop = resolve;
     });
-    const storage = new Folders((progress) => this.#answer({ progress }));
     const onProgress = (progress: Progress): void => {
       this.#answer({ progress });
-      storage.relay(progress);
+      this.#storage.relay(progress);
     };
     const onEvent = async (event: EngineEvent): Promise<void> => {
       // The app hears at once, before the tokens that follow. A first load starts its threads itself.
@@ -126,7 +127,7 @@ export class Server {
     };
     const found = "path" in source ? await filesAt(source.path) : source;
     const [name, files] = "name" in found ? [found.name] : [found.folder, found];
-    const hooks = { storage, grammars: this.#grammars, onEvent, onProgress, stop };
+    const hooks = { storage: this.#storage, grammars: this.#grammars, onEvent, onProgress, stop };
     const loading = this.#instance.wasm.load(name, files?.names, files?.blobs ?? [], options, hooks);
     this.#ended = loading.then((engine) => engine.ended()).catch(() => {});
     this.#engine = await loading;

@@ -83,6 +83,7 @@ class Folder {
 /** One engine's storage. While it waits for another tab's download, `onProgress` gets that tab's progress. */
 export class Folders {
   readonly #onProgress: (progress: Progress) => void;
+  readonly #closing = new AbortController();
   #channel: BroadcastChannel | undefined;
   #latest: Progress = { phase: "header", loaded: 0, total: 0 };
   readonly canHold = canHold;
@@ -92,25 +93,42 @@ export class Folders {
   }
 
   async open(id: string): Promise<Folder> {
+    const { signal } = this.#closing;
     const entries = await entriesFolder(true);
-    const leave = await lock("use", id, { mode: "shared" });
+    const leave = this.#untilClosed(await lock("use", id, { mode: "shared", signal }));
     const channel = new BroadcastChannel(`samebit:${id}`);
     // Null asks for the latest progress, which may be minutes old during a stall.
     channel.onmessage = ({ data }: MessageEvent<Progress | null>) => data && this.#onProgress(data);
     channel.postMessage(null);
-    const release = await lock("write", id).catch((cause) => {
+    const release = await lock("write", id, { signal }).catch((cause) => {
       channel.close();
       leave();
       throw cause;
     });
     channel.onmessage = ({ data }: MessageEvent<Progress | null>) => data || channel.postMessage(this.#latest);
     this.#channel = channel;
-    const unlock = (): void => {
+    const unlock = this.#untilClosed(() => {
       if (this.#channel === channel) this.#channel = undefined;
       channel.close();
       release();
-    };
+    });
     return new Folder(entries, id, unlock, leave);
+  }
+
+  /** Lets go of every lock that is held or waited for, as the end of a worker would. */
+  close(): void {
+    this.#closing.abort();
+  }
+
+  #untilClosed(release: () => void): () => void {
+    const { signal } = this.#closing;
+    const once = (): void => {
+      signal.removeEventListener("abort", once);
+      release();
+    };
+    signal.addEventListener("abort", once);
+    if (signal.aborted) once();
+    return once;
   }
 
   /** Tells the tabs that wait. */
