@@ -20,7 +20,7 @@ touch target/package-started
 
 is_fresh() {
   [[ -e $generated/$1/samebit_bg.wasm ]] &&
-    [[ -z $(find src shaders Cargo.toml Cargo.lock .cargo "$0" -newer "$generated/$1/samebit_bg.wasm" -print -quit) ]]
+    [[ -z $(find src shaders Cargo.toml Cargo.lock .cargo "$0" scripts/renumber-imports.mjs -newer "$generated/$1/samebit_bg.wasm" -print -quit) ]]
 }
 
 # bind BUILD TARGET_FOLDER WASM_OPT_FLAG...
@@ -28,6 +28,7 @@ bind() {
   local bound=$2/$target/web/bound/$1 out=$generated/$1
   wasm-bindgen --target no-modules --omit-default-module-path --out-dir "$bound" "$2/$target/web/samebit.wasm"
   wasm-opt -O2 "${for_gzip[@]}" --strip-debug "${features[@]}" "${@:3}" "$bound/samebit_bg.wasm" -o "$bound/samebit_bg.wasm"
+  node scripts/renumber-imports.mjs "$bound"
   mkdir -p "$out"
   # As a function, the glue can serve an instance for each engine of a thread. It needs no `document` to find itself.
   {
