@@ -1,7 +1,8 @@
 //! The KV caches' buffers, which double in size as the context fills.
 
 use super::device::Device;
-use super::dispatch::{Dispatch, Resources};
+use super::dispatch::Dispatch;
+use super::resources::Resources;
 use crate::backend::{Capacity, FIRST_CACHE_TILES};
 use crate::error::Result;
 use crate::exact::ATTENTION_TILE;

@@ -1,22 +1,18 @@
-//! The buffers that a back end owns, and dispatches that are built once and recorded every step.
+//! A dispatch is built once, and recorded every step with as many workgroups as the batch needs.
 
 use super::device::{Device, Pipeline};
-use super::fields::Fields;
-use super::shader::{GRID_WIDTH, Shader};
-use crate::error::{Result, bail};
+use super::shader::GRID_WIDTH;
 use crate::exact::ATTENTION_TILE;
 use crate::plan::Cache;
-use std::cell::RefCell;
 use std::rc::Rc;
-use wgpu::{Buffer, BufferUsages};
+use wgpu::Buffer;
 
-pub struct Resources {
-    pub device: Rc<Device>,
-    /// In a browser, dropping a buffer frees nothing until the garbage collector runs, so these are destroyed.
-    owned: RefCell<Vec<Buffer>>,
-    batch_fields: Fields,
-    batch: Buffer,
-    pub fault: Buffer,
+/// What the number of workgroups depends on; `Batch` in exact.wgsl.
+#[derive(Clone, Copy, Default)]
+pub struct Batch {
+    pub tokens: usize,
+    pub position: usize,
+    pub logit_rows: usize,
 }
 
 /// How many workgroups a dispatch needs.
@@ -46,6 +42,25 @@ pub struct Dispatch {
 }
 
 impl Dispatch {
+    pub fn new(device: &Device, pipeline: Rc<Pipeline>, buffers: Vec<(&'static str, Buffer)>, groups: Groups) -> Self {
+        Self { bindings: device.bind(&pipeline, &buffers), buffers, pipeline, groups }
+    }
+
+    pub fn record(&self, pass: &mut wgpu::ComputePass<'_>, Batch { tokens, position, logit_rows }: Batch) {
+        let groups = match self.groups {
+            Groups::Fixed(groups) => groups,
+            Groups::PerLogitRow(groups) => groups * logit_rows,
+            Groups::PerHeadAndTile(cache) => {
+                cache.queries * (position / ATTENTION_TILE + 1 - cache.visible(position).start / ATTENTION_TILE)
+            }
+            Groups::PerTokens { groups, tokens: tile } => groups * tokens.div_ceil(tile),
+            Groups::Threads { per_token, size } => (per_token * tokens).div_ceil(size),
+        } as u32;
+        pass.set_pipeline(&self.pipeline.pipeline);
+        pass.set_bind_group(0, &self.bindings, &[]);
+        pass.dispatch_workgroups(groups.min(GRID_WIDTH), groups.div_ceil(GRID_WIDTH), 1);
+    }
+
     /// Binds `new` wherever `old` was bound.
     pub fn replace(&mut self, device: &Device, old: &[Buffer; 2], new: &[Buffer; 2]) {
         let mut changed = false;
@@ -57,122 +72,5 @@ impl Dispatch {
         if changed {
             self.bindings = device.bind(&self.pipeline, &self.buffers);
         }
-    }
-}
-
-/// What the number of workgroups depends on; `Batch` in exact.wgsl.
-#[derive(Clone, Copy, Default)]
-pub struct Batch {
-    pub tokens: usize,
-    pub position: usize,
-    pub logit_rows: usize,
-}
-
-const STORAGE: BufferUsages = BufferUsages::STORAGE.union(BufferUsages::COPY_DST).union(BufferUsages::COPY_SRC);
-const UNIFORM: BufferUsages = BufferUsages::UNIFORM.union(BufferUsages::COPY_DST);
-pub const READBACK: BufferUsages = BufferUsages::MAP_READ.union(BufferUsages::COPY_DST);
-
-impl Resources {
-    pub fn new(device: Rc<Device>) -> Self {
-        let batch_fields = Fields::of(&Shader::Pack.source(), "Batch");
-        let (batch, fault) = (device.buffer(batch_fields.bytes(), UNIFORM), device.buffer(4, STORAGE));
-        Self { owned: RefCell::new(vec![batch.clone(), fault.clone()]), device, batch_fields, batch, fault }
-    }
-
-    pub fn storage(&self, bytes: u64, purpose: &str) -> Result<Buffer> {
-        self.check_size(bytes, purpose).map(|()| self.plain_storage(bytes))
-    }
-
-    /// For a size that has been checked.
-    pub fn plain_storage(&self, bytes: u64) -> Buffer {
-        self.buffer(bytes, STORAGE)
-    }
-
-    pub fn release(&self, buffer: &Buffer) {
-        self.owned.borrow_mut().retain(|owned| owned != buffer);
-        buffer.destroy();
-    }
-
-    pub fn check_size(&self, bytes: u64, purpose: &str) -> Result<()> {
-        let limit = self.device.binding_bytes;
-        if bytes > limit {
-            let (needed, allowed) = (bytes >> 20, limit >> 20);
-            bail!(
-                OutOfMemory,
-                "{purpose} needs a {needed} MiB buffer and the GPU allows {allowed}; lower the context length"
-            );
-        }
-        Ok(())
-    }
-
-    pub fn uniform(&self, fields: &Fields) -> Buffer {
-        self.buffer(fields.bytes(), UNIFORM)
-    }
-
-    pub fn buffer(&self, bytes: u64, usage: BufferUsages) -> Buffer {
-        let buffer = self.device.buffer(bytes, usage);
-        self.owned.borrow_mut().push(buffer.clone());
-        buffer
-    }
-
-    pub fn set_batch(&self, batch: Batch) {
-        let [tokens, position, logit_rows] =
-            [batch.tokens, batch.position, batch.logit_rows].map(|count| [count as u32]);
-        let fields = [("zero", &[0][..]), ("tokens", &tokens), ("position", &position), ("logit_rows", &logit_rows)];
-        self.device.write(&self.batch, 0, &self.batch_fields.encode(&fields));
-    }
-
-    pub fn dispatch(
-        &self,
-        shader: &Shader,
-        params: &[(&str, &[u32])],
-        buffers: &[(&'static str, &Buffer)],
-        groups: Groups,
-    ) -> Dispatch {
-        let pipeline = self.device.pipeline(shader);
-        let uniform = self.uniform(&pipeline.params);
-        self.device.write(&uniform, 0, &pipeline.params.encode(params));
-        let common = [("batch", &self.batch), ("fault", &self.fault), ("params", &uniform)];
-        let buffers: Vec<_> = common.iter().chain(buffers).map(|&(name, buffer)| (name, buffer.clone())).collect();
-        Dispatch { bindings: self.device.bind(&pipeline, &buffers), buffers, pipeline, groups }
-    }
-
-    /// Records one compute pass.
-    pub fn record<'a>(
-        &self,
-        encoder: &mut wgpu::CommandEncoder,
-        dispatches: impl IntoIterator<Item = &'a Dispatch>,
-        batch: Batch,
-    ) {
-        self.record_in(encoder.begin_compute_pass(&Default::default()), dispatches, batch);
-    }
-
-    pub fn record_in<'a>(
-        &self,
-        mut pass: wgpu::ComputePass<'_>,
-        dispatches: impl IntoIterator<Item = &'a Dispatch>,
-        Batch { tokens, position, logit_rows }: Batch,
-    ) {
-        for dispatch in dispatches {
-            let groups = match dispatch.groups {
-                Groups::Fixed(groups) => groups,
-                Groups::PerLogitRow(groups) => groups * logit_rows,
-                Groups::PerHeadAndTile(cache) => {
-                    cache.queries * (position / ATTENTION_TILE + 1 - cache.visible(position).start / ATTENTION_TILE)
-                }
-                Groups::PerTokens { groups, tokens: tile } => groups * tokens.div_ceil(tile),
-                Groups::Threads { per_token, size } => (per_token * tokens).div_ceil(size),
-            } as u32;
-            pass.set_pipeline(&dispatch.pipeline.pipeline);
-            pass.set_bind_group(0, &dispatch.bindings, &[]);
-            pass.dispatch_workgroups(groups.min(GRID_WIDTH), groups.div_ceil(GRID_WIDTH), 1);
-            self.device.count(|counters| counters.dispatches += 1);
-        }
-    }
-}
-
-impl Drop for Resources {
-    fn drop(&mut self) {
-        self.owned.get_mut().iter().for_each(Buffer::destroy);
     }
 }

@@ -1,6 +1,7 @@
 //! What the benchmark asks of a GPU itself.
 
-use super::dispatch::{Dispatch, Groups, READBACK};
+use super::dispatch::{Dispatch, Groups};
+use super::resources::READBACK;
 use super::{Device, GpuBackend, Shader};
 use crate::backend::Step;
 use crate::error::{Result, bail};

@@ -1,7 +1,7 @@
 //! The buffers of a plan: weights, values and caches.
 
 use super::caches::CacheBuffers;
-use super::dispatch::Resources;
+use super::resources::Resources;
 use crate::backend::Capacity;
 use crate::error::Result;
 use crate::exact::BLOCK;

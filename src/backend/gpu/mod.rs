@@ -11,6 +11,7 @@ mod memory;
 mod ops;
 mod pick;
 mod readback;
+mod resources;
 mod shader;
 
 use super::cpu::Picker;
@@ -19,8 +20,9 @@ use crate::error::{Error, Result};
 use crate::plan::{Pick, Picked, Plan, WeightId};
 pub use adapter::Adapter;
 pub use device::{Counters, Device, DeviceOptions};
-use dispatch::{Batch, Dispatch, READBACK, Resources};
+use dispatch::{Batch, Dispatch};
 pub use readback::Flight;
+use resources::{READBACK, Resources};
 pub use shader::{AttentionShader, Shader};
 use std::collections::VecDeque;
 use std::rc::Rc;

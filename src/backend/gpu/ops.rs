@@ -1,7 +1,8 @@
 //! Turns a plan's ops into dispatches.
 
-use super::dispatch::{Dispatch, Groups, Resources};
+use super::dispatch::{Dispatch, Groups};
 use super::memory::{ABSENT, Memory};
+use super::resources::Resources;
 use super::shader::{AttentionShader, CombineShader, MatmulShader, Shader};
 use crate::exact::{Activation, BLOCK, Norm, PARTS};
 use crate::plan::{Attend, Combine, Embed, Matmul, Normalize, Op, Pack, Plan, WeightId};

@@ -1,7 +1,8 @@
 //! Chooses a token on the GPU, so that only the choice is read back.
 
-use super::dispatch::{Batch, Dispatch, Groups, Resources};
+use super::dispatch::{Batch, Dispatch, Groups};
 use super::fields::Fields;
+use super::resources::Resources;
 use super::shader::Shader;
 use crate::backend::numerical_error;
 use crate::error::Result;

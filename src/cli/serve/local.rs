@@ -1,6 +1,6 @@
 //! Answers a request from the loaded model.
 
-use super::json_response;
+use super::routes::json_response;
 use crate::cli::internal;
 use crate::engine::Completion;
 use crate::error::Result;
