@@ -65,7 +65,7 @@ export function useRunners() {
     await mkdir(join(scratch, "node_modules/samebit/pkg"), { recursive: true });
     await symlink(join(ROOT, "pkg/dist"), join(scratch, "node_modules/samebit/pkg/dist"));
     await mkdir(join(scratch, "public"));
-    site = await serve([files("/root/", ROOT), files("/scratch/", scratch), TEST_SITE[0], anything]);
+    site = await serve([files("/checkout/", ROOT), files("/scratch/", scratch), TEST_SITE[0], anything]);
     [server, browser] = await Promise.all([startSamebit([join(scratch, "chat")]), launchChromium({ webgpu: false })]);
     tab = await browser.newPage();
   });
@@ -84,7 +84,7 @@ export async function runScript(code) {
   const inNode = NEEDS_NODE.test(code);
   const locate = (specifier) => {
     const url = import.meta.resolve(specifier.replace(/^.*samebit\/pkg\/dist\//, "../../pkg/dist/"));
-    return inNode ? url : `/root/${relative(ROOT, new URL(url).pathname)}`;
+    return inNode ? url : `/checkout/${relative(ROOT, new URL(url).pathname)}`;
   };
   const name = `block-${++blocks}.mjs`;
   const source = localised(code)
