@@ -3,6 +3,7 @@
 use super::grammars::JsGrammars;
 use super::shelf::JsStorage;
 use super::{PLATFORM, WebHost, to_js};
+use crate::backend::gpu::destroy_late_devices;
 use crate::engine::{Completion, Engine, LoadOptions, Loader, Source};
 use crate::error::{Error, Result, error};
 use crate::request::{Endpoint, parse_body};
@@ -32,7 +33,11 @@ extern "C" {
 
 async fn unless_stopped<T>(hooks: &Hooks, work: impl Future<Output = T>) -> Option<T> {
     match select(JsFuture::from(hooks.stop()), Box::pin(work)).await {
-        Either::Left(_) => None,
+        Either::Left((_, work)) => {
+            drop(work);
+            destroy_late_devices().await;
+            None
+        }
         Either::Right((done, _)) => Some(done),
     }
 }

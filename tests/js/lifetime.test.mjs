@@ -48,6 +48,15 @@ test("aborting a load destroys its device and frees its entry", async (context) 
   await stage.assertLoads(source, await undisturbed(TINY));
 });
 
+test("a device that arrives after its load was aborted is destroyed", async (context) => {
+  const stage = await startStage(context, { lateDevice: true });
+  const aborted = stage.assertFails("/models/tiny/", "aborted", /abort/, { route: "gpu" });
+  await until(async () => (await stage.tallies())[0]?.devices === 1);
+  await stage.page.evaluate(() => latest.controller.abort());
+  await aborted;
+  await assertReleased(stage, 1);
+});
+
 test("dispose ends a worker that does not answer", async (context) => {
   const stage = await startStage(context);
   const worker = await stage.open("/models/tiny/");

@@ -111,7 +111,7 @@ test("an entry that was deleted meanwhile comes back from the commit that was lo
 test("during a recovery, an abort ends its own request, and dispose ends all", async (context) => {
   const stage = await startStage(context);
   const { host, page } = stage;
-  await stage.open(host.put("m", TINY), { ...GPU, cache: false });
+  const worker = await stage.open(host.put("m", TINY), { ...GPU, cache: false });
   const loseAndStall = async () => {
     const stall = host.stallAt(100_000);
     await page.evaluate(async () => {
@@ -129,7 +129,9 @@ test("during a recovery, an abort ends its own request, and dispose ends all", a
   stall.resume();
   assert.deepEqual(await page.evaluate(() => second), await undisturbed(TINY));
 
+  await setProbe(worker, { lateDevice: true });
   await loseAndStall();
+  await until(async () => (await tally(worker)).devicesMade === 3);
   assert.deepEqual(await page.evaluate(() => engine.dispose().then(() => Promise.all([first, second]))), [
     "disposed",
     "disposed",

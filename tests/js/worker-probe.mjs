@@ -20,6 +20,8 @@ const probe = {
   destroyAtSubmit: undefined,
   /** This many devices are destroyed at their first call, before they have spent time on shaders. */
   destroyFirst: 0,
+  /** A new device is handed over only after the engine has been told to stop. */
+  lateDevice: false,
   trap: false,
   ...JSON.parse(new URL(import.meta.url).searchParams.get("settings")),
 };
@@ -83,11 +85,15 @@ function breakStorage() {
 }
 
 function watchGpu() {
+  const stopped = new Promise((resolve) =>
+    addEventListener("message", ({ data }) => data.method === "stop" && setTimeout(resolve)),
+  );
   wrap(GPUAdapter.prototype, "requestDevice", async (call) => {
     const device = await call();
     devices.set(device, new Set());
     tally.devicesMade++;
     report();
+    if (probe.lateDevice) await stopped;
     return device;
   });
   wrap(GPUDevice.prototype, "destroy", (call, _, device) => {

@@ -2,7 +2,11 @@
 
 use super::{Device, DeviceOptions};
 use crate::error::{Result, error};
+use futures_util::future::LocalBoxFuture;
+use std::cell::RefCell;
+use std::pin::Pin;
 use std::rc::Rc;
+use std::task::{Context, Poll, ready};
 
 /// Shaders index with 32 bits, and drivers dislike larger allocations.
 const MAX_BINDING_BYTES: u64 = 1 << 30;
@@ -40,7 +44,12 @@ impl Adapter {
         }
     }
 
+    /// If this is dropped while it waits, the device is left to [`destroy_late_devices`].
     pub async fn open(self, options: DeviceOptions) -> Result<Rc<Device>> {
+        Opening(Some(Box::pin(self.request_device(options)))).await
+    }
+
+    async fn request_device(self, options: DeviceOptions) -> Result<Rc<Device>> {
         let offered = self.adapter.limits();
         let mut limits = wgpu::Limits::default();
         if !options.default_limits {
@@ -56,5 +65,38 @@ impl Adapter {
         let opened = self.adapter.request_device(&descriptor).await;
         let (device, queue) = opened.map_err(|cause| error!(GpuUnavailable, "the GPU could not be opened: {cause}"))?;
         Ok(Rc::new(Device::new(&self, device, queue, binding_bytes, options)))
+    }
+}
+
+type DeviceRequest = LocalBoxFuture<'static, Result<Rc<Device>>>;
+
+thread_local! {
+    static ABANDONED: RefCell<Vec<DeviceRequest>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A browser cannot cancel a request for a device, so one that is unanswered outlives its caller.
+struct Opening(Option<DeviceRequest>);
+
+impl Future for Opening {
+    type Output = Result<Rc<Device>>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let Some(request) = &mut self.0 else { return Poll::Pending };
+        let device = ready!(request.as_mut().poll(context));
+        self.0 = None;
+        Poll::Ready(device)
+    }
+}
+
+impl Drop for Opening {
+    fn drop(&mut self) {
+        ABANDONED.with_borrow_mut(|requests| requests.extend(self.0.take()));
+    }
+}
+
+/// Waits for the devices that this thread asked for and no longer wants, and destroys them.
+pub async fn destroy_late_devices() {
+    while let Some(request) = ABANDONED.with_borrow_mut(Vec::pop) {
+        drop(request.await);
     }
 }

@@ -18,7 +18,7 @@ use super::cpu::Picker;
 use super::{Capacity, Step, numerical_error};
 use crate::error::{Error, Result};
 use crate::plan::{Pick, Picked, Plan, WeightId};
-pub use adapter::Adapter;
+pub use adapter::{Adapter, destroy_late_devices};
 pub use device::{Counters, Device, DeviceOptions};
 use dispatch::{Batch, Dispatch};
 pub use readback::Flight;
