@@ -9,10 +9,6 @@ target=wasm32-unknown-unknown
 generated=pkg/src/wasm
 options=(--locked --lib --crate-type cdylib --profile web --target "$target")
 features=(--enable-simd --enable-bulk-memory --enable-nontrapping-float-to-int --enable-sign-ext --enable-reference-types)
-# Kernels ask for the inlining that they need. Holding it back elsewhere saves an eighth of the download.
-less_inlining=(-Cllvm-args={-inline-threshold=25,-inlinehint-threshold=120,-unroll-runtime=false})
-# Sorted by name, similar functions lie within reach of gzip's window.
-for_gzip=(--skip-pass={inlining-optimizing,reorder-functions} --reorder-functions-by-name)
 
 # A build counts as old as this, so that an edit made while it runs is not missed.
 mkdir -p target
@@ -20,20 +16,19 @@ touch target/package-started
 
 is_fresh() {
   [[ -e $generated/$1/samebit_bg.wasm ]] &&
-    [[ -z $(find src shaders Cargo.toml Cargo.lock .cargo "$0" scripts/renumber-imports.mjs -newer "$generated/$1/samebit_bg.wasm" -print -quit) ]]
+    [[ -z $(find src shaders Cargo.toml Cargo.lock .cargo "$0" -newer "$generated/$1/samebit_bg.wasm" -print -quit) ]]
 }
 
 # bind BUILD TARGET_FOLDER WASM_OPT_FLAG...
 bind() {
   local bound=$2/$target/web/bound/$1 out=$generated/$1
   wasm-bindgen --target no-modules --omit-default-module-path --out-dir "$bound" "$2/$target/web/samebit.wasm"
-  wasm-opt -O2 "${for_gzip[@]}" --strip-debug "${features[@]}" "${@:3}" "$bound/samebit_bg.wasm" -o "$bound/samebit_bg.wasm"
-  node scripts/renumber-imports.mjs "$bound"
+  wasm-opt -O2 --strip-debug "${features[@]}" "${@:3}" "$bound/samebit_bg.wasm" -o "$bound/samebit_bg.wasm"
   mkdir -p "$out"
   # As a function, the glue can serve an instance for each engine of a thread. It needs no `document` to find itself.
   {
     echo 'export default function glue(document) {'
-    sed -E 's/^ +//; /^(\/\*\*|\*( |\/|$)|\/\/|$)/d' "$bound/samebit.js"
+    cat "$bound/samebit.js"
     echo 'return wasm_bindgen; }'
   } >"$out/samebit.js"
   {
@@ -47,11 +42,11 @@ bind() {
 # These two share their dependencies' builds, since only this crate has kernels.
 build_without_threads() {
   if ! is_fresh simd128; then
-    cargo rustc "${options[@]}" -- "${less_inlining[@]}"
+    cargo rustc "${options[@]}"
     bind simd128 target
   fi
   if ! is_fresh relaxed; then
-    cargo rustc "${options[@]}" -- "${less_inlining[@]}" -C target-feature=+relaxed-simd
+    cargo rustc "${options[@]}" -- -C target-feature=+relaxed-simd
     bind relaxed target --enable-relaxed-simd
   fi
 }
@@ -61,8 +56,7 @@ build_with_threads() {
   is_fresh threads && return
   local link=(--shared-memory --import-memory --max-memory=4294967296 --export={__wasm_init_tls,__tls_size,__tls_align,__tls_base})
   RUSTC_BOOTSTRAP=1 RUSTFLAGS="-C target-feature=+simd128,+relaxed-simd,+atomics,+bulk-memory" \
-    cargo rustc "${options[@]}" --target-dir target/threads -Z build-std=std,panic_abort -- \
-    "${less_inlining[@]}" "${link[@]/#/-Clink-arg=}"
+    cargo rustc "${options[@]}" --target-dir target/threads -Z build-std=std,panic_abort -- "${link[@]/#/-Clink-arg=}"
   bind threads target/threads --enable-relaxed-simd --enable-threads
 }
 

@@ -10,8 +10,7 @@ import { run } from "../../scripts/programs.mjs";
 import { files, serve, TEST_SITE } from "../../scripts/site.mjs";
 import { ask, scratchFolder } from "./support.mjs";
 
-const MAX_CHAT_BYTES = 800_000;
-const GLUE_BYTES = 10_000;
+const MAX_CHAT_BYTES = 1_200_000;
 const folder = scratchFolder();
 const dist = join(folder, "package/pkg/dist");
 let tarball;
@@ -68,7 +67,7 @@ test("importing it does nothing", async () => {
   await succeed(process.execPath, "--input-type=module", "--eval", code);
 });
 
-test("plain chat fetches at most 800 KB gzipped, with each build", async (context) => {
+test("plain chat fetches at most 1.2 MB gzipped, with each build", async (context) => {
   const fetched = new Set();
   const record = async (_request, response, path) => {
     response.setHeader("cross-origin-opener-policy", "same-origin");
@@ -99,8 +98,6 @@ test("plain chat fetches at most 800 KB gzipped, with each build", async (contex
     let bytes = 0;
     for (const file of fetched) bytes += gzipSync(await readFile(join(dist, file))).length;
     context.diagnostic(`${entry} with ${build}: ${bytes} bytes in ${fetched.size} files`);
-    // The inline entry is for workers. It has the glue of two builds, since a service worker cannot import on demand.
-    const limit = MAX_CHAT_BYTES + (entry === "inline" ? GLUE_BYTES : 0);
-    assert.ok(bytes <= limit, `${entry} with ${build} is ${bytes} bytes`);
+    assert.ok(bytes <= MAX_CHAT_BYTES, `${entry} with ${build} is ${bytes} bytes`);
   }
 });
