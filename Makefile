@@ -2,12 +2,16 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: build native package site demo test test-quick test-native test-wasm test-js test-full test-full-size test-arm conformance agree bench bench-proxy fuzz lint format fixtures
+MAKEFLAGS += --no-print-directory
+.PHONY: build native package site demo setup-rust setup-tests
+.PHONY: test test-binaries test-quick test-native test-wasm test-js test-full test-full-size test-arm conformance
+.PHONY: agree bench bench-proxy fuzz lint check-format clippy format fixtures
 
 TOOLS := $(CURDIR)/.tools
 export PATH := $(TOOLS)/rust/bin:$(TOOLS)/bin:$(TOOLS)/node/bin:$(TOOLS)/lint/bin:$(CURDIR)/node_modules/.bin:$(PATH)
 RELEASE := SAMEBIT_BIN=$(CURDIR)/target/release/samebit
-NODE_TEST := node --test --test-concurrency=1 --test-reporter=spec --test-timeout=1800000
+NODE_TEST := node --test --test-reporter=spec --test-timeout=1800000
+WASM := --target wasm32-unknown-unknown
 
 build: native site
 
@@ -27,21 +31,32 @@ demo: site
 	scripts/setup.sh model
 	node scripts/demo.mjs
 
-test: test-native test-js test-wasm
+setup-rust:
+	scripts/setup.sh rust
+
+setup-tests:
+	scripts/setup.sh package browsers test_models $(if $(SAMEBIT_FULL),gpt2)
+
+# A browser's tests often wait or use one core, so two lanes run at once. Neither has anything left to install.
+test: setup-tests test-binaries
+	scripts/stages.sh "$(MAKE) test-js" --beside "$(MAKE) test-wasm" "$(MAKE) test-native"
+
+# The second build is the one that wasm-pack asks for.
+test-binaries: setup-rust
+	cargo test --locked --no-run
+	cargo build --locked --tests $(WASM)
 
 # No browser, GPU or download.
 test-quick:
 	scripts/setup.sh native
 	cargo test --locked --lib --test native -- exact:: text:: each_family project:: agree:: simd_kernels files_ is_named follows_the_table
 
-test-native:
-	scripts/setup.sh browsers test_models
-	cargo test --locked
+test-native: setup-tests
+	cargo test --locked $(if $(SAMEBIT_FULL),,-- --skip slow_)
 
-test-js: site
-	scripts/setup.sh browsers test_models
+test-js: setup-tests site
 	cargo test --locked --no-run
-	$(NODE_TEST) tests/js/*.test.mjs
+	$(NODE_TEST) --test-concurrency=2 tests/js/*.test.mjs
 	node scripts/agree.mjs --short
 
 test-wasm:
@@ -49,10 +64,13 @@ test-wasm:
 	cargo test --locked --no-run
 	node tests/js/run-wasm-tests.mjs
 
-# Adds the examples, the installs from git, llama.cpp and nginx as peers, and every route on the real model.
+# SAMEBIT_FULL makes the tests of `make test` take more rounds, seeds and real models.
+# The rest adds the examples, the installs from git, llama.cpp and nginx as peers, and every route on the real model.
+test-full: export SAMEBIT_FULL := 1
 test-full: test agree
+	cargo check --locked --no-default-features
 	scripts/setup.sh nginx
-	$(RELEASE) $(NODE_TEST) --test-timeout=7200000 tests/peers/*.test.mjs
+	$(RELEASE) $(NODE_TEST) --test-concurrency=1 --test-timeout=7200000 tests/peers/*.test.mjs
 
 # Needs 6 GB of disk, and takes a while on a software adapter.
 test-full-size: build
@@ -87,19 +105,25 @@ fuzz:
 	scripts/fuzz.sh
 
 # Building the site has type-checked pkg/ and www/.
-lint: site
+lint: check-format clippy site
+	tsc -p scripts
+	tsc -p examples/tsconfig.check.json
+	mypy scripts/fixtures
+
+# The formatters, and the linters that need no build.
+check-format:
 	scripts/setup.sh lint
 	cargo fmt --all --check
 	rustfmt --check --edition 2024 src/web/normalize_module.rs fuzz/*/*.rs
-	cargo clippy --locked --workspace --all-targets --test conformance -- -D warnings
-	cargo clippy --locked --workspace --all-targets --target wasm32-unknown-unknown -- -D warnings
-	tsc -p scripts
-	tsc -p examples/tsconfig.check.json
 	biome ci --error-on-warnings
 	ruff check scripts
 	ruff format --check scripts
-	mypy scripts/fixtures
 	shellcheck scripts/*.sh bench/*.sh .ci/run
+
+# Of the tests, only tests/browser.rs runs on wasm.
+clippy: setup-rust
+	cargo clippy --locked --workspace --all-targets --test conformance -- -D warnings
+	cargo clippy --locked --workspace --lib --test browser $(WASM) -- -D warnings
 
 format:
 	scripts/setup.sh lint
@@ -109,5 +133,5 @@ format:
 
 # Makes tests/fixtures anew from Transformers, tokenizers and gguf.
 fixtures:
-	scripts/setup.sh test_models oracles
+	scripts/setup.sh test_models gpt2 oracles
 	$(TOOLS)/oracles/bin/python scripts/fixtures/make.py tests/fixtures $(TOOLS)/models/HuggingFaceTB/SmolLM2-135M-Instruct

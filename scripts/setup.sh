@@ -1,5 +1,7 @@
 #!/usr/bin/env bash
-# Installs what is missing for each named purpose: native, package, model, test_models, browsers, lint, fuzz, oracles, nginx.
+# Installs what is missing for each named purpose: native, rust, package, model, test_models, gpt2, browsers, lint, fuzz,
+# oracles, nginx. Two calls may run at once only if one of them has nothing to install; .ci/run and `make test` see to that.
+#
 # Tools go into .tools, which the Makefile puts on PATH. Only browsers and GPU drivers come from the system's packages.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -39,7 +41,7 @@ conda_rust() {
 }
 
 cargo_install() {
-  cargo install --debug --root "$tools" "$@"
+  CARGO_PROFILE_DEV_DEBUG=false cargo install --debug --root "$tools" "$@"
   hash -r
 }
 
@@ -48,7 +50,13 @@ setup_native() {
   has cc || conda_rust
 }
 
-setup_package() {
+# All that any build or lint needs of Rust.
+setup_rust() {
+  setup_wasm_target
+  { cargo clippy --version && cargo fmt --version; } >/dev/null 2>&1 || rustup component add clippy rustfmt || conda_rust
+}
+
+setup_wasm_target() {
   setup_native
   if [[ ! -d $(rustc --print target-libdir --target wasm32-unknown-unknown) ]]; then
     { has rustup && rustup target add wasm32-unknown-unknown 2>/dev/null; } || conda_rust
@@ -57,13 +65,20 @@ setup_package() {
   if [[ ! -d $(rustc --print sysroot)/lib/rustlib/src/rust/library ]]; then
     { has rustup && rustup component add rust-src 2>/dev/null; } || conda_rust
   fi
-  local bindgen
-  bindgen=$(sed -n 's/^wasm-bindgen = "=\(.*\)"/\1/p' Cargo.toml)
-  [[ $(wasm-bindgen --version 2>/dev/null) == "wasm-bindgen $bindgen" ]] || cargo_install wasm-bindgen-cli --version "$bindgen"
+}
 
+setup_node() {
   node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' 2>/dev/null ||
     conda_install node "install Node.js 20 or later, or micromamba" nodejs
   [[ node_modules/.package-lock.json -nt package-lock.json ]] || npm ci --ignore-scripts
+}
+
+setup_package() {
+  setup_wasm_target
+  setup_node
+  local bindgen
+  bindgen=$(sed -n 's/^wasm-bindgen = "=\(.*\)"/\1/p' Cargo.toml)
+  [[ $(wasm-bindgen --version 2>/dev/null) == "wasm-bindgen $bindgen" ]] || cargo_install wasm-bindgen-cli --version "$bindgen"
 }
 
 # download OWNER/REPO REVISION FILE...: with the files that every model has.
@@ -89,7 +104,6 @@ setup_model() {
 setup_test_models() {
   setup_model
   setup_package
-  download openai-community/gpt2 607a30d783dfa663caf39e06633721c8d4cfcd7e generation_config.json
   download sentence-transformers/all-MiniLM-L6-v2 1110a243fdf4706b3f48f1d95db1a4f5529b4d41 \
     modules.json sentence_bert_config.json 1_Pooling/config.json
   local name folder archive
@@ -102,6 +116,10 @@ setup_test_models() {
     rm "$folder.partial/$archive"
     mv "$folder.partial" "$folder"
   done
+}
+
+setup_gpt2() {
+  download openai-community/gpt2 607a30d783dfa663caf39e06633721c8d4cfcd7e generation_config.json
 }
 
 setup_browsers() {
@@ -128,8 +146,8 @@ setup_browsers() {
 }
 
 setup_lint() {
-  setup_package
-  { cargo clippy --version && cargo fmt --version; } >/dev/null 2>&1 || rustup component add clippy rustfmt || conda_rust
+  setup_rust
+  setup_node
   [[ -x $tools/lint/bin/mypy ]] && return
   python3 -m venv "$tools/lint" || fail "install Python 3 with its venv module"
   "$tools/lint/bin/pip" install --quiet --requirement scripts/lint-requirements.txt

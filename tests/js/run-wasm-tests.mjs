@@ -8,17 +8,19 @@ import { json } from "node:stream/consumers";
 import { chromiumPath, findProgram, WEBGPU_FLAGS } from "../../scripts/browsers.mjs";
 import { startSamebit } from "../../scripts/programs.mjs";
 import { ROOT, serve, TEST_SITE } from "../../scripts/site.mjs";
-import { postSlowly } from "./support.mjs";
+import { FULL, postSlowly } from "./support.mjs";
 
 async function allowAnyOrigin(_request, response) {
   response.setHeader("access-control-allow-origin", "*");
   return false;
 }
 
+const kebabCase = (name) => name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
+
 async function native(request, response, path) {
   if (path !== "/native") return false;
   const { model, options, requests } = await json(request);
-  const flags = Object.entries(options).map(([name, value]) => `--${name}=${value}`);
+  const flags = Object.entries(options).map(([name, value]) => `--${kebabCase(name)}=${value}`);
   const server = await startSamebit([`${site.url}/${model}`, ...flags]);
   const replies = [];
   for (const body of requests) {
@@ -53,10 +55,13 @@ const command = [
   "--test",
   "browser",
 ];
+// Cargo's arguments may follow this script's name, and the tests' own after `--`.
+command.push(...process.argv.slice(2));
+if (!command.includes("--")) command.push("--");
+// A real model takes a software adapter minutes.
+if (!FULL) command.push("--skip", "real_");
+
 const env = { ...process.env, WASM_BINDGEN_TEST_WEBDRIVER_JSON: capabilities, WASM_BINDGEN_TEST_TIMEOUT: "2400" };
-const [status] = await once(
-  spawn("wasm-pack", [...command, ...process.argv.slice(2)], { cwd: ROOT, env, stdio: "inherit" }),
-  "exit",
-);
+const [status] = await once(spawn("wasm-pack", command, { cwd: ROOT, env, stdio: "inherit" }), "exit");
 site.close();
 process.exit(status ?? 1);

@@ -10,6 +10,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 export const TINY = "tests/fixtures/models/tiny";
 export const [CHAT, RAW] = ["/v1/chat/completions", "/v1/completions"];
+/** Set by `make test-full`, under which tests take more rounds, seeds and real models. */
+export const FULL = Boolean(process.env.SAMEBIT_FULL);
 
 /** An empty folder that lasts until the process ends. */
 export function scratchFolder() {
