@@ -40,6 +40,12 @@ const ROUNDS = [
     : [{ name: "defaults", routes: ALL.filter((route) => route.includes("cpu")), settings: {}, caches: [false] }]),
 ];
 
+// No test runner stands over this script to end a page that never answers.
+const DEADLINE_MINUTES = SHORT ? 20 : 240;
+setTimeout(() => {
+  throw new Error(`the routes were not measured within ${DEADLINE_MINUTES} minutes`);
+}, DEADLINE_MINUTES * 60_000).unref();
+
 await mkdir(OUT, { recursive: true });
 const site = await serve(TEST_SITE);
 const model = SHORT ? `${site.url}/models/tiny-mixed.gguf` : `${site.url}/hub/${REAL_MODEL}/resolve/main/`;

@@ -17,6 +17,8 @@ export const SAMEBIT = process.env.SAMEBIT_BIN ?? join(ROOT, "target/debug/sameb
 const HF_HOME = mkdtempSync(join(tmpdir(), "samebit-"));
 process.once("exit", () => rmSync(HF_HOME, { recursive: true, force: true }));
 const ENVIRONMENT = { ...process.env, HF_HOME, HF_HUB_CACHE: "" };
+/** Enough for a large model to load on a software adapter. */
+const START_MS = 900_000;
 export const REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";
 export const ORACLES = join(ROOT, ".tools/oracles/bin");
 
@@ -66,9 +68,14 @@ async function start(program, args, address, env = {}) {
   };
   process.once("exit", kill);
   child.once("exit", () => process.off("exit", kill));
+  const deadline = Date.now() + START_MS;
   while (child.pid && child.exitCode === null && child.signalCode === null) {
     const url = await address(output);
     if (url) return { url, pid: child.pid, stop };
+    if (Date.now() > deadline) {
+      await stop();
+      throw new Error(`${program} ${args.join(" ")} was not ready after ${START_MS / 1000} s:\n${output}`);
+    }
     await sleep(20);
   }
   await exited;
@@ -95,7 +102,7 @@ export async function startLlamaServer(model, { vulkan = false, port, args = [] 
   const device = vulkan ? ["-ngl", "99", "--device", "Vulkan0"] : ["-ngl", "0", "--device", "none"];
   const all = ["-m", model, "--port", new URL(url).port, "-c", "1024", "-np", "1", "--no-warmup", ...device, ...args];
   const ready = () =>
-    fetch(`${url}/health`).then(
+    fetch(`${url}/health`, { signal: AbortSignal.timeout(10_000) }).then(
       (response) => (response.ok ? url : undefined),
       () => undefined,
     );

@@ -14,7 +14,7 @@ const AXE = await readFile(join(ROOT, "node_modules/axe-core/axe.min.js"), "utf8
 export async function startDemo(env = {}) {
   const options = { cwd: ROOT, env: { ...process.env, PORT: "0", ...env }, stdio: ["ignore", "pipe", "inherit"] };
   const child = spawn(process.execPath, ["scripts/demo.mjs"], options);
-  const [url] = /http\S+/.exec(await once(child.stdout, "data"));
+  const [url] = /http\S+/.exec(await once(child.stdout, "data", { signal: AbortSignal.timeout(60_000) }));
   return { url, close: () => child.kill() };
 }
 
