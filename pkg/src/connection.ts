@@ -1,5 +1,6 @@
 import type { AssetUrls } from "./assets.js";
 import { abortError, invalid, SamebitError, toError } from "./error.js";
+import type { PromptProgress } from "./openai.js";
 import type { Answer, Call, Calls, Notice } from "./protocol.js";
 import type { Peer } from "./spawn.js";
 
@@ -16,6 +17,8 @@ export class Connection {
   #ended: SamebitError | undefined;
   #stopped: Promise<void> | undefined;
   onNotice: ((notice: Notice) => void) | undefined;
+  /** By a request's handle. */
+  readonly progressListeners = new Map<number, (progress: PromptProgress) => void>();
 
   /** Resolves once the wasm is running. */
   static async open(start: Start, moved: AssetUrls, signal: AbortSignal | undefined): Promise<Connection> {
@@ -39,6 +42,7 @@ export class Connection {
     peer.onError = (cause) => this.end(toError(cause));
     peer.onMessage = (data) => {
       if ("fatal" in data) this.end(new SamebitError(data.fatal));
+      else if ("handle" in data) this.#ended ?? this.progressListeners.get(data.handle)?.(data.prompt);
       else if (!("id" in data)) this.#ended ?? this.onNotice?.(data);
       else if ("error" in data) this.#waiting.get(data.id)?.reject(new SamebitError(data.error));
       else this.#waiting.get(data.id)?.resolve(data.value);

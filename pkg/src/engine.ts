@@ -13,7 +13,7 @@ import type {
   EmbeddingParams,
   Tool,
 } from "./openai.js";
-import type { CallOptions, Counters, EngineInfo } from "./options.js";
+import type { CallOptions, Counters, EngineInfo, EngineStats } from "./options.js";
 import type { RequestKind } from "./protocol.js";
 import { Reply, Stream } from "./reply.js";
 
@@ -36,7 +36,10 @@ export interface Embeddings {
   create(body: EmbeddingParams, options?: CallOptions): Promise<EmbeddingList>;
 }
 
-/** A loaded model. Calls may overlap: they run one at a time, and each gets the answer that it would get alone. */
+/**
+ * A loaded model. Calls may overlap: they share steps and may end in any order, and each gets the answer that it would
+ * get alone.
+ */
 export interface Engine {
   /** As it is now: a lost GPU changes it. */
   readonly info: EngineInfo;
@@ -52,6 +55,7 @@ export interface Engine {
   tokenize(text: string): Promise<number[]>;
   detokenize(tokens: Iterable<number>): Promise<string>;
   counters(): Promise<Counters>;
+  stats(): Promise<EngineStats>;
   /** Destroys the GPU device before the next step, as a driver reset would, to try what follows. */
   loseGpu(): Promise<void>;
   /** Frees the model, and rejects every waiting and later call with `disposed`. Safe to call twice. */
@@ -61,9 +65,13 @@ export interface Engine {
 export function makeEngine(connection: Connection, currentInfo: () => EngineInfo): Engine {
   const completions = <Params, Whole, Chunk>(kind: RequestKind): Completions<Params, Whole, Chunk> => {
     const create = async (body: Params, options?: CallOptions): Promise<unknown> => {
+      const { signal, onProgress } = options ?? {};
+      if (onProgress && typeof onProgress !== "function") {
+        throw invalid("invalid_option", "onProgress must be a function", "onProgress");
+      }
       const bytes = new TextEncoder().encode(toJson(body, "invalid_request"));
-      const reply = await Reply.open(connection, kind, bytes, options?.signal);
-      return reply.isStream ? new Stream(reply) : reply.whole();
+      const reply = await Reply.open(connection, kind, bytes, { signal, onProgress });
+      return reply.isStream ? new Stream(reply, onProgress) : reply.whole(onProgress);
     };
     return { create } as Completions<Params, Whole, Chunk>;
   };
@@ -87,6 +95,7 @@ export function makeEngine(connection: Connection, currentInfo: () => EngineInfo
       return connection.call("detokenize", [Uint32Array.from(ids)]);
     },
     counters: () => connection.call("counters", []),
+    stats: () => connection.call("stats", []),
     loseGpu: () => connection.call("loseGpu", []),
     dispose() {
       const message = "the engine has been disposed of; load the model again";

@@ -44,7 +44,7 @@ async function answer(connection: Connection, request: Request, signal: AbortSig
   if (!kind) return Response.json(await connection.call("modelList", [], signal));
 
   const body = new Uint8Array(await request.arrayBuffer());
-  const reply = await Reply.open(connection, kind, body, signal);
+  const reply = await Reply.open(connection, kind, body, { signal });
   if (!reply.isStream) return Response.json(await reply.whole());
   return new Response(eventStream(reply), { headers: { "content-type": "text/event-stream" } });
 }

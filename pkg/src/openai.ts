@@ -80,6 +80,7 @@ export type CommonParams = Nullable<{
   repeat_last_n: number;
   /** From token ids to numbers between -100 and 100. */
   logit_bias: Record<string, number>;
+  /** Choices for each prompt. They run together, so in a stream their chunks interleave: go by `index`. */
   n: number;
   stop: string | readonly string[];
   max_tokens: number;
@@ -95,6 +96,8 @@ export type CommonParams = Nullable<{
   grammar: string;
   stream: boolean;
   stream_options: { include_usage?: boolean };
+  /** Gives a stream chunks with `prompt_progress` before its first token. */
+  return_progress: boolean;
 }>;
 
 export type ChatParams = CommonParams & { messages: readonly ChatMessage[] } & Nullable<{
@@ -163,6 +166,16 @@ export interface Timings {
   draft_n_accepted: number;
 }
 
+/** How far a prompt is, in tokens. For several prompts, the counts are sums. */
+export interface PromptProgress {
+  total: number;
+  /** Tokens that were found in the KV cache. */
+  cache: number;
+  /** Tokens that were found in the KV cache or have been computed. It ends at `total`. */
+  processed: number;
+  time_ms: number;
+}
+
 export type FinishReason = "stop" | "length" | "tool_calls";
 
 interface Envelope<Kind, Choice> {
@@ -180,10 +193,13 @@ interface Totals {
   timings: Timings;
 }
 
-/** The last chunk has `timings`, and `usage` if `stream_options` asks for it. */
-interface ChunkTotals {
+interface ChunkExtras {
+  /** On the last chunk, if `stream_options` asks for it. */
   usage?: Usage | null;
+  /** On the last chunk. */
   timings?: Timings;
+  /** With `return_progress`, on chunks whose one choice is empty. */
+  prompt_progress?: PromptProgress;
 }
 
 export type ChatCompletion<Content = string> = Totals &
@@ -203,7 +219,7 @@ export type ChatCompletion<Content = string> = Totals &
     }
   >;
 
-export type ChatCompletionChunk = ChunkTotals &
+export type ChatCompletionChunk = ChunkExtras &
   Envelope<
     "chat.completion.chunk",
     {
@@ -216,7 +232,7 @@ export type ChatCompletionChunk = ChunkTotals &
 export type Completion = Totals &
   Envelope<"text_completion", { text: string; logprobs: CompletionLogprobs | null; finish_reason: FinishReason }>;
 
-export type CompletionChunk = ChunkTotals &
+export type CompletionChunk = ChunkExtras &
   Envelope<
     "text_completion",
     { text: string; logprobs: CompletionLogprobs | null; finish_reason: FinishReason | null }

@@ -1,3 +1,5 @@
+import type { PromptProgress } from "./openai.js";
+
 /**
  * `owner/repo`, `owner/repo:Q8_0`, the URL of a GGUF file or of a Hugging Face folder, a GGUF file's `Blob`, or a
  * folder's `File`s. In Node, also the path of a file or a folder.
@@ -57,6 +59,16 @@ export interface LoadOptions extends AssetOptions {
   sampler?: "auto" | "cpu";
   /** How many requests may be running or waiting at once; 64 by default. */
   maxQueue?: number;
+  /**
+   * How many sequences may share a step, from 1 to 64; 8 by default. A sequence is one choice, or one text to embed.
+   * With 1, requests run one at a time, in order. The result is the same.
+   */
+  maxSequences?: number;
+  /**
+   * Positions that the KV cache may hold, of running requests and cached prompts together; at least `contextLength`.
+   * By default twice that, where memory allows. Memory is taken only as it is needed.
+   */
+  cacheTokens?: number;
   /** What `owner/repo` refers to; https://huggingface.co by default. */
   hub?: string;
   /** Sent to the hub, and nowhere else. */
@@ -85,11 +97,13 @@ export interface EngineInfo {
   sampler: "gpu" | "cpu";
   threads: number;
   contextLength: number;
+  maxSequences: number;
+  cacheTokens: number;
   vocabularySize: number;
   /** Set for a model that embeds texts. */
   embeddingSize: number | null;
-  /** In bytes, the KV cache with a full context. */
-  memory: { weights: number; kvCache: number };
+  /** In bytes. `kvCache` is the size of one full context, and `kvCacheMax` the size that the KV cache may grow to. */
+  memory: { weights: number; kvCache: number; kvCacheMax: number };
   /** How long the device check ran; 0 on the CPU. */
   checkMs: number;
 }
@@ -103,6 +117,22 @@ export interface Counters {
   bytesReadBack: number;
 }
 
+/** What the scheduler has done so far, on either route. */
+export interface EngineStats {
+  steps: number;
+  /** Steps that held more than one sequence. */
+  batchedSteps: number;
+  /** The most sequences that one step has held. */
+  mostSequences: number;
+  /** What the KV cache has allocated now; at most `info.memory.kvCacheMax`. */
+  cacheBytes: number;
+}
+
 export interface CallOptions {
   signal?: AbortSignal | null | undefined;
+  /**
+   * Is told how much of the prompt has been computed, whether or not the reply is streamed, and never after the request
+   * has ended. An exception from it is logged, and the request goes on.
+   */
+  onProgress?: ((progress: PromptProgress) => void) | null | undefined;
 }

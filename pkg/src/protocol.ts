@@ -2,8 +2,8 @@
 
 import type { AssetUrls } from "./assets.js";
 import type { ErrorFields } from "./error.js";
-import type { ChatParams } from "./openai.js";
-import type { Counters, EngineEvent, EngineInfo, Progress } from "./options.js";
+import type { ChatParams, PromptProgress } from "./openai.js";
+import type { Counters, EngineEvent, EngineInfo, EngineStats, Progress } from "./options.js";
 
 export interface Files {
   /** What goes before each name, in messages. */
@@ -22,14 +22,15 @@ export interface Calls {
   /** Comes first, and then `load` or `beginAgreement`. */
   start(moved: AssetUrls): Promise<void>;
   load(source: Source, options: string): Promise<EngineInfo>;
-  /** Returns whether the request asks for a stream. */
-  create(handle: number, kind: RequestKind, body: Uint8Array): Promise<boolean>;
+  /** Returns whether the request asks for a stream. With `wantsProgress`, its reads send `RequestProgress`. */
+  create(handle: number, kind: RequestKind, body: Uint8Array, wantsProgress: boolean): Promise<boolean>;
   read(handle: number): Promise<unknown>;
   close(handle: number): void;
   tokenize(text: string): number[];
   detokenize(tokens: Uint32Array): string;
   modelList(): unknown;
   counters(): Counters;
+  stats(): EngineStats;
   loseGpu(): void;
   /** Ends the load or the engine, and resolves once its GPU buffers have been destroyed. */
   stop(): Promise<void>;
@@ -49,5 +50,15 @@ export interface Call {
 
 export type Notice = { progress: Progress } | { event: EngineEvent } | { info: EngineInfo };
 
+/** Comes during a `read` of the request that `handle` names, before that read's answer. */
+export interface RequestProgress {
+  handle: number;
+  prompt: PromptProgress;
+}
+
 export type Answer =
-  { id: number; value: unknown } | { id: number; error: ErrorFields } | { fatal: ErrorFields } | Notice;
+  | { id: number; value: unknown }
+  | { id: number; error: ErrorFields }
+  | { fatal: ErrorFields }
+  | RequestProgress
+  | Notice;

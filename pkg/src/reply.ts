@@ -1,8 +1,17 @@
 import type { Connection } from "./connection.js";
 import { invalid, SamebitError } from "./error.js";
+import type { PromptProgress } from "./openai.js";
+import type { CallOptions } from "./options.js";
 import type { RequestKind } from "./protocol.js";
 
-/** A request that the worker has accepted. It runs once it is read, and ends when `controller` is aborted. */
+type OnProgress = CallOptions["onProgress"];
+
+/**
+ * A request that the worker has accepted. It runs once it is read, and ends when `controller` is aborted.
+ *
+ * Each read is given `onProgress` anew. A reply that kept the callback would keep whatever that refers to, and so
+ * perhaps its own stream, which `closeWhenForgotten` could then never free.
+ */
 export class Reply {
   readonly controller = new AbortController();
   readonly #connection: Connection;
@@ -24,11 +33,16 @@ export class Reply {
     connection: Connection,
     kind: RequestKind,
     body: Uint8Array,
-    signal: AbortSignal | null | undefined,
+    { signal, onProgress }: CallOptions,
   ): Promise<Reply> {
     const reply = new Reply(connection, signal);
+    const wantsProgress = Boolean(onProgress);
     try {
-      reply.isStream = await connection.call("create", [reply.#handle, kind, body], reply.controller.signal);
+      reply.isStream = await connection.call(
+        "create",
+        [reply.#handle, kind, body, wantsProgress],
+        reply.controller.signal,
+      );
       return reply;
     } catch (error) {
       reply.close();
@@ -36,17 +50,17 @@ export class Reply {
     }
   }
 
-  async whole(): Promise<unknown> {
+  async whole(onProgress?: OnProgress): Promise<unknown> {
     try {
-      return await this.#read();
+      return await this.#read(onProgress);
     } finally {
       this.close();
     }
   }
 
   /** At least one chunk, or none at the end. */
-  async chunks(): Promise<unknown[]> {
-    return (await this.#read()) as unknown[];
+  async chunks(onProgress?: OnProgress): Promise<unknown[]> {
+    return (await this.#read(onProgress)) as unknown[];
   }
 
   close(): void {
@@ -55,8 +69,24 @@ export class Reply {
     this.#connection.call("close", [this.#handle]).catch(() => {});
   }
 
-  #read(): Promise<unknown> {
-    return this.#connection.call("read", [this.#handle], this.controller.signal);
+  async #read(onProgress: OnProgress): Promise<unknown> {
+    const { progressListeners } = this.#connection;
+    progressListeners.set(this.#handle, (progress) => this.#report(progress, onProgress));
+    try {
+      return await this.#connection.call("read", [this.#handle], this.controller.signal);
+    } finally {
+      progressListeners.delete(this.#handle);
+    }
+  }
+
+  #report(progress: PromptProgress, onProgress: OnProgress): void {
+    if (this.controller.signal.aborted) return;
+    try {
+      onProgress?.(progress);
+    } catch (error) {
+      // Uncaught in a message handler, it would end a Node process, and every other request with it.
+      console.error("samebit: onProgress threw", error);
+    }
   }
 }
 
@@ -76,10 +106,12 @@ export class Stream<Chunk> implements AsyncIterable<Chunk> {
   /** Aborting it ends the request. */
   readonly controller: AbortController;
   readonly #reply: Reply;
+  readonly #onProgress: OnProgress;
   #taken = false;
 
-  constructor(reply: Reply) {
+  constructor(reply: Reply, onProgress?: OnProgress) {
     this.#reply = reply;
+    this.#onProgress = onProgress;
     this.controller = reply.controller;
     closeWhenForgotten(this, reply);
   }
@@ -87,8 +119,9 @@ export class Stream<Chunk> implements AsyncIterable<Chunk> {
   async *[Symbol.asyncIterator](): AsyncGenerator<Chunk, void> {
     if (this.#taken) throw invalid("invalid_request", "a stream can be read only once");
     this.#taken = true;
+    const read = (): Promise<unknown[]> => this.#reply.chunks(this.#onProgress);
     try {
-      for (let chunks = await this.#reply.chunks(); chunks.length > 0; chunks = await this.#reply.chunks()) {
+      for (let chunks = await read(); chunks.length > 0; chunks = await read()) {
         for (const chunk of chunks) {
           if (this.controller.signal.aborted) return;
           yield chunk as Chunk;

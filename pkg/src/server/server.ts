@@ -3,6 +3,7 @@
 import type { AssetUrls } from "../assets.js";
 import { type ErrorFields, SamebitError, toError } from "../error.js";
 import { filesAt } from "../node/files.js";
+import type { PromptProgress } from "../openai.js";
 import type { EngineEvent, EngineInfo, Progress } from "../options.js";
 import type { Answer, Call, Calls, Source } from "../protocol.js";
 import { Folders } from "../storage/folders.js";
@@ -77,16 +78,17 @@ export class Server {
       await this.#ended;
     },
     loseGpu: () => this.#engine.loseGpu(),
-    create: async (handle, kind, body) => {
+    create: async (handle, kind, body, wantsProgress) => {
+      const onProgress = (prompt: PromptProgress): void => this.#answer({ handle, prompt });
       let request: Wasm.WebCompletion;
       try {
-        request = this.#engine.create(kind, body);
+        request = this.#engine.create(kind, body, wantsProgress ? onProgress : undefined);
       } catch (error) {
         if (!this.#grammars.isWanted) throw error;
         this.#requests.set(handle, undefined);
         await this.#grammars.start();
         // It may have been closed meanwhile.
-        return this.#requests.delete(handle) && this.#calls.create(handle, kind, body);
+        return this.#requests.delete(handle) && this.#calls.create(handle, kind, body, wantsProgress);
       }
       this.#requests.set(handle, request);
       return request.isStream;
@@ -100,6 +102,7 @@ export class Server {
     detokenize: (tokens) => this.#engine.detokenize(tokens),
     modelList: () => this.#engine.modelList(),
     counters: () => this.#engine.counters(),
+    stats: () => this.#engine.stats(),
     beginAgreement: (settings) => {
       this.#agreement = new this.#instance.wasm.WebAgreement(settings);
       return this.#agreement.requests();
