@@ -53,7 +53,9 @@ test("its code has no eval, no dynamic import and no remote address", async () =
   const scripts = (await readdir(dist, { recursive: true })).filter((name) => name.endsWith(".js"));
   assert.ok(scripts.length > 20);
   for (const name of scripts) {
-    assert.doesNotMatch(await readFile(join(dist, name), "utf8"), /\b(eval|new Function|import)\(|https?:\/\//, name);
+    // A comment in wasm-bindgen's glue links to MDN.
+    const code = (await readFile(join(dist, name), "utf8")).replace(/^ *\/\/.*$/gm, "");
+    assert.doesNotMatch(code, /\b(eval|new Function|import)\(|https?:\/\//, name);
   }
 });
 
