@@ -71,7 +71,7 @@ async function openPairs(settings, model, open, gpu) {
  * @param {Tab[]} tabs
  * @returns {Promise<Result[]>}
  */
-async function measure({ prefill: size, tokens, long }, rounds, tabs) {
+export async function measure({ prefill: size, tokens, long }, rounds, tabs) {
   // The browser optimises a wasm function only after it has run.
   const warm = { prompt: words(Math.min(size, 16)), max_tokens: Math.min(tokens, 4), ignore_eos: true };
   const replies = await interleave(1, tabs, (tab) => tab("request", warm));
@@ -108,6 +108,12 @@ function target({ targets }, { kind }, { test, long }) {
   return ratio === undefined ? undefined : { atLeast: long ? ratio / 2 : ratio };
 }
 
+/** @param {Result} result */
+export const title = ({ test, size }) => (test === "decode" ? `decode at ${size}` : `prefill ${size}`);
+
+/** @param {Settings} settings */
+export const contextFor = ({ long, prefill, tokens }) => Math.max(1024, (long?.depth ?? prefill) + tokens + 64);
+
 /**
  * @param {Report} report
  * @param {Model} model
@@ -115,7 +121,6 @@ function target({ targets }, { kind }, { test, long }) {
  * @param {Result[]} results
  */
 function print(report, model, pairs, results) {
-  const title = (/** @type {Result} */ { test, size }) => (test === "decode" ? `decode at ${size}` : `prefill ${size}`);
   report.compare(
     ["model", "route", "threads", "test", "samebit, tokens/s", "wllama"],
     pairs.flatMap((pair) =>
@@ -150,7 +155,7 @@ function print(report, model, pairs, results) {
 async function compareModel(settings, report, model, { newTab, browser }, stored) {
   const adapter = await (await newTab())("adapter");
   const gpu = adapter.hardware || settings.gpu;
-  const contextLength = Math.max(1024, (settings.long?.depth ?? settings.prefill) + settings.tokens + 64);
+  const contextLength = contextFor(settings);
   const engines = [`Chromium ${browser.version()}`];
   /** @type {Parameters<typeof openPairs>[2]} */
   const open = async (engine, changes, name) => {

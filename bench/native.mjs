@@ -30,31 +30,31 @@ const title = (test, tokens, depth) => (test === "decode" ? `decode at ${depth}`
  * @param {string} program
  * @param {(string | number | number[])[]} args
  */
-export async function runForJson(program, args) {
+export async function runForText(program, args) {
   const { status, stdout, stderr } = await run(program, args.map(String));
   if (status !== 0) throw new Error(`${program} ${args.join(" ")} ended with ${status}:\n${stderr.slice(-1000)}`);
-  return JSON.parse(stdout);
+  return stdout;
+}
+
+/** @type {(...command: Parameters<typeof runForText>) => Promise<any>} */
+export const runForJson = async (program, args) => JSON.parse(await runForText(program, args));
+
+/**
+ * One sample of `samebit bench`.
+ * @type {(program: string, file: string, device: Device, sizes: Sizes) => Promise<Sample>}
+ */
+export async function benchSamebit(program, file, { route, threads }, { prefills, depths, tokens }) {
+  const sizes = ["--prefill", prefills, "--depth", depths, "--tokens", tokens, "--repeats", 1];
+  const result = await runForJson(program, ["bench", file, "--route", route, "--threads", threads, ...sizes, "--json"]);
+  /** @type {{ test: string, tokens: number, depth: number, median: number }[]} */
+  const rows = result.rows;
+  const rates = Object.fromEntries(rows.map((row) => [title(row.test, row.tokens, row.depth), row.median]));
+  return { ...result, rates, device: `${result.device}, threads ${result.threads}` };
 }
 
 /** @type {Record<"ours" | "peer", (file: string, device: Device, sizes: Sizes) => Promise<Sample>>} */
 const ENGINES = {
-  async ours(file, { route, threads }, { prefills, depths, tokens }) {
-    const sizes = ["--prefill", prefills, "--depth", depths, "--tokens", tokens, "--repeats", 1];
-    const result = await runForJson(SAMEBIT, [
-      "bench",
-      file,
-      "--route",
-      route,
-      "--threads",
-      threads,
-      ...sizes,
-      "--json",
-    ]);
-    /** @type {{ test: string, tokens: number, depth: number, median: number }[]} */
-    const rows = result.rows;
-    const rates = Object.fromEntries(rows.map((row) => [title(row.test, row.tokens, row.depth), row.median]));
-    return { ...result, rates, device: `${result.device}, threads ${result.threads}` };
-  },
+  ours: (file, device, sizes) => benchSamebit(SAMEBIT, file, device, sizes),
 
   async peer(file, { route, threads }, { prefills, depths, tokens }) {
     const shared = ["-m", file, "-t", threads, "-ngl", route === "gpu" ? 99 : 0, "-r", 1, "-o", "json"];
@@ -79,11 +79,25 @@ async function hasVulkanDevice(evenInSoftware) {
  * @param {Sample[]} samples
  * @param {string} test
  */
-function ratesOf(samples, test) {
+export function ratesOf(samples, test) {
   return samples.map(({ rates }) => {
     if (!rates[test]) throw new Error(`there is no result for ${test}, only for ${Object.keys(rates).join(", ")}`);
     return rates[test];
   });
+}
+
+/**
+ * The sizes to ask for, and the titles of the tests that they give.
+ * @param {Settings} settings
+ */
+export function workload({ prefill, long, tokens }) {
+  const sizes = { prefills: [prefill], depths: [prefill], tokens };
+  if (long) Object.assign(sizes, { prefills: [prefill, long.prefill], depths: [prefill, long.depth] });
+  const tests = [
+    ...sizes.prefills.map((n) => title("prefill", n, 0)),
+    ...sizes.depths.map((n) => title("decode", 0, n)),
+  ];
+  return { sizes, tests };
 }
 
 /**
@@ -92,18 +106,15 @@ function ratesOf(samples, test) {
  * @param {import("./settings.mjs").Model} model
  * @param {Device[]} devices
  */
-async function compareModel({ prefill, long, tokens, repeats }, report, model, devices) {
-  const sizes = { prefills: [prefill], depths: [prefill], tokens };
-  if (long) Object.assign(sizes, { prefills: [prefill, long.prefill], depths: [prefill, long.depth] });
-  const tests = [
-    ...sizes.prefills.map((n) => title("prefill", n, 0)),
-    ...sizes.depths.map((n) => title("decode", 0, n)),
-  ];
+async function compareModel(settings, report, model, devices) {
+  const { sizes, tests } = workload(settings);
   const file = await model.file();
   const rows = [];
   const used = [];
   for (const device of devices) {
-    const samples = await interleave(repeats ?? 3, [ENGINES.ours, ENGINES.peer], (bench) => bench(file, device, sizes));
+    const samples = await interleave(settings.repeats ?? 3, [ENGINES.ours, ENGINES.peer], (bench) =>
+      bench(file, device, sizes),
+    );
     const [ourSamples, peerSamples] = [samples(ENGINES.ours), samples(ENGINES.peer)];
     const bandwidth = median(ourSamples.map((sample) => sample.bandwidth ?? Number.NaN));
     const limit = bandwidth / (ourSamples[0]?.weightBytes ?? Number.NaN);

@@ -1,10 +1,10 @@
-// Runs in a tab: holds one engine, ours or wllama, and times both by the same clock.
+// Runs in a tab: holds one engine, ours, the released one or wllama, and times each by the same clock.
 
 /**
  * @typedef {import("../pkg/dist/index.js").LoadOptions} LoadOptions
  * @typedef {{ route: "cpu" | "gpu", threads: number, contextLength: number }} SharedOptions
- * @typedef {SharedOptions & { speculate?: boolean, relaxedSimd?: boolean, sampler?: "cpu" }} Options
- * @typedef {"samebit" | "wllama"} EngineName
+ * @typedef {SharedOptions & Pick<LoadOptions, "speculate" | "relaxedSimd" | "sampler" | "cacheTokens">} Options
+ * @typedef {"samebit" | "released" | "wllama"} EngineName
  * @typedef {{ threads: number, device: string, create(body: object): Promise<any> }} Engine
  * @typedef {{ ms: number, computed: number, generated: number, text: string, ownRate: number }} Timed
  */
@@ -18,16 +18,20 @@ let engine;
  */
 const fromSite = (path) => import(path);
 
+/** @type {(entry: string, file: File, options: Options) => Promise<Engine>} */
+async function loadSamebit(entry, file, options) {
+  /** @type {typeof import("../pkg/dist/index.js")} */
+  const { load } = await fromSite(entry);
+  const { info, chat, completions } = await load(file, { speculate: false, ...options });
+  const create = (/** @type {any} */ body) =>
+    body.messages ? chat.completions.create(body) : completions.create(body);
+  return { threads: info.threads, device: info.device, create };
+}
+
 /** @type {Record<EngineName, (file: File, options: Options) => Promise<Engine>>} */
 const LOADERS = {
-  async samebit(file, options) {
-    /** @type {typeof import("../pkg/dist/index.js")} */
-    const { load } = await fromSite("/samebit/index.js");
-    const { info, chat, completions } = await load(file, /** @type {LoadOptions} */ ({ speculate: false, ...options }));
-    const create = (/** @type {any} */ body) =>
-      body.messages ? chat.completions.create(body) : completions.create(body);
-    return { threads: info.threads, device: info.device, create };
-  },
+  samebit: (file, options) => loadSamebit("/samebit/index.js", file, options),
+  released: (file, options) => loadSamebit("/released/index.js", file, options),
 
   async wllama(file, { route, threads, contextLength }) {
     const { Wllama } = await fromSite("/wllama/index.min.js");
@@ -83,6 +87,16 @@ export async function request(body) {
     text: choices[0].message?.content ?? choices[0].text,
     ownRate: timings.predicted_per_second,
   };
+}
+
+/**
+ * Sends all of the requests at once, and times them up to the last reply.
+ * @param {object[]} bodies
+ */
+export async function requestTogether(bodies) {
+  const start = performance.now();
+  const replies = await Promise.all(bodies.map(request));
+  return { replies, ms: performance.now() - start };
 }
 
 /**

@@ -3,17 +3,19 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { availableParallelism, cpus, loadavg } from "node:os";
 import { dirname } from "node:path";
+import { batching } from "./batching.mjs";
 import { browser } from "./browser.mjs";
 import { firefox } from "./firefox.mjs";
 import { grammar } from "./grammar.mjs";
 import { native } from "./native.mjs";
 import { picks } from "./picks.mjs";
+import { released } from "./released.mjs";
 import { Report } from "./report.mjs";
 import { readSettings } from "./settings.mjs";
 import { speculation } from "./speculation.mjs";
 import { start } from "./start.mjs";
 
-const SECTIONS = { browser, start, native, picks, speculation, grammar, firefox };
+const SECTIONS = { browser, start, native, batching, released, picks, speculation, grammar, firefox };
 
 const settings = readSettings(Object.keys(SECTIONS));
 const report = new Report();

@@ -14,6 +14,9 @@ import { ROOT } from "../scripts/site.mjs";
  * @typedef {ReturnType<typeof readSettings>} Settings
  */
 
+/** A checkout of the released commit with its native program and its package built, as bench/setup.sh leaves one. */
+export const RELEASED = resolve(ROOT, process.env.SAMEBIT_RELEASED || ".tools/released");
+
 const Q4_0 = { prefill: 10, decode: 8, simd128: 5 };
 const OTHERS = { prefill: 6, decode: 5 };
 
@@ -34,16 +37,16 @@ export const MODELS = {
 /** @param {string[]} sections */
 const usage = (sections) => `usage: node bench/run.mjs [FLAGS]
   --only LIST     ${sections.join(",")}
-  --models LIST   ${Object.keys(MODELS).join(",")}; by default all, and q4_0 for start
+  --models LIST   ${Object.keys(MODELS).join(",")}; by default all, and q4_0 for start and released
   --threads LIST  1,2 by default
-  --repeats N     rounds; by default 3, 5 for speculation and grammar, and 1 for qwen3 in the browser
+  --repeats N     rounds; by default 3, 5 for batching, speculation and grammar, 7 for released, and 1 for qwen3 in the browser
   --long          adds a prefill 8 times as long, and decode 16 times as deep
   --prefill N     tokens of prefill, and the depth of decode; 128 by default
   --tokens N      steps of decode; 32 by default
   --gpu           compares the GPU routes even on a software adapter, to try the benchmark itself
   --package DIR   the built package; pkg/dist by default
   --json FILE     target/bench.json by default
-SAMEBIT_BIN names the native program.`;
+SAMEBIT_BIN names the native program, and SAMEBIT_RELEASED a built checkout of the released commit.`;
 
 /**
  * @param {string} flag

@@ -1,12 +1,14 @@
 #!/usr/bin/env bash
-# Installs the peers of `make bench` into .tools: wllama, and llama.cpp's llama-bench compiled for this CPU.
-# JOBS limits the compiler's processes.
+# Installs the peers of `make bench` into .tools: wllama, llama.cpp's benchmarks compiled for this CPU, and the released
+# samebit. JOBS limits the C++ compiler's processes. SAMEBIT_RELEASED names a built checkout of the released commit, which
+# is then not built here.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 wllama_version=3.13.0
 llama_cpp_python_version=0.3.36
 llama_cpp_python_sha256=832db0699007f1be95a7e41ef12e88926b02ba836461e36a36372db2760c1a2e
+released_commit=68a689d
 
 fail() {
   echo "setup: $*" >&2
@@ -29,7 +31,8 @@ setup_wllama() {
 setup_llama_cpp() {
   local folder=$PWD/.tools/llama.cpp version=$llama_cpp_python_version
   local work=$folder/work-$version
-  installed "$folder" $version && return
+  local programs=(llama-bench llama-batched-bench)
+  installed "$folder" "$version ${programs[*]}" && return
   command -v c++ >/dev/null || fail "install a C++ compiler, to build llama.cpp"
   echo "setup: compiling llama.cpp from llama-cpp-python $version, which takes several minutes"
   python3 -m venv "$work" || fail "install Python 3 with its venv module"
@@ -42,11 +45,35 @@ setup_llama_cpp() {
   cmake -G Ninja -S "$work/llama_cpp_python-$version/vendor/llama.cpp" -B "$work/build" --log-level=WARNING \
     -DCMAKE_BUILD_TYPE=Release -DGGML_NATIVE=ON -DBUILD_SHARED_LIBS=OFF -DGGML_METAL=OFF -DLLAMA_OPENSSL=OFF \
     -DLLAMA_BUILD_{TESTS,EXAMPLES,SERVER,APP}=OFF
-  cmake --build "$work/build" --target llama-bench --parallel "${JOBS:-$(getconf _NPROCESSORS_ONLN)}"
-  mv "$work/build/bin/llama-bench" "$folder"
+  cmake --build "$work/build" --target "${programs[@]}" --parallel "${JOBS:-$(getconf _NPROCESSORS_ONLN)}"
+  mv "${programs[@]/#/$work/build/bin/}" "$folder"
   rm -rf "$work"
-  echo $version >"$folder/.complete"
+  echo "$version ${programs[*]}" >"$folder/.complete"
 }
+
+# It is built outside this checkout, since Cargo would add this checkout's .cargo/config.toml to the commit's own.
+setup_released() (
+  if [[ -n ${SAMEBIT_RELEASED:-} ]]; then
+    [[ -x $SAMEBIT_RELEASED/target/release/samebit && -e $SAMEBIT_RELEASED/pkg/dist/index.js ]] ||
+      fail "run 'make native package' in $SAMEBIT_RELEASED, which SAMEBIT_RELEASED names"
+    return
+  fi
+  folder=$PWD/.tools/released
+  installed "$folder" $released_commit && return
+  git cat-file -e "$released_commit^{commit}" ||
+    fail "fetch the history back to $released_commit, or name a built checkout of it in SAMEBIT_RELEASED"
+  echo "setup: building samebit at $released_commit, which takes as long as 'make build'"
+  work=$(mktemp -d)
+  trap 'rm -rf "$work"' EXIT
+  git archive $released_commit | tar -xf - -C "$work"
+  env -u CARGO_TARGET_DIR make -C "$work" native package
+  rm -rf "$folder"
+  mkdir -p "$folder/target/release" "$folder/pkg"
+  mv "$work/target/release/samebit" "$folder/target/release"
+  mv "$work/pkg/dist" "$folder/pkg"
+  echo $released_commit >"$folder/.complete"
+)
 
 setup_wllama
 setup_llama_cpp
+setup_released

@@ -5,6 +5,7 @@ import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { launchChromiumProfile } from "../scripts/browsers.mjs";
 import { files, MODELS, ROOT, serve, TEST_SITE } from "../scripts/site.mjs";
+import { RELEASED } from "./settings.mjs";
 
 /**
  * @typedef {typeof import("./page.mjs")} Page
@@ -29,6 +30,7 @@ export function serveSite(packageFolder) {
   return serve([
     isolate,
     files("/samebit/", packageFolder),
+    files("/released/", join(RELEASED, "pkg/dist")),
     files("/wllama/", join(ROOT, ".tools/wllama/node_modules/@wllama/wllama/esm")),
     files("/bench/", join(ROOT, "bench")),
     files("/gguf/", MODELS),
@@ -51,9 +53,10 @@ export async function attach(page, url) {
 
 /**
  * Gives `work` a Chromium profile that has a model stored. It is on disk, since a private window stores in memory.
+ * @template Result
  * @param {import("./settings.mjs").Settings} settings
  * @param {string} model a file in the models' folder
- * @param {(profile: Profile) => Promise<void>} work
+ * @param {(profile: Profile) => Promise<Result>} work
  */
 export async function withProfile(settings, model, work) {
   const [site, folder] = [await serveSite(settings.package), await mkdtemp(join(tmpdir(), "samebit-bench-"))];
@@ -70,7 +73,7 @@ export async function withProfile(settings, model, work) {
   try {
     const stored = basename(model);
     await run(async ({ newTab }) => (await newTab())("store", `/gguf/${stored}`, stored));
-    await work({ run, stored });
+    return await work({ run, stored });
   } finally {
     site.close();
     await rm(folder, { recursive: true, force: true, maxRetries: 3 });
@@ -82,8 +85,10 @@ const WORDS = "the old man went down to the river and saw that his boat was gone
 /**
  * Words that are one token each in every vocabulary here, since wllama takes no token ids.
  * @param {number} count
+ * @param {number} first where in the sentence to start
  */
-export const words = (count) => Array.from({ length: count }, (_, index) => ` ${WORDS[index % WORDS.length]}`).join("");
+export const words = (count, first = 0) =>
+  Array.from({ length: count }, (_, index) => ` ${WORDS[(first + index) % WORDS.length]}`).join("");
 
 /**
  * Makes a raw request, and refuses a timing of other work than was asked for.
@@ -94,9 +99,19 @@ export const words = (count) => Array.from({ length: count }, (_, index) => ` ${
  */
 export async function timeExactly(tab, body, computed) {
   const reply = await tab("request", { ignore_eos: true, ...body });
-  if (reply.computed === computed && reply.generated === body.max_tokens) return reply.ms;
+  requireWork(reply, computed, body.max_tokens);
+  return reply.ms;
+}
+
+/**
+ * @param {import("./page.mjs").Timed} reply
+ * @param {number} computed
+ * @param {number} generated
+ */
+export function requireWork(reply, computed, generated) {
+  if (reply.computed === computed && reply.generated === generated) return;
   const found = `${reply.computed} prompt tokens were computed and ${reply.generated} generated`;
-  throw new Error(`${found}, instead of ${computed} and ${body.max_tokens}`);
+  throw new Error(`${found}, instead of ${computed} and ${generated}`);
 }
 
 /**

@@ -1,0 +1,72 @@
+// One stream's prefill and decode on the CPU route, against the released commit: batching must cost a lone request nothing.
+
+import { join } from "node:path";
+import { SAMEBIT } from "../scripts/programs.mjs";
+import { contextFor, measure, title } from "./browser.mjs";
+import { benchSamebit, ratesOf, workload } from "./native.mjs";
+import { interleave } from "./report.mjs";
+import { MODELS, RELEASED } from "./settings.mjs";
+import { describe, withProfile } from "./tabs.mjs";
+
+/**
+ * @typedef {import("./settings.mjs").Settings} Settings
+ * @typedef {import("./report.mjs").Report} Report
+ * @typedef {{ test: string, ours: number[], other: number[] }} Rates
+ * @typedef {(settings: Settings, report: Report, file: string, threads: number) => Promise<Rates[]>} Measure
+ */
+
+const RELEASED_PROGRAM = join(RELEASED, "target/release/samebit");
+const TARGET = { atLeast: 0.97 };
+/** The target allows less than one round's noise, so this section takes more rounds than the others. */
+const ROUNDS = 7;
+
+/** @type {Measure} */
+async function natively(settings, report, file, threads) {
+  const { sizes, tests } = workload(settings);
+  const programs = [{ path: SAMEBIT }, { path: RELEASED_PROGRAM }];
+  const samples = await interleave(settings.repeats ?? ROUNDS, programs, ({ path }) =>
+    benchSamebit(path, file, { route: "cpu", threads }, sizes),
+  );
+  const [ours = [], other = []] = programs.map(samples);
+  report.note(`Natively, samebit: ${ours[0]?.device}; released: ${other[0]?.device}.`);
+  return tests.map((test) => ({ test, ours: ratesOf(ours, test), other: ratesOf(other, test) }));
+}
+
+/** @type {Measure} */
+function inChromium(settings, report, file, threads) {
+  const options = { route: /** @type {const} */ ("cpu"), threads, contextLength: contextFor(settings) };
+  return withProfile(settings, file, ({ run, stored }) =>
+    run(async ({ newTab }) => {
+      const ours = await newTab();
+      const other = await newTab();
+      const engines = [
+        describe("samebit", threads, await ours("open", "samebit", stored, options)),
+        describe("released", threads, await other("open", "released", stored, options)),
+      ];
+      report.note(`In Chromium, ${engines.join("; ")}.`);
+      const results = await measure(settings, settings.repeats ?? ROUNDS, [ours, other]);
+      return results.map((result) => ({ test: title(result), ours: result.rates(ours), other: result.rates(other) }));
+    }),
+  );
+}
+
+/**
+ * @param {Settings} settings
+ * @param {Report} report
+ */
+export async function released(settings, report) {
+  report.section("One stream on the CPU, against the released commit");
+  /** @type {import("./report.mjs").Comparison[]} */
+  const rows = [];
+  for (const model of settings.models ?? [MODELS.q4_0]) {
+    for (const [where, measureIn] of Object.entries({ native: natively, Chromium: inChromium })) {
+      await report.attempt(`${model.title} against the released commit (${where})`, async () => {
+        for (const threads of settings.threads) {
+          for (const { test, ours, other } of await measureIn(settings, report, await model.file(), threads))
+            rows.push({ labels: [model.title, where, String(threads), test], ours, other, target: TARGET });
+        }
+      });
+    }
+  }
+  report.compare(["model", "where", "threads", "test", "samebit, tokens/s", "released"], rows);
+}
