@@ -2,10 +2,13 @@
 //! and answers the same requests with the native engine on its CPU and GPU routes, in this very run.
 #![cfg(target_arch = "wasm32")]
 
+#[path = "common/pinned.rs"]
+mod pinned;
+
+use pinned::assert_exact;
 use samebit::backend::Target;
 use samebit::backend::cpu::Instructions;
 use samebit::backend::gpu::{Adapter, DeviceOptions};
-use samebit::engine::check::{Verdict, suite};
 use samebit::engine::{Loader, Source};
 use samebit::web::{PLATFORM, WebHost};
 use samebit::{Endpoint, Engine, LoadOptions};
@@ -157,12 +160,6 @@ async fn the_real_model_has_the_native_bits() {
     )
     .await;
     assert!(answers[0][0]["text"].as_str().unwrap().starts_with(" Paris"), "{}", answers[0]);
-}
-
-async fn assert_exact(target: Target) {
-    for case in suite().unwrap() {
-        assert_eq!(case.run(&target).await.unwrap(), Verdict::Exact, "{}", case.name);
-    }
 }
 
 #[wasm_bindgen_test]

@@ -1,24 +1,24 @@
 //! Every back end against the reference, and what a step may cost.
 
+use crate::pinned::assert_exact;
 use crate::support::*;
 use samebit::backend::cpu::Instructions;
 use samebit::backend::gpu::DeviceOptions;
 use samebit::backend::{Backend, Capacity, Target};
-use samebit::engine::check::{Logits, PickCase, Shape, Synthetic, Values, Verdict, compare_model, suite};
+use samebit::engine::check::{Logits, PickCase, Shape, Synthetic, Values, Verdict, compare_model};
 use samebit::plan::Pick;
 use samebit::quant::Format;
 use samebit::{ErrorCode, Route};
 use serde_json::json;
 use std::rc::Rc;
 
-async fn assert_exact(target: Target) {
-    for case in suite().unwrap() {
-        assert_eq!(case.run(&target).await.unwrap(), Verdict::Exact, "{}", case.name);
-    }
-}
-
 fn synthetic(shape: Shape, format: Format, values: Values) -> Synthetic {
     Synthetic { plan: Rc::new(shape.plan("llama", &|_| Some(format)).unwrap()), values, seed: 7 }
+}
+
+#[tokio::test]
+async fn the_reference_has_the_pinned_bits() {
+    assert_exact(Target::Reference).await;
 }
 
 #[tokio::test]

@@ -7,10 +7,13 @@ mod architectures;
 mod calls;
 mod constraints;
 mod device_check;
+mod digests;
 mod embeddings;
 mod kernels;
 mod lifecycle;
 mod loading;
+#[path = "../common/pinned.rs"]
+mod pinned;
 mod project;
 mod recovery;
 mod requests;

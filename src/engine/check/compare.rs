@@ -23,7 +23,7 @@ pub enum Verdict {
 }
 
 /// A numerical error is a result, which the two sides have to agree on; any other ends the comparison.
-fn outcome<T>(result: Result<T>) -> Result<Option<T>> {
+pub(super) fn outcome<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(error) if error.code == ErrorCode::Numerical => Ok(None),
         other => other.map(Some),

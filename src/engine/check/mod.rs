@@ -2,6 +2,7 @@
 
 mod compare;
 mod device;
+mod digest;
 mod pick_cases;
 mod shape;
 mod suite;

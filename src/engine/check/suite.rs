@@ -1,5 +1,6 @@
 //! The full comparison: every kernel in every format, over awkward shapes and values.
 
+use super::digest::{digest_model, digest_picks};
 use super::{Logits, PickCase, Shape, Synthetic, Values, Verdict, compare_model, compare_picks, invent};
 use crate::backend::Target;
 use crate::error::Result;
@@ -7,6 +8,7 @@ use crate::format::{Layer, Settings};
 use crate::models::MODELS;
 use crate::quant::Format;
 use std::rc::Rc;
+use xxhash_rust::xxh64::xxh64;
 
 pub struct Case {
     pub name: String,
@@ -19,6 +21,15 @@ enum Kind {
 }
 
 impl Case {
+    /// A hash of every result's bits on `target`, which tests hold to the stored one.
+    pub async fn digest(&self, target: &Target) -> Result<u64> {
+        match &self.kind {
+            Kind::Model { model, batches } => digest_model(model, batches, target).await,
+            Kind::Picks(case) => digest_picks(case, target).await,
+        }
+    }
+
+    /// Compares `target` with the reference.
     pub async fn run(&self, target: &Target) -> Result<Verdict> {
         match &self.kind {
             Kind::Model { model, batches } => compare_model(model, batches, target).await,
@@ -26,6 +37,9 @@ impl Case {
         }
     }
 }
+
+/// How many of the first formats the mixed case draws from. Its digest rests on this.
+const MIXED_FORMATS: usize = 15;
 
 /// Nothing fills a block or a tile.
 const RAGGED: Shape = Shape { layers: 1, width: 45, feed_forward: 77, heads: [3, 1, 10], vocabulary: 67 };
@@ -49,14 +63,16 @@ fn with_every_feature(architecture: &str, shape: Shape, window: usize) -> (Setti
 
 pub fn suite() -> Result<Vec<Case>> {
     let mut cases = Vec::new();
-    let mut add_model = |name, (settings, vocabulary), format: &dyn Fn(&str) -> Format, values, batches: &[usize]| {
-        // Biases would hide the smallest values, and make the extreme ones uneven.
-        let has = |name: &str| values == Values::Ordinary || !name.ends_with(".bias");
-        let plan = Rc::new(invent(&settings, vocabulary, &|name| has(name).then(|| format(name)))?);
-        let model = Synthetic { plan, values, seed: cases.len() as u64 };
-        cases.push(Case { name, kind: Kind::Model { model, batches: batches.to_vec() } });
-        Ok::<_, crate::Error>(())
-    };
+    let mut add_model =
+        |name: String, (settings, vocabulary), format: &dyn Fn(&str) -> Format, values, batches: &[usize]| {
+            // Biases would hide the smallest values, and make the extreme ones uneven.
+            let has = |name: &str| values == Values::Ordinary || !name.ends_with(".bias");
+            let plan = Rc::new(invent(&settings, vocabulary, &|name| has(name).then(|| format(name)))?);
+            // By name, so that a new case leaves the others' digests alone.
+            let model = Synthetic { plan, values, seed: xxh64(name.as_bytes(), 0) };
+            cases.push(Case { name, kind: Kind::Model { model, batches: batches.to_vec() } });
+            Ok::<_, crate::Error>(())
+        };
     for format in Format::ALL {
         let name = format.row().name;
         add_model(format!("{name}, ragged shapes"), llama(RAGGED), &|_| format, Values::Ordinary, &[3, 1, 9, 1])?;
@@ -65,7 +81,7 @@ pub fn suite() -> Result<Vec<Case>> {
         }
     }
     let q8 = |_: &str| Format::Q8_0;
-    let mixed = |name: &str| Format::ALL[name.bytes().map(usize::from).sum::<usize>() % Format::ALL.len()];
+    let mixed = |name: &str| Format::ALL[name.bytes().map(usize::from).sum::<usize>() % MIXED_FORMATS];
     add_model(
         "mixed formats, three layers".into(),
         llama(Shape { layers: 3, ..RAGGED }),

@@ -9,6 +9,7 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use std::ops::Range;
 use std::rc::Rc;
+use xxhash_rust::xxh64::xxh64;
 
 /// Rows that are made and uploaded at once.
 const PIECE_ROWS: usize = 32 * BLOCK;
@@ -61,7 +62,9 @@ impl Synthetic {
             if weight.role == Role::Stored {
                 backend.attach(Box::new(Generated { columns: weight.columns }));
             }
-            let (amplitude, mut random) = (self.amplitude(id), Random::new(self.seed << 20 | id as u64));
+            let amplitude = self.amplitude(id);
+            // By name, so that a weight keeps its values wherever a plan lists it.
+            let mut random = Random::new(xxh64(weight.name.as_bytes(), self.seed));
             for first in (0..weight.padded_rows()).step_by(PIECE_ROWS) {
                 let rows = first..weight.padded_rows().min(first + PIECE_ROWS);
                 backend.upload(id, &self.rows(weight, rows, amplitude, &mut random)?).await?;
