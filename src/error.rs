@@ -67,17 +67,26 @@ pub struct Error {
     pub message: String,
     /// The request field or load option at fault.
     pub param: Option<String>,
-    /// The engine may get past it by itself: with another try, a new download or a new GPU.
-    pub(crate) is_transient: bool,
+    pub(crate) remedy: Option<Remedy>,
+}
+
+/// How the engine may get past an error by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Remedy {
+    /// Send the HTTP request again.
+    Retry,
+    /// Throw away the cached files, and begin the load again.
+    Refetch,
+    NewGpu,
 }
 
 impl Error {
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), param: None, is_transient: false }
+        Self { code, message: message.into(), param: None, remedy: None }
     }
 
-    pub(crate) fn transient(self) -> Self {
-        Self { is_transient: true, ..self }
+    pub(crate) fn with_remedy(self, remedy: Remedy) -> Self {
+        Self { remedy: Some(remedy), ..self }
     }
 
     pub fn with_param(self, param: impl Into<String>) -> Self {

@@ -20,8 +20,12 @@ mod reserve;
 #[doc(hidden)]
 pub mod agree;
 #[doc(hidden)]
+pub mod api;
+#[doc(hidden)]
 pub mod backend;
-#[cfg(not(target_arch = "wasm32"))]
+#[doc(hidden)]
+pub mod check;
+#[cfg(all(feature = "cli", not(target_arch = "wasm32")))]
 #[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
@@ -31,9 +35,16 @@ pub mod exact;
 #[doc(hidden)]
 pub mod format;
 #[doc(hidden)]
+pub mod load;
+#[doc(hidden)]
 pub mod models;
+#[cfg(not(target_arch = "wasm32"))]
+#[doc(hidden)]
+pub mod native;
 #[doc(hidden)]
 pub mod plan;
+#[doc(hidden)]
+pub mod platform;
 #[doc(hidden)]
 pub mod quant;
 #[doc(hidden)]
@@ -41,21 +52,27 @@ pub mod request;
 #[doc(hidden)]
 pub mod sample;
 #[doc(hidden)]
+pub mod schedule;
+#[doc(hidden)]
+pub mod store;
+#[doc(hidden)]
 pub mod text;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod web;
 
 #[doc(inline)]
+pub use api::{
+    CachePolicy, EngineEvent, EventHandler, Info, Limits, LoadOptions, Memory, Phase, Progress, Quantize, Route,
+    SamplerPlace,
+};
+#[doc(inline)]
 pub use backend::gpu::Counters;
+#[doc(inline)]
+pub use engine::{Completion, Engine};
+pub use error::{Error, ErrorCode, Result};
 #[cfg(not(target_arch = "wasm32"))]
 #[doc(inline)]
-pub use cli::load;
-#[doc(inline)]
-pub use engine::{
-    CachePolicy, Completion, Engine, EngineEvent, EventHandler, Info, Limits, LoadOptions, Memory, Phase, Progress,
-    Quantize, Route, SamplerPlace,
-};
-pub use error::{Error, ErrorCode, Result};
+pub use native::load;
 #[doc(inline)]
 pub use request::{Endpoint, Normalized, normalize};

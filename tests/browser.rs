@@ -9,7 +9,8 @@ use pinned::assert_exact;
 use samebit::backend::Target;
 use samebit::backend::cpu::Instructions;
 use samebit::backend::gpu::{Adapter, DeviceOptions};
-use samebit::engine::{Loader, Source};
+use samebit::load::Loader;
+use samebit::store::Source;
 use samebit::web::{PLATFORM, WebHost};
 use samebit::{Endpoint, Engine, LoadOptions};
 use serde_json::{Value, json};
@@ -46,7 +47,7 @@ async fn in_browser(model: &str, options: &Value) -> Engine {
     let source = Source::parse(&format!("{SITE}/{model}"), SITE).unwrap();
     let (host, load_options) = (std::rc::Rc::new(WebHost::default()), LoadOptions::from_json(options).unwrap());
     let loader = Loader { source, options: load_options, host, platform: PLATFORM };
-    let (engine, runner) = loader.start(&|_| {}).await.unwrap();
+    let (engine, runner) = Engine::start(loader, &|_| {}).await.unwrap();
     spawn_local(runner.run());
     assert!(engine.info().exact && json!(engine.info().route) == options["route"], "{:?}", engine.info());
     engine

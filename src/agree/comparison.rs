@@ -7,19 +7,19 @@ use serde::Serialize;
 
 /// With none set, tokens, lengths and bits must all be equal.
 #[derive(Clone, Debug, Default, Serialize)]
-#[cfg_attr(not(target_arch = "wasm32"), derive(clap::Args))]
+#[cfg_attr(all(feature = "cli", not(target_arch = "wasm32")), derive(clap::Args))]
 pub struct Thresholds {
     /// Accept this share of equal tokens, and answers of other lengths
-    #[cfg_attr(not(target_arch = "wasm32"), arg(long, value_name = "SHARE"))]
+    #[cfg_attr(all(feature = "cli", not(target_arch = "wasm32")), arg(long, value_name = "SHARE"))]
     pub min_token_match: Option<f64>,
     /// Accept this share of equal logprob bits
-    #[cfg_attr(not(target_arch = "wasm32"), arg(long, value_name = "SHARE"))]
+    #[cfg_attr(all(feature = "cli", not(target_arch = "wasm32")), arg(long, value_name = "SHARE"))]
     pub min_exact_bit: Option<f64>,
     /// Accept logprobs that differ by up to this much
-    #[cfg_attr(not(target_arch = "wasm32"), arg(long, value_name = "DELTA"))]
+    #[cfg_attr(all(feature = "cli", not(target_arch = "wasm32")), arg(long, value_name = "DELTA"))]
     pub max_delta: Option<f64>,
     /// Accept logprobs that differ by up to this much on average
-    #[cfg_attr(not(target_arch = "wasm32"), arg(long, value_name = "DELTA"))]
+    #[cfg_attr(all(feature = "cli", not(target_arch = "wasm32")), arg(long, value_name = "DELTA"))]
     pub max_mean_delta: Option<f64>,
 }
 

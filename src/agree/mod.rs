@@ -3,13 +3,16 @@
 
 mod comparison;
 mod metrics;
+mod recording;
 mod report;
 mod selftest;
 mod settings;
 mod table;
+mod token;
 
 pub use comparison::{Comparison, Thresholds};
 pub use metrics::MatchBy;
-pub use report::{Recording, Report};
+pub use recording::Recording;
+pub use report::Report;
 pub use selftest::selftest;
 pub use settings::{Settings, parse_prompts};

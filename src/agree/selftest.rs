@@ -1,7 +1,7 @@
 //! Cases whose metrics were worked out on paper, so that anyone can see the tool tell equal from unequal.
 
 use super::metrics::{MatchBy, Metrics};
-use super::report::Token;
+use super::token::Token;
 use super::{Recording, Report, Settings, Thresholds};
 use serde_json::json;
 

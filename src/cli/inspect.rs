@@ -1,10 +1,11 @@
 //! `samebit inspect`: what a model is, from its header alone.
 
 use super::load_flags::LoadFlags;
-use super::loader::loader;
-use super::show;
-use crate::engine::{Examined, GPU_BATCH, Route};
+use super::output::show;
+use crate::api::Route;
 use crate::error::{ErrorCode, Result};
+use crate::load::{Examined, GPU_BATCH};
+use crate::native::loader;
 use indicatif::HumanBytes;
 use serde_json::{Map, Value, json};
 

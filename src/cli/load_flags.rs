@@ -1,11 +1,12 @@
 //! The load options as flags, and a load that shows its progress.
 
-use super::loader::loader;
-use crate::engine::{
-    CachePolicy, Engine, EventHandler, Info, Limits, LoadOptions, Loaded, Phase, Progress, Quantize, Route,
-    SamplerPlace,
+use crate::api::{
+    CachePolicy, EventHandler, Info, Limits, LoadOptions, Phase, Progress, Quantize, Route, SamplerPlace,
 };
+use crate::engine::Engine;
 use crate::error::Result;
+use crate::load::Loaded;
+use crate::native::{internal, load, loader};
 use indicatif::{ProgressBar, ProgressStyle};
 
 /// All but `--route`, which means something else to `agree`.
@@ -69,7 +70,7 @@ impl LoadFlags {
 /// The bar shows only on a terminal, and is cleared when it is dropped.
 fn progress_bar() -> Result<impl Fn(Progress) + Send + 'static> {
     let style = ProgressStyle::with_template("{msg:9} {wide_bar} {bytes}/{total_bytes} {bytes_per_sec}");
-    let bar = ProgressBar::no_length().with_style(style.map_err(super::internal)?);
+    let bar = ProgressBar::no_length().with_style(style.map_err(internal)?);
     Ok(move |progress: Progress| {
         bar.set_message(if progress.phase == Phase::Weights { "weights" } else { "preparing" });
         bar.set_length(progress.total.max(1));
@@ -83,7 +84,7 @@ fn say_where(info: &Info) {
 
 /// Says on standard error where the model runs.
 pub async fn load_showing_progress(model: &str, options: LoadOptions) -> Result<Engine> {
-    super::load(model, options, progress_bar()?).await.inspect(|engine| say_where(engine.info()))
+    load(model, options, progress_bar()?).await.inspect(|engine| say_where(engine.info()))
 }
 
 /// The same on this thread and without a queue, for commands that drive the back end themselves.

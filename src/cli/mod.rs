@@ -1,21 +1,16 @@
-//! The native side: commands, the server, and loading from disk and the network.
+//! The commands and the server.
 
 mod agree;
 mod bench;
-mod cache;
-mod grammars;
-mod host;
-mod http;
 mod inspect;
 mod load_flags;
-mod loader;
+mod output;
 mod perplexity;
 mod run;
 mod serve;
 
-use crate::error::{Error, error};
+use crate::native::internal;
 use clap::Parser;
-pub use loader::{PLATFORM, load, loader};
 use std::process::ExitCode;
 
 /// Language models with the same bits on every GPU and CPU
@@ -60,17 +55,4 @@ pub fn main() -> ExitCode {
         eprintln!("error: {error}");
         failure
     }))
-}
-
-fn internal(cause: impl std::fmt::Display) -> Error {
-    error!(Internal, "{cause}")
-}
-
-/// Writes to standard output at once. Unlike `print!`, it does not panic when the reader of a pipe has gone.
-fn show(text: impl std::fmt::Display) -> crate::Result<()> {
-    use std::io::Write;
-    let mut out = std::io::stdout();
-    write!(out, "{text}")
-        .and_then(|()| out.flush())
-        .map_err(|cause| error!(Aborted, "cannot write the output: {cause}"))
 }

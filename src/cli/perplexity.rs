@@ -1,12 +1,12 @@
 //! `samebit perplexity`, by llama-perplexity's method: the text is cut into chunks of one context each, and the second
 //! half of every chunk is scored.
 
-use super::host::read_failed;
 use super::load_flags::{LoadFlags, load_bare};
-use super::show;
+use super::output::show;
+use crate::api::Route;
 use crate::backend::{Backend, MAX_LOGIT_ROWS};
-use crate::engine::Route;
 use crate::error::{Result, bail};
+use crate::native::read_failed;
 use std::path::PathBuf;
 
 const DEFAULT_CONTEXT: usize = 512;

@@ -1,9 +1,11 @@
 //! `samebit run`: one answer, or a chat.
 
 use super::load_flags::{LoadFlags, load_showing_progress};
-use super::{internal, show};
-use crate::engine::{Engine, Route};
+use super::output::show;
+use crate::api::Route;
+use crate::engine::Engine;
 use crate::error::{Result, error};
+use crate::native::internal;
 use crate::request::Endpoint;
 use serde::Serialize;
 use serde_json::{Value, json};

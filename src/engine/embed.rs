@@ -1,10 +1,10 @@
 //! One request's vectors, made one batch at a time. Each text runs alone, so its bits do not depend on the others.
 
 use super::Model;
-use super::session::Session;
 use crate::error::{Result, bail, error};
 use crate::format::{Embedding, Pooling};
 use crate::request::{EmbeddingRequest, Event, Prompt, Totals};
+use crate::schedule::Session;
 
 pub struct Embedder {
     settings: Embedding,

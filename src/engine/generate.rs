@@ -2,12 +2,12 @@
 
 use super::Model;
 use super::guide::Guide;
-use super::session::Session;
 use crate::error::{Result, bail};
 use crate::exact::random;
 use crate::plan::Picked;
 use crate::request::{Event, FinishReason, Input, Logprob, Prompt, Request, TokenLogprobs, Totals};
 use crate::sample::{Sampler, logprob};
+use crate::schedule::Session;
 use crate::text::{AnswerDecoder, CallParser, Date, Thinking, Tokenizer, too_long};
 use std::sync::Arc;
 

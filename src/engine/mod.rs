@@ -1,38 +1,27 @@
 //! A loaded model that answers requests, the same in a browser and natively.
 
-pub mod check;
 mod completion;
 mod embed;
-mod events;
-pub mod fetch;
 mod generate;
 mod guide;
-pub mod host;
-mod info;
-mod load;
-mod options;
 mod queue;
-mod session;
 mod stepper;
 
+use crate::api::{Info, Progress};
 use crate::backend::gpu::Counters;
 use crate::error::{Result, bail};
 use crate::format::Embedding;
+use crate::load::{Loaded, Loader};
+use crate::platform::Platform;
 use crate::request::{EmbeddingReply, EmbeddingRequest, Endpoint, Reply, Request, normalize};
 use crate::sample::Grammars;
 use crate::text::{ChatFormat, Tokenizer};
 pub use completion::Completion;
 use completion::Writer;
-pub use events::{EngineEvent, EventHandler};
-use host::Platform;
-pub use info::{Info, Memory, Phase, Progress};
-use load::Recovery;
-pub use load::{Examined, GPU_BATCH, Loaded, Loader, Placement, Placer, Source};
-pub use options::{CachePolicy, DEFAULT_HUB, Limits, LoadOptions, Quantize, Route, SamplerPlace};
 pub use queue::Runner;
 use serde_json::{Value, json};
-pub use session::Session;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use stepper::{Stepper, Task};
 
@@ -94,10 +83,15 @@ pub struct Engine {
 }
 
 impl Engine {
-    fn start(model: Arc<Model>, session: Session, recovery: Recovery, max_queue: Option<usize>) -> (Self, Runner) {
+    /// The engine answers for as long as [`Runner::run`] is being awaited.
+    #[doc(hidden)]
+    pub async fn start(loader: Loader, on_progress: &dyn Fn(Progress)) -> Result<(Self, Runner)> {
+        let Loaded { info, tokenizer, chat, session, recovery } = loader.load(on_progress).await?;
+        let model = Model::new(info, tokenizer, chat, recovery.blueprint.settings.embedding, &loader);
         model.set_counters(session.counters());
-        let (queue, runner) = queue::Queue::new(Stepper::new(model.clone(), session, recovery), max_queue);
-        (Self { model, queue }, runner)
+        let (queue, runner) =
+            queue::Queue::new(Stepper::new(model.clone(), session, recovery), loader.options.max_queue);
+        Ok((Self { model, queue }, runner))
     }
 
     /// As it is now: a lost GPU changes it.

@@ -10,7 +10,8 @@ use futures_channel::mpsc;
 use futures_util::StreamExt;
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Poll};
 
 /// How many tokens a request may run ahead of its reader, at first.

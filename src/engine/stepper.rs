@@ -2,11 +2,13 @@
 //!
 //! Nothing of an answer lives on the device but the KV cache, which any back end makes again with the same bits.
 
+use super::Model;
 use super::embed::Embedder;
 use super::generate::Generation;
-use super::{Model, Recovery, Session};
 use crate::error::{ErrorCode, Result};
+use crate::load::Recovery;
 use crate::request::Event;
+use crate::schedule::Session;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 

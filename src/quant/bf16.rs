@@ -1,6 +1,6 @@
 //! BF16: the upper half of a binary32.
 
-use super::{FormatRow, Kind, read_floats, write_floats};
+use super::row::{FormatRow, Kind, read_floats, write_floats};
 use crate::exact::settle_weight;
 
 pub const ROW: FormatRow = FormatRow {

@@ -1,6 +1,6 @@
 //! F16: binary16 weights. Every finite one is within the arithmetic's range.
 
-use super::{FormatRow, Kind, read_floats, write_floats};
+use super::row::{FormatRow, Kind, read_floats, write_floats};
 use crate::exact::half_to_float;
 
 pub const ROW: FormatRow = FormatRow {

@@ -1,6 +1,6 @@
 //! F32: plain binary32 weights.
 
-use super::{FormatRow, Kind, read_floats, write_floats};
+use super::row::{FormatRow, Kind, read_floats, write_floats};
 use crate::exact::settle_weight;
 
 pub const ROW: FormatRow = FormatRow {

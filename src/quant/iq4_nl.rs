@@ -1,6 +1,7 @@
 //! IQ4_NL: as Q4_0, but a nibble chooses one of 16 unevenly spaced values.
 
-use super::{FormatRow, Kind, Packing, Scales};
+use super::row::{FormatRow, Kind};
+use super::{Packing, Scales};
 
 pub const VALUES: [i8; 16] = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
 

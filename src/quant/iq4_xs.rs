@@ -2,7 +2,8 @@
 //! nibbles.
 
 use super::iq4_nl::VALUES;
-use super::{FormatRow, Kind, Packing, Scales};
+use super::row::{FormatRow, Kind};
+use super::{Packing, Scales};
 
 const PACKING: Packing =
     Packing { low_bits: 4, high_bits: 0, zero: 0, table: Some(VALUES), scales: Scales::GroupedHalves };

@@ -2,7 +2,8 @@
 //! minimum.
 
 use super::packing::fields;
-use super::{FormatRow, Kind, Packing, Scales};
+use super::row::{FormatRow, Kind};
+use super::{Packing, Scales};
 
 const PACKING: Packing = Packing { low_bits: 2, high_bits: 0, zero: 0, table: None, scales: Scales::GroupedNibbles };
 

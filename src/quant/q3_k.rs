@@ -2,7 +2,8 @@
 //! 32 added; an f16 scale. Values have 4 added.
 
 use super::packing::{fields, joined};
-use super::{FormatRow, Kind, Packing, Scales};
+use super::row::{FormatRow, Kind};
+use super::{Packing, Scales};
 
 const PACKING: Packing = Packing { low_bits: 2, high_bits: 1, zero: 4, table: None, scales: Scales::GroupedHalves };
 

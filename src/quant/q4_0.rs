@@ -1,7 +1,8 @@
 //! Q4_0: an f16 scale, then 16 bytes. Byte i holds weight i in its low nibble and weight i + 16 in its high one,
 //! each with 8 added.
 
-use super::{FormatRow, Kind, Packing, Scales, write_scale};
+use super::row::{FormatRow, Kind, write_scale};
+use super::{Packing, Scales};
 use crate::exact::BLOCK;
 
 const PACKING: Packing = Packing { low_bits: 4, high_bits: 0, zero: 8, table: None, scales: Scales::Scale };

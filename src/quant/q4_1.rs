@@ -1,6 +1,7 @@
 //! Q4_1: an f16 scale, an f16 offset, then nibbles as in Q4_0, with nothing added.
 
-use super::{FormatRow, Kind, Packing, Scales};
+use super::row::{FormatRow, Kind};
+use super::{Packing, Scales};
 
 const PACKING: Packing = Packing { low_bits: 4, high_bits: 0, zero: 0, table: None, scales: Scales::ScaleAndOffset };
 

@@ -2,7 +2,8 @@
 //! block in its low nibbles and the next in its high ones.
 
 use super::packing::fields;
-use super::{FormatRow, Kind, Packing, Scales};
+use super::row::{FormatRow, Kind};
+use super::{Packing, Scales};
 
 const PACKING: Packing = Packing { low_bits: 4, high_bits: 0, zero: 0, table: None, scales: Scales::Grouped };
 

@@ -1,6 +1,7 @@
 //! Q5_0: an f16 scale, a word whose bit i is weight i's fifth bit, then nibbles as in Q4_0. Values have 16 added.
 
-use super::{FormatRow, Kind, Packing, Scales};
+use super::row::{FormatRow, Kind};
+use super::{Packing, Scales};
 
 const PACKING: Packing = Packing { low_bits: 4, high_bits: 1, zero: 16, table: None, scales: Scales::Scale };
 

@@ -2,7 +2,8 @@
 
 use super::packing::{fields, joined};
 use super::q4_k::multiples;
-use super::{FormatRow, Kind, Packing, Scales};
+use super::row::{FormatRow, Kind};
+use super::{Packing, Scales};
 
 const PACKING: Packing = Packing { low_bits: 4, high_bits: 1, zero: 0, table: None, scales: Scales::Grouped };
 

@@ -2,7 +2,8 @@
 //! bits as in Q2_K; 16 signed multiples; an f16 scale. Values have 32 added.
 
 use super::packing::{fields, joined};
-use super::{FormatRow, Kind, Packing, Scales};
+use super::row::{FormatRow, Kind};
+use super::{Packing, Scales};
 
 const PACKING: Packing = Packing { low_bits: 4, high_bits: 2, zero: 32, table: None, scales: Scales::GroupedHalves };
 

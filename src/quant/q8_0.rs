@@ -1,6 +1,7 @@
 //! Q8_0: an f16 scale, then 32 signed bytes.
 
-use super::{FormatRow, Kind, Packing, Scales, write_scale};
+use super::row::{FormatRow, Kind, write_scale};
+use super::{Packing, Scales};
 use crate::exact::BLOCK;
 
 const PACKING: Packing = Packing { low_bits: 8, high_bits: 0, zero: 0, table: None, scales: Scales::Scale };

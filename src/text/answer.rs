@@ -2,29 +2,7 @@
 
 use super::reasoning::{ReasoningSplitter, Thinking};
 use super::stop::StopFilter;
-use super::{CallDelta, CallParser, Tokenizer};
-
-/// Text that has become certain.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Delta {
-    pub reasoning: String,
-    pub content: String,
-    pub calls: Vec<CallDelta>,
-}
-
-impl Delta {
-    /// Joins the pieces of a call too.
-    pub fn append(&mut self, more: &Self) {
-        self.reasoning += &more.reasoning;
-        self.content += &more.content;
-        for call in &more.calls {
-            match self.calls.last_mut().filter(|last| last.index == call.index) {
-                Some(last) => last.arguments += &call.arguments,
-                None => self.calls.push(call.clone()),
-            }
-        }
-    }
-}
+use super::{CallParser, Delta, Tokenizer};
 
 pub struct AnswerDecoder {
     /// Some vocabularies make tags control tokens, which would otherwise show as nothing.

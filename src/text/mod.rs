@@ -4,6 +4,8 @@ mod answer;
 mod bpe;
 mod chat;
 mod date;
+mod delta;
+mod jinja_value;
 mod literal;
 mod python_json;
 mod reasoning;
@@ -15,13 +17,14 @@ mod tokenizer;
 mod tools;
 mod word_piece;
 
-pub use answer::{AnswerDecoder, Delta};
+pub use answer::AnswerDecoder;
 pub use chat::{ChatFormat, ChatPrompt};
 pub use date::Date;
+pub use delta::{CallDelta, Delta};
 pub use reasoning::{Tags, Thinking};
 pub use template::Template;
 pub use tokenizer::{Tokenizer, too_long};
-pub use tools::{CallDelta, CallParser, CallSyntax, GEMMA_QUOTE, gemma_value};
+pub use tools::{CallParser, CallSyntax, GEMMA_QUOTE, gemma_value};
 
 /// Writes bytes that are only part of a character as `\xNN`, which keeps such tokens apart.
 pub fn escape_invalid(bytes: &[u8]) -> String {

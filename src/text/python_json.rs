@@ -1,5 +1,6 @@
 //! The `tojson` filter as Transformers defines it, which is Python's `json.dumps`.
 
+use super::jinja_value::to_value;
 use super::literal::MARK;
 use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Error, ErrorKind, Value};
@@ -38,7 +39,7 @@ pub fn tojson(value: &Value, options: Kwargs) -> Result<String, Error> {
 /// With Python's defaults, but for `ensure_ascii`.
 pub fn dumps(json: &serde_json::Value) -> String {
     let no_options = Kwargs::from_iter(std::iter::empty::<(String, Value)>());
-    tojson(&super::template::to_value(json, &mut 0), no_options).unwrap_or_else(|_| json.to_string())
+    tojson(&to_value(json, &mut 0), no_options).unwrap_or_else(|_| json.to_string())
 }
 
 impl Style {

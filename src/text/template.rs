@@ -1,5 +1,6 @@
 //! Chat templates, rendered as Transformers renders them.
 
+use super::jinja_value::to_value;
 use super::{Date, literal, python_json};
 use crate::error::{Error, Result, bail, error};
 use crate::reserve::with_stack;
@@ -7,11 +8,9 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, ErrorKind, Value};
 use serde_json::{Map, Value as Json};
 
-/// A template gets this many steps, and more for each value and each byte of its input. A step also pays for 64 bytes
+/// A template gets this many steps, and more for its input. A step also pays for 64 bytes
 /// that the template makes or prints, so this bounds its memory and its output too.
 const BASE_STEPS: u64 = 250_000;
-const STEPS_PER_VALUE: u64 = 2000;
-const STEPS_PER_BYTE: u64 = 4;
 const MAX_SOURCE_BYTES: usize = 1 << 20;
 const NAME: &str = "chat_template";
 
@@ -64,21 +63,6 @@ fn without_generation_tags(source: &str) -> String {
         }
     });
     tags.collect::<Vec<_>>().join("{%")
-}
-
-/// Adds what the value earns to `steps`.
-pub(super) fn to_value(json: &Json, steps: &mut u64) -> Value {
-    *steps += STEPS_PER_VALUE + STEPS_PER_BYTE * json.as_str().map_or(0, str::len) as u64;
-    match json {
-        Json::Null => Value::from(()),
-        Json::Bool(flag) => Value::from(*flag),
-        Json::Number(number) => number.as_i64().map_or_else(|| Value::from(number.as_f64()), Value::from),
-        Json::String(text) => Value::from(text),
-        Json::Array(items) => items.iter().map(|item| to_value(item, steps)).collect(),
-        Json::Object(fields) => {
-            Value::from_pairs(fields.iter().map(|(key, field)| (key.as_str(), to_value(field, steps))))
-        }
-    }
 }
 
 fn failed(cause: minijinja::Error) -> Error {

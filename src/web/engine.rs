@@ -3,10 +3,13 @@
 use super::grammars::JsGrammars;
 use super::shelf::JsStorage;
 use super::{PLATFORM, WebHost, to_js};
+use crate::api::LoadOptions;
 use crate::backend::gpu::destroy_late_devices;
-use crate::engine::{Completion, Engine, LoadOptions, Loader, Source};
+use crate::engine::{Completion, Engine};
 use crate::error::{Error, Result, error};
+use crate::load::Loader;
 use crate::request::{Endpoint, parse_body};
+use crate::store::Source;
 use futures_util::future::{AbortHandle, Abortable, Either, select};
 use js_sys::{Function, Promise};
 use std::cell::Cell;
@@ -60,7 +63,8 @@ pub async fn load(
     let files = names.iter().flatten().map(|file| format!("{name}{file}")).zip(blobs).collect();
     let host =
         Rc::new(WebHost { files, storage: hooks.storage(), grammars: hooks.grammars(), on_event: hooks.on_event() });
-    let loaded = unless_stopped(&hooks, Loader { source, options, host, platform: PLATFORM }.start(&report)).await;
+    let loaded =
+        unless_stopped(&hooks, Engine::start(Loader { source, options, host, platform: PLATFORM }, &report)).await;
     let (engine, runner) = loaded.ok_or_else(|| error!(Aborted, "the load was stopped"))??;
     let ended = future_to_promise(async move { Ok(unless_stopped(&hooks, runner.run()).await.is_some().into()) });
     Ok(WebEngine(engine, ended))

@@ -3,10 +3,10 @@
 use super::grammars::{JsGrammars, WebGrammars};
 use super::shelf::{JsStorage, WebShelf};
 use super::{describe, to_js};
-use crate::engine::EngineEvent;
-use crate::engine::host::{Host, Response, Scratch, Shelf, Storage};
-use crate::error::{Error, Result, error};
+use crate::api::EngineEvent;
+use crate::error::{Error, Remedy, Result, error};
 use crate::sample::Grammars;
+use crate::store::{Host, Response, Scratch, Shelf, Storage};
 use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
 use js_sys::{Array, Function, Promise, Reflect, Uint8Array};
@@ -43,7 +43,9 @@ impl Host for WebHost {
                 "the request failed ({cause}); check the network, and that the server allows this origin"
             )
         };
-        get(url, offset, token).map(move |response| response.map_err(|cause| failed(cause).transient())).boxed_local()
+        get(url, offset, token)
+            .map(move |response| response.map_err(|cause| failed(cause).with_remedy(Remedy::Retry)))
+            .boxed_local()
     }
 
     fn scratch(&self) -> Result<Box<dyn Scratch>> {
@@ -136,7 +138,7 @@ async fn get(url: &str, offset: u64, token: Option<&str>) -> Result<Response, Js
     let pieces = stream::try_unfold((reader, hold), async |(reader, hold)| {
         let Some(body) = &reader else { return Ok(None) };
         let read = JsFuture::from(body.read()).await.and_then(|read| Reflect::get(&read, &"value".into()));
-        let piece = read.map_err(|cause| read_failed(cause).transient())?;
+        let piece = read.map_err(|cause| read_failed(cause).with_remedy(Remedy::Retry))?;
         Ok(piece.dyn_ref::<Uint8Array>().map(|piece| (piece.to_vec(), (reader, hold))))
     });
     let headers = response.headers();

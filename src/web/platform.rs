@@ -1,6 +1,6 @@
 //! Clocks, randomness and the event loop, in a page or a worker.
 
-use crate::engine::host::Platform;
+use crate::platform::Platform;
 use futures_util::FutureExt;
 use js_sys::{Date, Function, Math, Promise, Reflect};
 use wasm_bindgen::prelude::*;

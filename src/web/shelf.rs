@@ -1,10 +1,9 @@
 //! A cache entry as a folder of small files, which pkg/src/storage keeps.
 
 use super::describe;
-use crate::engine::fetch::{BLOCK_BYTES, MANIFEST, Manifest, Record};
-use crate::engine::host::{Shelf, Storage};
 use crate::error::{Result, error};
 use crate::format::parse_json;
+use crate::store::{BLOCK_BYTES, MANIFEST, Manifest, Record, Shelf, Storage};
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use js_sys::{Promise, Uint8Array};

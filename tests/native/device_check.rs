@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use samebit::backend::gpu::{Adapter, DeviceOptions};
-use samebit::engine::check::{Verdict, suite};
+use samebit::check::{Verdict, suite};
 use samebit::{Engine, ErrorCode, Route};
 use serde_json::json;
 

@@ -5,7 +5,7 @@ use crate::support::*;
 use samebit::backend::cpu::Instructions;
 use samebit::backend::gpu::DeviceOptions;
 use samebit::backend::{Backend, Capacity, Target};
-use samebit::engine::check::{Logits, PickCase, Shape, Synthetic, Values, Verdict, compare_model};
+use samebit::check::{Logits, PickCase, Shape, Synthetic, Values, Verdict, compare_model};
 use samebit::plan::Pick;
 use samebit::quant::Format;
 use samebit::{ErrorCode, Route};

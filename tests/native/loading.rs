@@ -1,10 +1,12 @@
 //! Files that are damaged, foreign, or merely saved another way.
 
 use crate::support::*;
-use samebit::engine::host::Platform;
-use samebit::engine::{Loader, Source};
+use samebit::ErrorCode::*;
 use samebit::exact::Random;
-use samebit::{Endpoint, ErrorCode::*, Phase, Quantize, Route};
+use samebit::load::Loader;
+use samebit::platform::Platform;
+use samebit::store::Source;
+use samebit::{Endpoint, Phase, Quantize, Route};
 use serde_json::{Value, json};
 use std::sync::{Arc, Mutex};
 
@@ -240,10 +242,10 @@ async fn an_overflow_fails_its_request_and_no_other() {
 #[tokio::test]
 async fn a_context_that_no_memory_could_hold_is_refused_with_one_that_fits() {
     let wide = Folder::tiny().edit_json("config.json", |config| config["max_position_embeddings"] = json!(1 << 24));
-    let platform = Platform { memory: |_| Some(129 << 20), ..samebit::cli::PLATFORM };
+    let platform = Platform { memory: |_| Some(129 << 20), ..samebit::native::PLATFORM };
     let attempt = async |context| {
         let options = options(Route::Cpu, |options| options.context_length = Some(context));
-        let loader = Loader { platform, ..samebit::cli::loader(wide.path(), options).unwrap() };
+        let loader = Loader { platform, ..samebit::native::loader(wide.path(), options).unwrap() };
         loader.load(&|progress| assert!(context < 1 << 24 || progress.loaded == 0)).await.map(|_| ())
     };
     let error = attempt(1 << 24).await.unwrap_err();

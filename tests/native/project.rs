@@ -5,18 +5,19 @@ use samebit::ErrorCode;
 use std::path::{Path, PathBuf};
 
 /// A module may import only from rows above its own.
-const LAYERS: [&[&str]; 12] = [
-    &["error"],
+const LAYERS: &[&[&str]] = &[
+    &["error", "platform"],
     &["exact", "reserve"],
     &["quant"],
     &["format"],
-    &["plan"],
+    &["plan", "vocabulary"],
     &["models", "backend"],
-    &["text", "sample"],
-    &["request"],
-    &["agree"],
+    &["text", "sample", "check", "api"],
+    &["request", "store", "schedule"],
+    &["agree", "load"],
     &["engine"],
-    &["web", "cli"],
+    &["web", "native"],
+    &["cli"],
     &["lib", "main"],
 ];
 

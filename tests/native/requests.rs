@@ -1,8 +1,9 @@
 //! What a request may say, and the shape of its reply.
 
 use crate::support::*;
+use samebit::ErrorCode::*;
 use samebit::exact::Random;
-use samebit::{Endpoint, ErrorCode::*, Route, normalize};
+use samebit::{Endpoint, Route, normalize};
 use serde_json::{Value, json};
 
 const ENDPOINTS: [Endpoint; 2] = [Endpoint::Chat, Endpoint::Text];

@@ -3,7 +3,7 @@
 use crate::support::*;
 use samebit::backend::gpu::DeviceOptions;
 use samebit::backend::{Backend, Capacity, Target};
-use samebit::engine::check::Shape;
+use samebit::check::Shape;
 use samebit::exact::Random;
 use samebit::quant::Format;
 use samebit::request::Request;

@@ -4,6 +4,7 @@ use super::Adapter;
 use super::fields::Fields;
 use super::readback::Flight;
 use super::shader::{Binding, Shader};
+use crate::error::Remedy;
 use crate::error::{Error, Result, error};
 use futures_channel::oneshot;
 use futures_util::future::LocalBoxFuture;
@@ -68,7 +69,7 @@ impl Device {
         let (on_error, on_loss) = (failure.clone(), failure.clone());
         device.on_uncaptured_error(Arc::new(move |cause| _ = on_error.set(gpu_error(cause))));
         device.set_device_lost_callback(move |_, cause| {
-            _ = on_loss.set(error!(GpuFailed, "the GPU was lost: {cause}").transient());
+            _ = on_loss.set(error!(GpuFailed, "the GPU was lost: {cause}").with_remedy(Remedy::NewGpu));
         });
         Self {
             name: adapter.name(),

@@ -1,5 +1,6 @@
 //! Results on their way back from the GPU.
 
+use crate::error::Remedy;
 use crate::error::{Result, error};
 use futures_channel::oneshot;
 use futures_util::future::LocalBoxFuture;
@@ -30,7 +31,7 @@ impl Flight {
         (&mut self.verdict).await?;
         match words {
             Some(Ok(words)) => Ok(words),
-            _ => Err(error!(GpuFailed, "the GPU stopped answering").transient()),
+            _ => Err(error!(GpuFailed, "the GPU stopped answering").with_remedy(Remedy::NewGpu)),
         }
     }
 }

@@ -1,11 +1,11 @@
 //! `samebit agree --kernels`: what someone with a new GPU runs and reports.
 
+use crate::api::{Limits, LoadOptions};
 use crate::backend::Target;
 use crate::backend::cpu::Instructions;
 use crate::backend::gpu::{Adapter, DeviceOptions};
-use crate::cli::show;
-use crate::engine::check::{Verdict, suite};
-use crate::engine::{Limits, LoadOptions};
+use crate::check::{Verdict, suite};
+use crate::cli::output::show;
 use crate::error::Result;
 
 /// Returns whether everything was exact. Having no GPU is an error, after the CPU has been reported.

@@ -1,12 +1,12 @@
 //! Gets one route's answers.
 
-use super::{Agree, read};
+use super::flags::{Agree, read};
 use crate::agree::{Recording, Report, Settings};
-use crate::cli::http;
+use crate::api::{LoadOptions, Route};
 use crate::cli::load_flags::load_showing_progress;
-use crate::engine::{LoadOptions, Route};
 use crate::error::{Result, bail, error};
 use crate::format::parse_json;
+use crate::native::http;
 use crate::request::Endpoint;
 use indicatif::ProgressIterator;
 use serde_json::Value;

@@ -1,73 +1,18 @@
-//! `samebit agree`: the flags, and the three things that it can check.
+//! `samebit agree`: the three things that it can check.
 
+mod flags;
 mod kernels;
 mod measure;
 
-use super::load_flags::LoadFlags;
-use super::{internal, show};
-use crate::agree::{MatchBy, Report, Settings, Thresholds, parse_prompts, selftest};
-use crate::error::{Result, bail, error};
+use crate::agree::{Report, Settings, parse_prompts, selftest};
+use crate::cli::output::show;
+use crate::error::{Result, error};
+use crate::native::internal;
+pub use flags::Agree;
+use flags::read;
 use measure::Target;
-use std::path::{Path, PathBuf};
 
 pub const NOT_MEASURED: u8 = 2;
-
-#[derive(clap::Args)]
-#[command(allow_negative_numbers = true)]
-pub struct Agree {
-    /// TARGET is cpu, cpu:THREADS or gpu (with --model), an OpenAI server's URL, or a saved report; may be repeated
-    #[arg(long = "route", value_name = "LABEL=TARGET", required_unless_present_any = ["selftest", "kernels"])]
-    routes: Vec<String>,
-    /// The model for cpu and gpu targets
-    #[arg(long)]
-    model: Option<String>,
-    /// One prompt a line, or a JSON list of strings or of message lists [default: 8 fixed prompts]
-    #[arg(long, value_name = "FILE")]
-    prompts: Option<PathBuf>,
-    /// Runs of each route [default: 5]
-    #[arg(long, value_name = "N")]
-    repeat: Option<usize>,
-    /// [default: 64]
-    #[arg(long, value_name = "N")]
-    max_tokens: Option<usize>,
-    /// [default: 5]
-    #[arg(long, value_name = "N")]
-    top_logprobs: Option<usize>,
-    /// [default: off]
-    #[arg(long, value_parser = clap::builder::BoolishValueParser::new(), value_name = "on|off", hide_possible_values = true)]
-    thinking: Option<bool>,
-    /// What makes two tokens equal
-    #[arg(long, value_enum, default_value = "id")]
-    match_by: MatchBy,
-    /// Let routes reuse their prompt cache
-    #[arg(long)]
-    cache_prompt: bool,
-    /// Sample, with --seed [default: 0]
-    #[arg(long)]
-    temperature: Option<f64>,
-    /// The seed of every request
-    #[arg(long)]
-    seed: Option<u32>,
-    /// The longest that one request may take
-    #[arg(long, value_name = "SECONDS", default_value_t = 600.0)]
-    timeout: f64,
-    /// Sent to every server among the routes
-    #[arg(long, value_name = "KEY")]
-    api_key: Option<String>,
-    /// Save the report
-    #[arg(long, value_name = "FILE")]
-    json: Option<PathBuf>,
-    /// Check the metrics on worked cases
-    #[arg(long, conflicts_with_all = ["routes", "kernels"])]
-    selftest: bool,
-    /// Compare every kernel of this CPU and GPU with the reference; needs no model
-    #[arg(long, conflicts_with = "routes")]
-    kernels: bool,
-    #[command(flatten, next_help_heading = "Thresholds")]
-    thresholds: Thresholds,
-    #[command(flatten)]
-    load: LoadFlags,
-}
 
 impl Agree {
     /// Returns the exit code.
@@ -134,12 +79,5 @@ impl Agree {
             seed: self.seed.or(base.seed),
         }
         .checked()
-    }
-}
-
-fn read(path: &Path) -> Result<Vec<u8>> {
-    match std::fs::read(path) {
-        Ok(bytes) => Ok(bytes),
-        Err(cause) => bail!(InvalidOption, "cannot read {}: {cause}", path.display()),
     }
 }

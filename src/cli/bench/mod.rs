@@ -1,18 +1,23 @@
 //! `samebit bench`: prefill and decode rates, beside what the memory allows.
 
 mod bandwidth;
+mod median;
 mod picks;
 mod presets;
 mod rates;
 
 use super::load_flags::{LoadFlags, load_bare};
-use super::{PLATFORM, show};
-use crate::engine::check::{Synthetic, Values};
-use crate::engine::{LoadOptions, Placer, Route, Session};
+use crate::api::{LoadOptions, Route};
+use crate::check::{Synthetic, Values};
+use crate::cli::output::show;
 use crate::error::{Result, bail};
+use crate::load::Placer;
+use crate::native::PLATFORM;
 use crate::plan::{Plan, Role};
 use crate::quant::Format;
+use crate::schedule::Session;
 use clap::ValueEnum;
+use median::median;
 use serde_json::{Value, json};
 use std::rc::Rc;
 
@@ -137,11 +142,6 @@ fn bytes_read_per_token(plan: &Plan) -> u64 {
     let is_read =
         |id: &usize| plan.weights[*id].role != Role::Matrix || plan.matmuls().any(|op| op.weights.contains(id));
     (0..plan.weights.len()).filter(is_read).map(|id| plan.weights[id].bytes()).sum()
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    (values[values.len() / 2] + values[(values.len() - 1) / 2]) / 2.0
 }
 
 fn row(test: &str, tokens: usize, depth: usize, rates: Vec<f64>) -> Value {

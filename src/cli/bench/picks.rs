@@ -1,10 +1,11 @@
 //! What temperature 0 saves: the argmax where the logits are, against reading them back for the whole sampler.
 
-use super::median;
-use crate::cli::PLATFORM;
-use crate::engine::check::{Shape, Synthetic, Values};
-use crate::engine::{LoadOptions, Placer, SamplerPlace};
+use super::median::median;
+use crate::api::{LoadOptions, SamplerPlace};
+use crate::check::{Shape, Synthetic, Values};
 use crate::error::Result;
+use crate::load::Placer;
+use crate::native::PLATFORM;
 use crate::quant::Format;
 use crate::sample::{Sampler, Settings};
 use serde_json::{Value, json};

@@ -1,6 +1,6 @@
 //! The shapes of real models, for benchmarks that need no file.
 
-use crate::engine::check::{Shape, invent};
+use crate::check::{Shape, invent};
 use crate::error::Result;
 use crate::format::{Layer, RopeSettings, Settings};
 use crate::plan::Plan;

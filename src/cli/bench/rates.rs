@@ -1,11 +1,11 @@
 //! Times the steps of a greedy answer, through the session that requests use.
 
 use crate::backend::Backend;
-use crate::cli::PLATFORM;
-use crate::engine::Session;
 use crate::error::Result;
 use crate::exact::Random;
+use crate::native::PLATFORM;
 use crate::sample::{Sampler, Settings};
+use crate::schedule::Session;
 use serde_json::{Value, json};
 
 fn prompt(backend: &Backend, length: usize) -> Vec<u32> {

@@ -1,9 +1,9 @@
 //! Answers a request from the loaded model.
 
-use super::routes::json_response;
-use crate::cli::internal;
+use super::response::json_response;
 use crate::engine::Completion;
 use crate::error::Result;
+use crate::native::internal;
 use crate::request::{error_body, parse_body};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};

@@ -3,17 +3,20 @@
 mod access;
 mod local;
 mod proxy;
+mod response;
 mod routes;
 
 use super::load_flags::{LoadFlags, load_showing_progress};
-use super::{internal, show};
-use crate::engine::{Engine, LoadOptions, Route};
+use crate::api::{LoadOptions, Route};
+use crate::cli::output::show;
+use crate::engine::Engine;
 use crate::error::{Result, bail, error};
+use crate::native::internal;
 use access::Access;
 use axum::serve::ListenerExt;
 use futures_util::FutureExt;
 use proxy::Proxy;
-use routes::{Answerer, Server, handle};
+use routes::{Answerer, Server, routes};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -70,8 +73,9 @@ impl Serve {
         };
         show(format_args!("listening on http://{}\n", listener.local_addr().map_err(internal)?))?;
 
-        let server = Arc::new(Server { access: Access::new(self.api_key, &self.allow_origin), answerer });
-        let routes = axum::Router::new().fallback(handle).with_state(server.clone());
+        let access = Arc::new(Access::new(self.api_key, &self.allow_origin));
+        let server = Arc::new(Server { access, answerer });
+        let routes = routes(server.clone());
         // Tokens are small writes, which Nagle's algorithm would hold back.
         let listener = listener.tap_io(|socket| _ = socket.set_nodelay(true));
         let out_of_patience = stop.clone().then(async |()| {

@@ -1,7 +1,7 @@
 //! Forwards requests, normalised and otherwise unchanged, to another OpenAI server.
 
-use crate::cli::http;
 use crate::error::{Error, Result, error};
+use crate::native::http;
 use crate::request::{Endpoint, error_body, normalize, parse_body};
 use axum::body::Body;
 use axum::http::request::Parts;

@@ -1,19 +1,24 @@
 //! OpenAI's routes over HTTP, answered by a model or forwarded to another server.
 
-use super::access::Access;
+use super::access::{self, Access};
 use super::local;
 use super::proxy::Proxy;
+use super::response::json_response;
 use crate::engine::Engine;
-use crate::error::{Error, ErrorCode, Result, bail, error};
-use crate::request::{Endpoint, MAX_BODY_BYTES, body_too_large, error_body};
+use crate::error::{Error, Result, error};
+use crate::request::{Endpoint, MAX_BODY_BYTES, body_too_large};
+use axum::Router;
 use axum::body::Body;
-use axum::extract::{Request, State};
-use axum::http::{HeaderValue, Method, StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::extract::State;
+use axum::http::request::Parts;
+use axum::middleware::from_fn_with_state;
+use axum::response::Response;
+use axum::routing::{get, post};
 use futures_util::StreamExt;
-use serde_json::{Value, json};
+use serde_json::json;
 use std::sync::Arc;
 use std::time::Duration;
+use tower_http::normalize_path::NormalizePath;
 
 /// A body may pause for this long between pieces.
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -25,70 +30,82 @@ pub enum Answerer {
 }
 
 pub struct Server {
-    pub access: Access,
+    pub access: Arc<Access>,
     pub answerer: Answerer,
 }
 
-/// Hyper drops this future, or the body that it returns, when the client hangs up. That ends the request.
-pub async fn handle(State(server): State<Arc<Server>>, request: Request) -> Response {
-    let cors = match server.access.cors_headers(request.headers()) {
-        Ok(cors) => cors,
-        Err(error) => return error.into_response(),
-    };
-    if request.method() == Method::OPTIONS {
-        return (StatusCode::NO_CONTENT, cors).into_response();
-    }
-    (cors, server.answer(request).await).into_response()
+type Shared = State<Arc<Server>>;
+
+/// Hyper drops a handler's future, or the body that it returns, when the client hangs up. That ends the request.
+pub fn routes(server: Arc<Server>) -> Router {
+    let access = server.access.clone();
+    let routes = Router::new()
+        .route(
+            "/v1/chat/completions",
+            post(async |server, head, body| complete(Endpoint::Chat, server, head, body).await),
+        )
+        .route("/v1/completions", post(async |server, head, body| complete(Endpoint::Text, server, head, body).await))
+        .route("/v1/embeddings", post(embed))
+        .route("/v1/models", get(models))
+        .route("/health", get(health))
+        .method_not_allowed_fallback(wrong_method)
+        .fallback(unknown_route)
+        .with_state(server)
+        .layer(from_fn_with_state(access.clone(), access::require_key))
+        .layer(access::cors())
+        .layer(from_fn_with_state(access, access::screen_origin));
+    // A router's own layers run after it has chosen the route, which is too late to change the path.
+    Router::new().fallback_service(NormalizePath::trim_trailing_slash(routes))
 }
 
-impl Server {
-    async fn answer(&self, request: Request) -> Result<Response> {
-        let (head, body) = request.into_parts();
-        let path = head.uri.path().trim_end_matches('/');
-        if path != "/health" {
-            self.access.check_key(&head.headers)?;
+async fn complete(endpoint: Endpoint, State(server): Shared, head: Parts, body: Body) -> Result<Response> {
+    let body = read_body(body).await?;
+    match &server.answerer {
+        Answerer::Local(engines) => {
+            let engine = engines[0].clone();
+            local::complete(move |body| engine.create(endpoint, body), body).await
         }
-        let below_v1 = path.strip_prefix("/v1");
-        let endpoint = [Endpoint::Chat, Endpoint::Text].into_iter().find(|endpoint| Some(endpoint.path()) == below_v1);
-        let method = match path {
-            "/health" | "/v1/models" if head.method == Method::HEAD => Method::HEAD,
-            "/health" | "/v1/models" => Method::GET,
-            "/v1/embeddings" => Method::POST,
-            _ if endpoint.is_some() => Method::POST,
-            _ => {
-                bail!(
-                    UnknownRoute,
-                    "there is no route {path}; try /v1/chat/completions, /v1/completions, /v1/embeddings or /v1/models"
-                )
-            }
-        };
-        if head.method != method {
-            bail!(MethodNotAllowed, "{path} takes {method}, not {}", head.method);
-        }
-        let body = read_body(body).await?;
-        match (&self.answerer, endpoint, below_v1) {
-            (Answerer::Local(engines), Some(endpoint), _) => {
-                let engine = engines[0].clone();
-                local::complete(move |body| engine.create(endpoint, body), body).await
-            }
-            (Answerer::Local(engines), None, Some("/embeddings")) => {
-                let engine = engines[engines.len() - 1].clone();
-                local::complete(move |body| engine.embed(body), body).await
-            }
-            (Answerer::Local(engines), None, Some(_)) => {
-                let models: Vec<_> = engines.iter().map(|engine| engine.model_list()["data"][0].take()).collect();
-                Ok(json_response(&json!({ "object": "list", "data": models })))
-            }
-            (Answerer::Local(engines), None, None) => {
-                let info = self.access.check_key(&head.headers).ok().map(|()| engines[0].info());
-                let pending: usize = engines.iter().map(Engine::pending).sum();
-                Ok(json_response(&json!({ "status": "ok", "pending": pending, "info": info })))
-            }
-            (Answerer::Proxy(proxy), Some(endpoint), _) => proxy.complete(endpoint, &head, body).await,
-            (Answerer::Proxy(proxy), None, Some(path)) => proxy.forward(path, &head, body).await,
-            (Answerer::Proxy(_), None, None) => Ok(json_response(&json!({ "status": "ok" }))),
-        }
+        Answerer::Proxy(proxy) => proxy.complete(endpoint, &head, body).await,
     }
+}
+
+async fn embed(State(server): Shared, head: Parts, body: Body) -> Result<Response> {
+    let body = read_body(body).await?;
+    match &server.answerer {
+        Answerer::Local(engines) => {
+            let engine = engines[engines.len() - 1].clone();
+            local::complete(move |body| engine.embed(body), body).await
+        }
+        Answerer::Proxy(proxy) => proxy.forward("/embeddings", &head, body).await,
+    }
+}
+
+async fn models(State(server): Shared, head: Parts) -> Result<Response> {
+    match &server.answerer {
+        Answerer::Local(engines) => {
+            let models: Vec<_> = engines.iter().map(|engine| engine.model_list()["data"][0].take()).collect();
+            Ok(json_response(&json!({ "object": "list", "data": models })))
+        }
+        Answerer::Proxy(proxy) => proxy.forward("/models", &head, Vec::new()).await,
+    }
+}
+
+async fn health(State(server): Shared, head: Parts) -> Response {
+    let Answerer::Local(engines) = &server.answerer else { return json_response(&json!({ "status": "ok" })) };
+    let shown = server.access.check_key(&head.headers).is_ok().then(|| &engines[0]);
+    let pending: usize = engines.iter().map(Engine::pending).sum();
+    json_response(&json!({ "status": "ok", "pending": pending, "info": shown.map(Engine::info) }))
+}
+
+async fn wrong_method(head: Parts) -> Error {
+    let path = head.uri.path();
+    let expected = if ["/health", "/v1/models"].contains(&path) { "GET" } else { "POST" };
+    error!(MethodNotAllowed, "{path} takes {expected}, not {}", head.method)
+}
+
+async fn unknown_route(head: Parts) -> Error {
+    let known = "/v1/chat/completions, /v1/completions, /v1/embeddings or /v1/models";
+    error!(UnknownRoute, "there is no route {}; try {known}", head.uri.path())
 }
 
 /// Reads on past the limit for a while, keeping nothing: a client that is still sending cannot see an answer.
@@ -105,20 +122,4 @@ async fn read_body(body: Body) -> Result<Vec<u8>> {
         }
     }
     if total > MAX_BODY_BYTES { Err(body_too_large()) } else { Ok(bytes) }
-}
-
-pub fn json_response(body: &Value) -> Response {
-    ([(header::CONTENT_TYPE, "application/json")], body.to_string()).into_response()
-}
-
-impl IntoResponse for Error {
-    fn into_response(self) -> Response {
-        let mut response = json_response(&error_body(&self));
-        *response.status_mut() =
-            StatusCode::from_u16(self.code.http_status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        if self.code == ErrorCode::QueueFull {
-            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from(1));
-        }
-        response
-    }
 }

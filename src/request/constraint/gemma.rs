@@ -2,7 +2,7 @@
 //!
 //! It may allow less than the schema does: an object with properties has no others, and a format is its usual form.
 
-use super::lark::{ANYTHING, MAX_BYTES, literal};
+use super::notation::{ANYTHING, MAX_BYTES, literal};
 use super::schema::usual_form;
 use crate::text::{GEMMA_QUOTE, gemma_value};
 use serde_json::{Value, json};

@@ -2,17 +2,11 @@
 //!
 //! Tags are plain text to it, as they are to the decoder, so the two agree however the model spells them.
 
+use super::notation::{ANYTHING, MAX_BYTES, literal};
 use super::{Constraint, Format, gemma};
 use crate::error::{Result, error};
 use crate::text::{CallSyntax, Thinking};
 use serde_json::{Value, json};
-
-pub const MAX_BYTES: usize = 1 << 20;
-pub const ANYTHING: &str = "/(?s:.*)/";
-
-pub fn literal(text: &str) -> String {
-    Value::from(text).to_string()
-}
 
 /// A terminal for text that has `tag` at its end, and nowhere before.
 fn until(tag: &str) -> String {

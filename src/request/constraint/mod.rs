@@ -2,6 +2,7 @@
 
 mod gemma;
 mod lark;
+mod notation;
 mod schema;
 
 use super::fields::Field;

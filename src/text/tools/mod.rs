@@ -6,7 +6,7 @@ mod parser;
 
 pub use gemma::{QUOTE as GEMMA_QUOTE, write as gemma_value};
 pub use history::ToolSupport;
-pub use parser::{CallDelta, CallParser};
+pub use parser::CallParser;
 
 /// A call is an opener, `before_name`, the name, `after_name`, the arguments and `closer`.
 #[derive(Debug, PartialEq, Eq)]

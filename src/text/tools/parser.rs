@@ -2,17 +2,8 @@
 
 use super::CallSyntax;
 use super::gemma::Transcriber;
-use crate::text::Delta;
 use crate::text::stop::partial_match;
-
-/// More of a call. Its first delta has its name.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct CallDelta {
-    pub index: usize,
-    pub name: Option<String>,
-    /// A piece of a JSON object.
-    pub arguments: String,
-}
+use crate::text::{CallDelta, Delta};
 
 #[derive(Default)]
 struct JsonScanner {

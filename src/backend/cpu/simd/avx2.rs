@@ -1,7 +1,7 @@
 //! x86-64 with AVX2, FMA and F16C.
 #![allow(unsafe_code)]
 
-use super::{Halves, LANES, Simd, Words, mask};
+use super::lanes::{Halves, LANES, Simd, Words, mask};
 use bytemuck::cast;
 use std::arch::x86_64::*;
 

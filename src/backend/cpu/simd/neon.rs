@@ -1,7 +1,7 @@
 //! 64-bit Arm with the dot product extension, two vectors to the eight lanes.
 #![allow(unsafe_code)]
 
-use super::{Halves, LANES, Simd, Words, mask};
+use super::lanes::{Halves, LANES, Simd, Words, mask};
 use bytemuck::cast;
 use std::arch::aarch64::*;
 use std::arch::{asm, is_aarch64_feature_detected};

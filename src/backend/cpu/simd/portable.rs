@@ -1,6 +1,6 @@
 //! Plain arrays, for CPUs that have no file here. The compiler vectorises what it can.
 
-use super::{Halves, LANES, Simd, Words, mask};
+use super::lanes::{Halves, LANES, Simd, Words, mask};
 use crate::exact::half_to_float;
 use std::array::from_fn;
 

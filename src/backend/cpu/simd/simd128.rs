@@ -1,7 +1,7 @@
 //! WebAssembly's 128-bit SIMD, two vectors to the eight lanes. Its only dot product takes 16-bit numbers. Relaxed SIMD,
 //! in the builds that have it, adds one of bytes, which is exact as long as one side is below 128.
 
-use super::{Halves, LANES, Simd, Words, mask};
+use super::lanes::{Halves, LANES, Simd, Words, mask};
 use crate::exact::power_of_two;
 use bytemuck::cast;
 use std::arch::wasm32::*;

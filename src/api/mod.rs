@@ -1,0 +1,11 @@
+//! What a caller chooses at load, and what it is told.
+
+mod events;
+mod info;
+mod options;
+mod route;
+
+pub use events::{EngineEvent, EventHandler};
+pub use info::{Info, Memory, Phase, Progress};
+pub use options::{CachePolicy, DEFAULT_HUB, Limits, LoadOptions, Quantize, SamplerPlace};
+pub use route::Route;

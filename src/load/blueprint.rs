@@ -1,0 +1,52 @@
+//! All that is known of a model before its weights are read.
+
+use super::Placement;
+use crate::api::{Info, Memory, Route};
+use crate::format::{Settings, Tensor};
+use crate::plan::{Plan, WeightId};
+use std::rc::Rc;
+
+/// What it takes to put a model into a back end.
+pub struct Blueprint {
+    pub settings: Settings,
+    pub plan: Rc<Plan>,
+    /// Those that the plan reads, in their files' order, so that one request serves each file.
+    pub tensors: Vec<(Tensor, WeightId)>,
+    /// Each weight file's location, and where its last tensor ends.
+    pub files: Vec<(String, u64)>,
+    pub context: usize,
+    pub(super) label: String,
+    pub(super) vocabulary_size: usize,
+}
+
+impl Blueprint {
+    pub fn tensor_bytes(&self) -> u64 {
+        self.tensors.iter().fold(0, |total, (tensor, _)| total.saturating_add(tensor.bytes()))
+    }
+
+    /// The size of the table that stays in storage; 0 if there is none.
+    pub fn stored_bytes(&self) -> u64 {
+        let is_stored = |id: WeightId| self.plan.stored.as_ref().is_some_and(|lookup| lookup.table == id);
+        self.tensors.iter().find(|(_, id)| is_stored(*id)).map_or(0, |(tensor, _)| tensor.bytes())
+    }
+
+    pub(super) fn info(&self, placed: &Placement) -> Info {
+        let kv_cache = self.plan.cache_bytes(self.context, placed.backend.capacity().batch);
+        Info {
+            model: self.label.clone(),
+            architecture: self.settings.architecture.clone(),
+            route: if placed.gpu.is_some() { Route::Gpu } else { Route::Cpu },
+            system_fingerprint: placed.fingerprint(),
+            reason: placed.reason.clone(),
+            device: placed.device.clone(),
+            exact: placed.inexact_digest.is_none(),
+            sampler: placed.sampler,
+            threads: placed.threads,
+            context_length: self.context,
+            vocabulary_size: self.vocabulary_size,
+            embedding_size: self.settings.embedding.map(|_| self.settings.width),
+            memory: Memory { weights: self.plan.weight_bytes(), kv_cache },
+            check_ms: placed.check_ms,
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! A Hugging Face folder.
+
+use super::found::{Found, not_found};
+use crate::error::{ErrorCode, Result};
+use crate::format::hugging_face::{self, Config, Modules, TextFiles, safetensors};
+use crate::format::{Checkpoint, Tensor};
+use crate::load::reader::{Reader, small_file};
+use crate::models;
+use crate::store::{Fetcher, INDEX, WEIGHTS, shards, without_secrets};
+
+async fn safetensors_table(reader: &mut Reader, file: usize) -> Result<Vec<Tensor>> {
+    let length = safetensors::header_length(&reader.read(0, safetensors::PROBE_BYTES).await?)?;
+    reader.expect_length(length as u64)?;
+    safetensors::tensors(&reader.read_exact(0, length).await?, file)
+}
+
+pub async fn read_folder(fetcher: &Fetcher, prefix: &str, suffix: &str) -> Result<Found> {
+    let at = |name: &str| format!("{prefix}{name}{suffix}");
+    let required = async |name: &str| small_file(fetcher, &at(name)).await?.ok_or_else(|| not_found(&at(name)));
+    // Development servers answer any unknown path with their index page, and object stores with 403.
+    let optional = async |name: &str| match small_file(fetcher, &at(name)).await {
+        Err(error) if error.code == ErrorCode::AccessDenied => Ok(None),
+        file => file.map(|file| file.filter(|bytes| !is_html(bytes))),
+    };
+
+    let config = Config::parse(&without_secrets(&at("config.json")), &required("config.json").await?)?;
+    models::find(config.architecture()?)?;
+    let mut settings = hugging_face::settings(&config)?;
+    let tokenizer_config = optional("tokenizer_config.json").await?;
+    if let Some(modules) = optional("modules.json").await?.as_deref().map(Modules::parse).transpose()? {
+        let pooling = required(&format!("{}/config.json", modules.pooling_folder)).await?;
+        let limits = optional("sentence_bert_config.json").await?;
+        settings.embedding = Some(modules.embedding(&pooling, limits.as_deref(), tokenizer_config.as_deref())?);
+    }
+
+    let (mut readers, mut tensors) = (Vec::new(), Vec::new());
+    let mut single = Reader::open(fetcher, &at(WEIGHTS)).await?;
+    let is_page = match &mut single {
+        Some(reader) => is_html(&reader.read(0, safetensors::PROBE_BYTES).await.map_err(|error| reader.blame(error))?),
+        None => false,
+    };
+    let index = if single.is_none() || is_page { optional(INDEX).await? } else { None };
+    if let Some(index) = index {
+        for name in shards::indexed_files(&index).map_err(|error| error.about(INDEX))? {
+            let mut reader = Reader::open(fetcher, &at(&name)).await?.ok_or_else(|| not_found(&at(&name)))?;
+            tensors.extend(safetensors_table(&mut reader, readers.len()).await.map_err(|error| reader.blame(error))?);
+            reader.close();
+            readers.push(reader);
+        }
+    } else {
+        let mut reader = single.ok_or_else(|| not_found(&at(WEIGHTS)))?;
+        tensors = safetensors_table(&mut reader, 0).await.map_err(|error| reader.blame(error))?;
+        readers.push(reader);
+    }
+    hugging_face::translate(&mut tensors, &config, settings.embedding.is_some())
+        .map_err(|error| readers[0].blame(error))?;
+
+    let chat_template = optional("chat_template.jinja").await?;
+    let is_multimodal = chat_template.is_none() && config.is_multimodal();
+    let files = TextFiles {
+        tokenizer: required("tokenizer.json").await?,
+        tokenizer_config,
+        generation_config: optional("generation_config.json").await?,
+        processor_template: if is_multimodal { optional("chat_template.json").await? } else { None },
+        chat_template,
+    };
+    let rows = tensors.iter().find(|tensor| tensor.name == "token_embd.weight").map_or(usize::MAX, |table| table.rows);
+    let checkpoint = Checkpoint { settings, tensors, vocabulary: hugging_face::vocabulary(&files, &config, rows)? };
+    Ok(Found { checkpoint, readers, is_safetensors: true })
+}
+
+fn is_html(bytes: &[u8]) -> bool {
+    let start = bytes.trim_ascii_start().iter().take(9).map(u8::to_ascii_lowercase).collect::<Vec<_>>();
+    start.starts_with(b"<!doctype") || start.starts_with(b"<html")
+}

@@ -1,0 +1,67 @@
+//! Reads all of a model but its weights, and refuses one that cannot run.
+
+use super::blueprint::Blueprint;
+use super::reader::Reader;
+use super::{Loader, checkpoint, weights};
+use crate::error::{Result, bail, error};
+use crate::format::Checkpoint;
+use crate::models;
+use crate::plan::Builder;
+use crate::store::Fetcher;
+use crate::text::{ChatFormat, Tokenizer};
+use std::rc::Rc;
+
+/// Models are trained on far longer contexts than a device has memory for.
+const DEFAULT_CONTEXT: usize = 4096;
+
+/// A model that is known to run.
+pub struct Examined {
+    pub blueprint: Blueprint,
+    pub tokenizer: Tokenizer,
+    pub chat: ChatFormat,
+}
+
+impl Loader {
+    /// Reads all but the weights.
+    pub async fn examine(&self) -> Result<Examined> {
+        self.options.check()?;
+        self.fetching(None, async |fetcher| Ok(Examined::new(self, fetcher).await?.0)).await
+    }
+}
+
+impl Examined {
+    /// Also returns the weight files, which are open.
+    pub(super) async fn new(loader: &Loader, fetcher: &Fetcher) -> Result<(Self, Vec<Reader>)> {
+        let options = &loader.options;
+        let found = checkpoint::find(fetcher, &loader.source, options.hub()).await?;
+        let checkpoint::Found { checkpoint: Checkpoint { settings, tensors, vocabulary }, mut readers, .. } = found;
+
+        let builder = Builder::new(&settings, &tensors, options.quantize.format().filter(|_| found.is_safetensors));
+        let plan = builder.and_then(|builder| models::find(&settings.architecture)?(builder, &settings));
+        let plan = Rc::new(plan.map_err(|error| readers[0].blame(error))?.share_values());
+        let mut files: Vec<_> = readers.iter().map(|reader| (reader.location.clone(), 0)).collect();
+        tensors.iter().for_each(|tensor| files[tensor.file].1 = tensor.end().max(files[tensor.file].1));
+        for (reader, &(_, end)) in readers.iter_mut().zip(&files) {
+            reader.expect_length(end).map_err(|error| reader.blame(error))?;
+        }
+        let tensors = weights::needed(tensors, &plan)?;
+
+        let (tokenizer, chat) = ChatFormat::with_tokenizer(vocabulary)?;
+        let (vocabulary_size, rows) = (tokenizer.vocabulary_size(), plan.vocabulary);
+        if vocabulary_size > rows {
+            bail!(InvalidModel, "the tokenizer has {vocabulary_size} tokens, but the model has rows for only {rows}");
+        }
+        if settings.embedding.is_some() && !plan.embeds {
+            bail!(UnsupportedArchitecture, "embeddings from {} models are not supported", settings.architecture);
+        }
+        let tuned = settings.embedding.and_then(|embedding| embedding.max_tokens).unwrap_or(usize::MAX);
+        let context = options.context_length.unwrap_or(settings.trained_context.min(tuned).min(DEFAULT_CONTEXT));
+        if let Some(most) = plan.max_context().filter(|&most| most < context) {
+            let error = error!(InvalidOption, "contextLength is {context}, but this model has only {most} positions");
+            return Err(error.with_param("contextLength"));
+        }
+        let label = loader.source.label();
+        let blueprint = Blueprint { settings, plan, tensors, files, context, label, vocabulary_size };
+        Ok((Self { blueprint, tokenizer, chat }, readers))
+    }
+}

@@ -1,0 +1,16 @@
+//! From a source to a model in a back end. Whatever can be refused is refused before the weights are fetched.
+
+mod blueprint;
+mod checkpoint;
+mod examine;
+mod loader;
+mod reader;
+mod recovery;
+mod route;
+mod stored;
+mod weights;
+
+pub use examine::Examined;
+pub use loader::Loader;
+pub use recovery::{Loaded, Recovery};
+pub use route::{GPU_BATCH, Placement, Placer};

@@ -1,0 +1,145 @@
+//! Puts a model into a back end: at first, and again whenever its GPU is lost.
+
+use super::blueprint::Blueprint;
+use super::reader::Reader;
+use super::{Examined, Loader, Placer, stored, weights};
+use crate::api::{CachePolicy, EngineEvent, Info, Phase, Progress};
+use crate::error::{Error, Remedy, Result, bail, error};
+use crate::schedule::Session;
+use crate::store::{Fetcher, Listing, without_secrets};
+use crate::text::{ChatFormat, Tokenizer};
+
+/// This many losses within [`LOSS_MEMORY_MS`] end on the CPU.
+const MAX_LOSSES: usize = 3;
+const LOSS_MEMORY_MS: f64 = 3_600_000.0;
+
+/// A model in a back end, before it has a queue.
+pub struct Loaded {
+    pub info: Info,
+    pub tokenizer: Tokenizer,
+    pub chat: ChatFormat,
+    pub session: Session,
+    pub recovery: Recovery,
+}
+
+impl Loader {
+    pub async fn load(&self, on_progress: &dyn Fn(Progress)) -> Result<Loaded> {
+        self.options.check()?;
+        let attempt = async |fetcher: &Fetcher| {
+            on_progress(Progress { phase: Phase::Header, loaded: 0, total: 0 });
+            let (Examined { blueprint, tokenizer, chat }, readers) = Examined::new(self, fetcher).await?;
+            let mut recovery = Recovery::new(self.clone(), blueprint, fetcher.listing());
+            let (info, session) = recovery.install(fetcher, readers, on_progress).await?;
+            Ok(Loaded { info, tokenizer, chat, session, recovery })
+        };
+        self.fetching(None, attempt).await
+    }
+}
+
+/// Puts a model on a route: at first, and again after a loss.
+pub struct Recovery {
+    loader: Loader,
+    pub blueprint: Blueprint,
+    listing: Option<Listing>,
+    /// Of the weights as they were first read, if that was for a GPU. Only then can they be read again.
+    digest: Option<u64>,
+    /// When the last GPUs were lost.
+    losses: Vec<f64>,
+}
+
+impl Recovery {
+    pub(super) fn new(loader: Loader, blueprint: Blueprint, listing: Option<Listing>) -> Self {
+        Self { loader, blueprint, listing, digest: None, losses: Vec::new() }
+    }
+
+    pub fn note_loss(&mut self, cause: &Error) {
+        let now = (self.loader.platform.milliseconds)();
+        self.losses.retain(|time| now - time < LOSS_MEMORY_MS);
+        self.losses.push(now);
+        self.loader.host.notify(EngineEvent::GpuLost { message: cause.message.clone() });
+    }
+
+    /// The same weights on a new GPU, or else on the CPU. `publish` runs before the app is told.
+    pub async fn reload(&mut self, publish: impl FnOnce(Info)) -> Result<Session> {
+        let (loader, listing) = (self.loader.clone(), self.listing.clone());
+        let attempt = async |fetcher: &Fetcher| {
+            let mut readers = Vec::new();
+            for (location, end) in &self.blueprint.files {
+                let gone = || error!(ModelNotFound, "{} is gone", without_secrets(location));
+                let mut reader = Reader::open(fetcher, location).await?.ok_or_else(gone)?;
+                reader.expect_length(*end)?;
+                if self.blueprint.files.len() > 1 {
+                    reader.close();
+                }
+                readers.push(reader);
+            }
+            self.place_and_upload(fetcher, readers, &|_| {}).await
+        };
+        let (info, session) = loader.fetching(listing.as_ref(), attempt).await.map_err(|cause| {
+            error!(GpuFailed, "the GPU was lost, and the model could not be loaded again: {}", cause.message)
+        })?;
+        publish(info.clone());
+        loader.host.notify(EngineEvent::Recovered { info });
+        Ok(session)
+    }
+
+    /// The first load.
+    pub(super) async fn install(
+        &mut self,
+        fetcher: &Fetcher,
+        readers: Vec<Reader>,
+        on_progress: &dyn Fn(Progress),
+    ) -> Result<(Info, Session)> {
+        let (info, session) = self.place_and_upload(fetcher, readers, on_progress).await?;
+        fetcher.commit().await;
+        if !self.losses.is_empty() {
+            self.loader.host.notify(EngineEvent::Recovered { info: info.clone() });
+        }
+        if self.loader.options.cache == CachePolicy::Update {
+            self.loader.options.cache = CachePolicy::On;
+        }
+        // An exact answer must never go on with a device that is only close.
+        self.loader.options.require_exact |= info.exact;
+        Ok((info, session))
+    }
+
+    async fn place_and_upload(
+        &mut self,
+        fetcher: &Fetcher,
+        mut readers: Vec<Reader>,
+        on_progress: &dyn Fn(Progress),
+    ) -> Result<(Info, Session)> {
+        stored::find_room(&self.blueprint, fetcher, &mut readers).await?;
+        loop {
+            match self.try_once(fetcher, &mut readers, on_progress).await {
+                Err(error) if error.remedy == Some(Remedy::NewGpu) => self.note_loss(&error),
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn try_once(
+        &mut self,
+        fetcher: &Fetcher,
+        readers: &mut [Reader],
+        on_progress: &dyn Fn(Progress),
+    ) -> Result<(Info, Session)> {
+        let (Loader { options, platform, .. }, blueprint) = (&self.loader, &self.blueprint);
+        on_progress(Progress { phase: Phase::Prepare, loaded: 0, total: blueprint.tensor_bytes() });
+        let Blueprint { plan, settings, context, .. } = blueprint;
+        let placer = Placer { plan, settings, context: *context, options, platform: *platform };
+        let mut placed = match self.losses.len() {
+            0 => placer.place().await?,
+            MAX_LOSSES.. => placer.on_cpu(format!("the GPU was lost {MAX_LOSSES} times")).await?,
+            _ => placer.place_again().await?,
+        };
+        let digests = placed.gpu.is_some() || self.digest.is_some();
+        let digest = weights::upload(blueprint, fetcher, readers, &mut placed.backend, digests, on_progress).await?;
+        if self.digest.is_some() && digest != self.digest {
+            bail!(InvalidModel, "its weights have changed since it was loaded");
+        }
+        self.digest = digest;
+        let (info, speculates) = (blueprint.info(&placed), options.speculate != Some(false));
+        Ok((info, Session::new(placed.backend, placed.gpu, speculates, platform.milliseconds)))
+    }
+}

@@ -1,0 +1,163 @@
+//! Streams weights from their files to a back end, a bounded piece at a time.
+
+use super::blueprint::Blueprint;
+use super::reader::Reader;
+use super::stored::StoredTable;
+use crate::api::{Phase, Progress};
+use crate::backend::Backend;
+use crate::error::{ErrorCode, Remedy, Result, bail, error};
+use crate::exact::BLOCK;
+use crate::format::{Arrangement, Tensor};
+use crate::plan::{Plan, Role, Weight, WeightId};
+use crate::quant::Format;
+use crate::store::{Fetcher, checksum};
+use std::collections::BTreeMap;
+
+/// A piece is about this large, or one tile of rows if that is more.
+const PIECE_BYTES: u64 = 2 << 20;
+/// A transposed tensor is held whole. GPT-2 XL's largest has 41 MB.
+const MAX_TRANSPOSED_BYTES: u64 = 128 << 20;
+
+/// The tensors that the plan reads, in their files' order.
+pub fn needed(tensors: Vec<Tensor>, plan: &Plan) -> Result<Vec<(Tensor, WeightId)>> {
+    let ids: BTreeMap<&str, usize> = plan.weights.iter().zip(0..).map(|(weight, id)| (&*weight.name, id)).collect();
+    let with_id = |tensor: Tensor| ids.get(&*tensor.name).map(|&id| (tensor, id));
+    let mut needed: Vec<_> = tensors.into_iter().filter_map(with_id).collect();
+    needed.sort_unstable_by_key(|(tensor, id)| (tensor.file, tensor.offset, *id));
+    for &(ref tensor, id) in &needed {
+        let is_possible = match (tensor.arrangement, plan.weights[id].role) {
+            (Arrangement::Transposed, _) => tensor.bytes() <= MAX_TRANSPOSED_BYTES,
+            (Arrangement::Paired(head), Role::Matrix) => tensor.rows.is_multiple_of(head),
+            (Arrangement::Paired(head), _) => tensor.columns.is_multiple_of(head),
+            (_, role) => role != Role::Divisors || tensor.format == Format::F32,
+        };
+        if !is_possible {
+            bail!(UnsupportedFormat, "tensor {} has a size or a format that cannot be rearranged", tensor.name);
+        }
+    }
+    Ok(needed)
+}
+
+/// If it `digests`, it returns a digest of the bytes that it read for the back end.
+pub async fn upload(
+    blueprint: &Blueprint,
+    fetcher: &Fetcher,
+    readers: &mut [Reader],
+    backend: &mut Backend,
+    digests: bool,
+    on_progress: &dyn Fn(Progress),
+) -> Result<Option<u64>> {
+    let mut progress = Progress { phase: Phase::Weights, loaded: 0, total: blueprint.tensor_bytes() };
+    let mut on_bytes = |bytes| {
+        progress.loaded += bytes;
+        on_progress(progress);
+    };
+    on_bytes(0);
+    let mut digest = digests.then_some(0);
+    let (mut tensors, mut table_is_cached) = (blueprint.tensors.iter().peekable(), false);
+    for (file, reader) in readers.iter_mut().enumerate() {
+        let uploaded = async {
+            while let Some((tensor, id)) = tensors.next_if(|(tensor, _)| tensor.file == file) {
+                if blueprint.plan.weights[*id].role == Role::Stored {
+                    table_is_cached = fetcher.is_caching();
+                    backend.attach(Box::new(StoredTable::open(fetcher, reader, tensor, &mut on_bytes).await?));
+                } else {
+                    upload_tensor(reader, tensor, *id, backend, &mut digest, &mut on_bytes).await?;
+                }
+            }
+            if let Some(remote) = reader.remote() {
+                remote.finish().await?;
+            }
+            Ok(())
+        };
+        let outcome: Result<()> = uploaded.await;
+        outcome.map_err(|error| if error.code == ErrorCode::GpuFailed { error } else { reader.blame(error) })?;
+        reader.close();
+    }
+    if table_is_cached && fetcher.gave_up_caching() {
+        return Err(error!(ReadFailed, "storage failed while it held the model's table; try again")
+            .with_remedy(Remedy::Refetch));
+    }
+    backend.confirm_uploads().await?;
+    Ok(digest)
+}
+
+async fn upload_tensor(
+    reader: &mut Reader,
+    tensor: &Tensor,
+    id: WeightId,
+    backend: &mut Backend,
+    digest: &mut Option<u64>,
+    on_bytes: &mut dyn FnMut(u64),
+) -> Result<()> {
+    let weight = backend.plan().weights[id].clone();
+    // Whole tiles, and whole heads where their rows have to be reordered.
+    let unit = match tensor.arrangement {
+        Arrangement::Paired(head) => (1..BLOCK).map(|heads| heads * head).find(|rows| rows.is_multiple_of(BLOCK)),
+        Arrangement::Transposed => Some(tensor.rows),
+        _ => None,
+    };
+    let unit = unit.unwrap_or(BLOCK);
+    let piece_rows = ((PIECE_BYTES / tensor.row_bytes()) as usize / unit).max(1) * unit;
+    for first in (0..tensor.rows).step_by(piece_rows) {
+        let length = piece_rows.min(tensor.rows - first) * tensor.row_bytes() as usize;
+        let stored = reader.read_exact(tensor.offset + first as u64 * tensor.row_bytes(), length).await?;
+        *digest = digest.map(|so_far| checksum(&stored, so_far));
+        let rows = match weight.role {
+            Role::Matrix => tensor.format.convert(matrix_rows(stored, tensor), weight.format),
+            _ => vector(stored, tensor, &weight),
+        };
+        backend.upload(id, &rows.map_err(|error| error.about(&format!("tensor {}", tensor.name)))?).await?;
+        on_bytes(length as u64);
+    }
+    Ok(())
+}
+
+/// Where an element or a row belongs, once RoPE's pairs are half a head apart.
+fn unpaired(index: usize, tensor: &Tensor) -> usize {
+    match tensor.arrangement {
+        Arrangement::Paired(head) => index - index % head + index % 2 * (head / 2) + index % head / 2,
+        _ => index,
+    }
+}
+
+fn padded_row_bytes(tensor: &Tensor) -> usize {
+    tensor.format.stored_row_bytes(tensor.columns.next_multiple_of(BLOCK) as u64).unwrap_or_default() as usize
+}
+
+/// Pads rows to whole blocks and tiles, and undoes their arrangement.
+fn matrix_rows(stored: Vec<u8>, tensor: &Tensor) -> Vec<u8> {
+    let (stored_bytes, padded_bytes) = (tensor.row_bytes() as usize, padded_row_bytes(tensor));
+    let rows = stored.len() / stored_bytes;
+    if rows.is_multiple_of(BLOCK) && stored_bytes == padded_bytes && tensor.arrangement == Arrangement::Plain {
+        return stored;
+    }
+    let mut arranged = vec![0; rows.next_multiple_of(BLOCK) * padded_bytes];
+    if tensor.arrangement == Arrangement::Transposed {
+        let size = stored_bytes / tensor.columns;
+        for (index, bytes) in stored.chunks_exact(size).enumerate() {
+            arranged[index % rows * padded_bytes + index / rows * size..][..size].copy_from_slice(bytes);
+        }
+    } else {
+        for (row, bytes) in stored.chunks_exact(stored_bytes).enumerate() {
+            arranged[unpaired(row, tensor) * padded_bytes..][..stored_bytes].copy_from_slice(bytes);
+        }
+    }
+    arranged
+}
+
+fn vector(mut stored: Vec<u8>, tensor: &Tensor, weight: &Weight) -> Result<Vec<u8>> {
+    // These stay on the host, so the arithmetic's range is not theirs: Gemma 4 stops a pair from turning with 1e30.
+    if weight.role == Role::Divisors {
+        return Ok(stored);
+    }
+    stored.resize(padded_row_bytes(tensor), 0);
+    let floats = tensor.format.convert(stored, Format::F32)?;
+    let mut arranged = vec![[0; 4]; floats.len() / 4];
+    for (index, &bytes) in floats.as_chunks().0[..tensor.columns].iter().enumerate() {
+        let is_less_one = tensor.arrangement == Arrangement::LessOne;
+        arranged[unpaired(index, tensor)] =
+            if is_less_one { (f32::from_le_bytes(bytes) + 1.0).to_le_bytes() } else { bytes };
+    }
+    Ok(arranged.into_flattened())
+}

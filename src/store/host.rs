@@ -1,0 +1,30 @@
+//! What the engine needs from the browser or the operating system.
+
+use super::{Response, Scratch, Shelf, Storage};
+use crate::api::EngineEvent;
+use crate::error::Result;
+use crate::sample::Grammars;
+use futures_util::future::LocalBoxFuture;
+use std::rc::Rc;
+
+/// Files, the network, the cache and the app.
+pub trait Host {
+    /// A path, or a file that a page handed in, and its size. `None` means that there is no such file.
+    fn local(&self, location: &str) -> Result<Option<(Box<dyn Storage>, u64)>>;
+
+    /// One GET, for the bytes from `offset` on. Dropping the future or the response ends it.
+    fn get<'a>(&'a self, url: &'a str, offset: u64, token: Option<&'a str>) -> LocalBoxFuture<'a, Result<Response>>;
+
+    /// Empty storage outside the engine's memory, which is freed when it is dropped.
+    fn scratch(&self) -> Result<Box<dyn Scratch>>;
+
+    fn scratch_has_room(&self, bytes: u64) -> LocalBoxFuture<'_, bool>;
+
+    /// A cache entry's place, once no other load is writing there. `repository` is the hub's name for the model.
+    fn shelf<'a>(&'a self, id: &'a str, repository: Option<&'a str>) -> LocalBoxFuture<'a, Result<Rc<dyn Shelf>>>;
+
+    /// A grammar engine for one model.
+    fn grammars(&self) -> Box<dyn Grammars>;
+
+    fn notify(&self, event: EngineEvent);
+}
