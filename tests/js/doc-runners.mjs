@@ -177,6 +177,8 @@ const COMMANDS = [
   [/^(npm pack|cargo install|git clone|cd)\b/, () => {}],
 ];
 
+export const isCommand = (line) => COMMANDS.some(([pattern]) => pattern.test(line));
+
 export async function runCommands(code) {
   const servers = {};
   const lines = code
