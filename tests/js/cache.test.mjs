@@ -10,7 +10,7 @@ import { Host } from "./faulty-server.mjs";
 import { fixture, flipped, folder, MIB, WEIGHTS, widened } from "./model-files.mjs";
 import { readStored, removeStored, storedSizes, writeStored } from "./opfs.mjs";
 import { ofType, startOnDisk, TESTS, useStages } from "./stage.mjs";
-import { until } from "./support.mjs";
+import { inFull, until } from "./support.mjs";
 
 const { startStage, undisturbed } = useStages();
 const [TINY, GEMMA4] = [folder("tiny"), folder("gemma4")];
@@ -119,12 +119,14 @@ test("a damaged block is repaired by fetching that block, and a damaged entry.js
 
   for (const [what, index, damage] of [
     ["a flipped bit", 1, rewrite((bytes) => flipped(bytes, 1_000_001))],
-    ["a flipped bit in the header", 0, rewrite((bytes) => flipped(bytes, 20))],
-    ["a flipped bit in the checksum", 2, rewrite((bytes) => flipped(bytes, bytes.length - 1))],
     ["a short block", 1, rewrite((bytes) => bytes.subarray(0, MIB))],
-    ["an empty block", 2, rewrite(() => Buffer.alloc(0))],
     ["a missing block", 1, (path) => removeStored(page, path)],
-    ["another block in its place", 1, async (path) => writeStored(page, path, await readStored(page, `${stem}0`))],
+    ...inFull(
+      ["a flipped bit in the header", 0, rewrite((bytes) => flipped(bytes, 20))],
+      ["a flipped bit in the checksum", 2, rewrite((bytes) => flipped(bytes, bytes.length - 1))],
+      ["an empty block", 2, rewrite(() => Buffer.alloc(0))],
+      ["another block in its place", 1, async (path) => writeStored(page, path, await readStored(page, `${stem}0`))],
+    ),
   ]) {
     await damage(stem + index);
     host.take();

@@ -6,7 +6,7 @@ import { inTurn, QUIRKS, sha256 } from "./faulty-server.mjs";
 import { fixture, flipped, folder, LFS_POINTER, MIB, PAGE, seeded, WEIGHTS, widened } from "./model-files.mjs";
 import { readStored, storedSizes } from "./opfs.mjs";
 import { ofType, startOnDisk, useStages } from "./stage.mjs";
-import { until } from "./support.mjs";
+import { FULL, until } from "./support.mjs";
 
 const { startStage, undisturbed } = useStages();
 const TINY = folder("tiny");
@@ -27,13 +27,15 @@ async function storedWeights(page) {
   return Buffer.concat(blocks);
 }
 
-test("a download that is cut at 20 places, 8 with its tab closed, ends with the right file", async (context) => {
-  const [model, draw] = [widened(64, 3), seeded(7)];
+const CUTS = FULL ? 20 : 5;
+
+test(`a download that is cut at ${CUTS} places, two in five with its tab closed, ends with the right file`, async (context) => {
+  const [model, draw] = [widened(FULL ? 64 : 24, 3), seeded(7)];
   const [expected, size] = [await undisturbed(model), model[WEIGHTS].length];
   const stage = await startOnDisk(context);
   const { host } = stage;
   host.publish("owner/large", model);
-  const places = Array.from({ length: 20 }, () => 1 + draw(size - 1)).sort((a, b) => a - b);
+  const places = Array.from({ length: CUTS }, () => 1 + draw(size - 1)).sort((a, b) => a - b);
   const stops = places.map((place, index) => ((index % 5) % 2 ? host.stallAt(place) : host.cutAt(place)));
 
   for (const stall of stops.filter((_, index) => (index % 5) % 2)) {
@@ -56,9 +58,9 @@ test("a download that is cut at 20 places, 8 with its tab closed, ends with the 
   const worst =
     Math.max(...requests.slice(1).map(({ start }, at) => requests[at].start + requests[at].sent - start)) / MIB;
   context.diagnostic(
-    `${(size / MIB).toFixed(1)} MiB in ${requests.length} requests: ${(again / 20).toFixed(2)} MiB fetched again per cut, ${worst.toFixed(2)} at worst`,
+    `${(size / MIB).toFixed(1)} MiB in ${requests.length} requests: ${(again / CUTS).toFixed(2)} MiB fetched again per cut, ${worst.toFixed(2)} at worst`,
   );
-  assert.ok(again <= 20 * 8 && worst <= 8);
+  assert.ok(again <= CUTS * 8 && worst <= 8);
   await stage.assertWarm("owner/large", expected);
 });
 
@@ -82,7 +84,10 @@ for (const cache of [true, false]) {
   });
 }
 
-for (const [name, quirk] of Object.entries(QUIRKS)) {
+// Hidden headers and gzip meet the browser's own fetch. native-downloads.test.mjs has the other quirks at less cost.
+const BROWSER_QUIRKS = Object.entries(QUIRKS).filter(([, quirk]) => FULL || quirk.hides || quirk.gzip);
+
+for (const [name, quirk] of BROWSER_QUIRKS) {
   test(`a cut download ends well from a server that ${name}`, async (context) => {
     const stage = await startStage(context, { hurry: true });
     stage.host.fault = () => quirk;

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import OpenAI from "openai";
 import { assertSameOnEveryRoute, generated, loadIn, postersOf, replyOf, serveModel, useChromium } from "./routes.mjs";
-import { ask, assertRefused, CHAT, post, RAW } from "./support.mjs";
+import { ask, assertRefused, CHAT, inFull, post, RAW } from "./support.mjs";
 import {
   cosine,
   EMBEDDINGS,
@@ -87,8 +87,10 @@ for (const name of ["bert", "bert.gguf", ...OVERLAYS, "qwen3-embedding", "qwen3-
 
 for (const [name, model, cases, quantize] of [
   ["the generated bert, unquantised,", BERT, CASES, "none"],
-  ["the generated qwen3-embedding", generated("qwen3-embedding"), TINY_CASES["qwen3-embedding"].texts, "q8_0"],
-  ["MiniLM", MINILM, MINILM_CASES.texts.filter(({ text }) => ["hi", "", "😀😀😀"].includes(text)), "q8_0"],
+  ...inFull(
+    ["the generated qwen3-embedding", generated("qwen3-embedding"), TINY_CASES["qwen3-embedding"].texts, "q8_0"],
+    ["MiniLM", MINILM, MINILM_CASES.texts.filter(({ text }) => ["hi", "", "😀😀😀"].includes(text)), "q8_0"],
+  ),
 ]) {
   test(`${name} gives a text the same bits on all four routes, in any batch`, async (context) => {
     const texts = textsOf(cases);

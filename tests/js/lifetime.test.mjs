@@ -1,18 +1,15 @@
 // An engine's end, by dispose, abort or crash, and that nothing piles up before or after it.
+// tests/peers/gpu-endurance.test.mjs has rounds of load and dispose.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { assertReleased, assertRequestsLeaveNothing, assertRoundsLeaveNothing } from "./leaks.mjs";
+import { assertReleased, assertRequestsLeaveNothing } from "./leaks.mjs";
 import { folder } from "./model-files.mjs";
 import { useStages } from "./stage.mjs";
 import { ENDLESS, until } from "./support.mjs";
 
 const { startStage, undisturbed } = useStages();
 const TINY = folder("tiny");
-
-test("rounds of load and dispose leave no buffer, device, worker or lock", async (context) => {
-  await assertRoundsLeaveNothing(context, await startStage(context), 2, await undisturbed(TINY));
-});
 
 for (const [route, count] of [
   ["gpu", 50],

@@ -14,6 +14,8 @@ export const SEEDED = { ...GREEDY, temperature: 0.9, seed: 5, top_k: 40, repeat_
 export const streamBoth = (page, requests) =>
   page.evaluate((requests) => Promise.all(requests.map((request) => streamed(engine, request))), requests);
 
+export const loseAndAnswer = (page) => page.evaluate(() => engine.loseGpu().then(() => answer(engine).catch(describe)));
+
 /** Each engine loses its device in a prefill and in a decode, and each but the first while it loads as well. */
 export async function assertLossesChangeNothing(context, stage, engines) {
   const draw = seeded(3);

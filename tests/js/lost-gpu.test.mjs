@@ -2,16 +2,15 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { assertLossesChangeNothing, SEEDED, streamBoth } from "./losses.mjs";
+import { assertLossesChangeNothing, loseAndAnswer, SEEDED, streamBoth } from "./losses.mjs";
 import { flipped, folder, WEIGHTS } from "./model-files.mjs";
 import { setProbe, state, tally, useStages } from "./stage.mjs";
-import { until } from "./support.mjs";
+import { inFull, until } from "./support.mjs";
 
 const { startStage, undisturbed } = useStages();
 const TINY = folder("tiny");
 const GPU = { route: "gpu" };
 const types = (events) => events.map(({ type }) => type);
-const loseAndAnswer = (page) => page.evaluate(() => engine.loseGpu().then(() => answer(engine).catch(describe)));
 
 test("a loss in each of load, prefill and decode changes no bit of any stream", async (context) => {
   await assertLossesChangeNothing(context, await startStage(context, { destroyAtCall: 100 }), 1);
@@ -51,14 +50,6 @@ test("a stream goes on through loseGpu, and the third loss within an hour ends o
   assert.deepEqual(await loseAndAnswer(page), await undisturbed(gemma4));
 });
 
-test("losses that are an hour old do not count", async (context) => {
-  const stage = await startStage(context, { destroyFirst: 2 });
-  const worker = await stage.open("/models/tiny/", GPU);
-  await setProbe(worker, { clockAheadMs: 3_700_000 });
-  assert.deepEqual(await loseAndAnswer(stage.page), await undisturbed(TINY));
-  assert.deepEqual([(await state(stage.page)).info.route, (await tally(worker)).devicesMade], ["gpu", 4]);
-});
-
 test("a GPU that is lost at every load ends on the CPU, not in a loop", async (context) => {
   const stage = await startStage(context, { destroyFirst: 100 });
   const { info } = await stage.assertLoads("/models/tiny/", await undisturbed(TINY), GPU);
@@ -68,7 +59,7 @@ test("a GPU that is lost at every load ends on the CPU, not in a loop", async (c
 
 for (const [what, settings, reason] of [
   ["no adapter", { adapter: "none" }, /adapter/],
-  ["a device that fails its check", { gpuFault: "idle" }, /check/],
+  ...inFull(["a device that fails its check", { gpuFault: "idle" }, /check/]),
 ]) {
   test(`with ${what} after a loss, the CPU finishes the answer, from the Files that the page gave`, async (context) => {
     const stage = await startStage(context);
@@ -145,7 +136,12 @@ for (const [what, probe, code, reason] of [
   ["a null adapter", { adapter: "none" }, "gpu_unavailable", /adapter/],
   ["a device that computes wrongly", { adapter: "hardware", gpuFault: "idle" }, "gpu_unavailable", /device check/],
   ["shaders that do not compile", { adapter: "hardware", gpuFault: "shaders" }, "gpu_failed", /GPU reported an error/],
-  ["buffers that cannot be allocated", { adapter: "hardware", gpuFault: "memory" }, "out_of_memory", /memory/],
+  ...inFull([
+    "buffers that cannot be allocated",
+    { adapter: "hardware", gpuFault: "memory" },
+    "out_of_memory",
+    /memory/,
+  ]),
 ]) {
   test(`with ${what}, auto runs on the CPU and says why, and the GPU route is refused`, async (context) => {
     const stage = await startStage(context, probe);

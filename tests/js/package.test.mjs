@@ -8,7 +8,16 @@ import { launchChromium } from "../../scripts/browsers.mjs";
 import { REAL_MODEL } from "../../scripts/programs.mjs";
 import { files, serve, TEST_SITE } from "../../scripts/site.mjs";
 import { assertExercised } from "./openai-client.mjs";
-import { ask, assertTemperatureTable, ENDLESS, GREEDY_ROWS, REFUSED_ROWS, SAMPLED_ROWS, until } from "./support.mjs";
+import {
+  ask,
+  assertTemperatureTable,
+  ENDLESS,
+  FULL,
+  GREEDY_ROWS,
+  REFUSED_ROWS,
+  SAMPLED_ROWS,
+  until,
+} from "./support.mjs";
 
 let site;
 let browser;
@@ -54,7 +63,7 @@ test("normalize follows the table, synchronously, and leaves its argument alone"
 });
 
 for (const route of ["cpu", "gpu"]) {
-  for (const kind of ["chat", "raw"]) {
+  for (const kind of route === "cpu" || FULL ? ["chat", "raw"] : ["chat"]) {
     test(`the temperature table holds for ${kind} on the ${route}`, () => {
       const create = ([route, kind, body]) =>
         (kind === "chat" ? engines[route].chat : engines[route]).completions

@@ -14,7 +14,7 @@ import {
   useChromium,
 } from "./routes.mjs";
 import { assertValid, judge, LAMP, underSchema } from "./schemas.mjs";
-import { ask, assertRefused, CHAT, events, post, RAW, tokenId } from "./support.mjs";
+import { ask, assertRefused, CHAT, events, FULL, post, RAW, tokenId } from "./support.mjs";
 
 const TINY = generated("tiny");
 const SUM = 'start: term ("+" term)~1..3\nterm: DIGIT | "(" DIGIT "*" DIGIT ")"\nDIGIT: /[0-9]/';
@@ -35,14 +35,17 @@ const CONSTRAINTS = [
   [{ grammar: SUM }, (text) => assert.match(text, /^(\d|\(\d\*\d\))(\+(\d|\(\d\*\d\))){1,3}$/)],
 ];
 
-test("the real model's replies to 30 schemas at 3 seeds pass ajv, and nine in ten come to an end", async (context) => {
+test("the real model's replies to schemas pass ajv, and nine in ten come to an end", async (context) => {
   const cases = JSON.parse(await readFile("tests/fixtures/schemas.json"));
+  const asked = FULL ? cases : cases.filter((_, index) => index % 3 === 0);
+  const seeds = FULL ? [1, 2, 3] : [1];
+  const replies = asked.length * seeds.length;
   const { url } = await serveModel(context, SMOLLM2);
   const [faults, cut] = [[], []];
   let tokens = 0;
-  for (const { name, prompt, schema } of cases) {
+  for (const { name, prompt, schema } of asked) {
     const faultIn = judge(schema);
-    for (const seed of [1, 2, 3]) {
+    for (const seed of seeds) {
       const messages = [{ role: "user", content: `${prompt} Answer in JSON.` }];
       const body = { messages, seed, temperature: 0.7, max_tokens: 200, ...underSchema(schema) };
       const { choices, usage, error } = await (await post(url + CHAT, body)).json();
@@ -52,9 +55,11 @@ test("the real model's replies to 30 schemas at 3 seeds pass ajv, and nine in te
       tokens += usage?.completion_tokens ?? 0;
     }
   }
-  context.diagnostic(`${90 - cut.length} of 90 replies ended in stop, in ${tokens} tokens; not: ${cut.join(", ")}`);
+  context.diagnostic(
+    `${replies - cut.length} of ${replies} ended in stop, in ${tokens} tokens; not: ${cut.join(", ")}`,
+  );
   assert.deepEqual([cases.length, faults], [30, []]);
-  assert.ok(cut.length <= 9);
+  assert.ok(cut.length <= replies / 10);
 });
 
 test("json_object has the real model answer with an object, though it was asked for prose", async (context) => {

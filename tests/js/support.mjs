@@ -12,6 +12,8 @@ export const TINY = "tests/fixtures/models/tiny";
 export const [CHAT, RAW] = ["/v1/chat/completions", "/v1/completions"];
 /** Set by `make test-full`, under which tests take more rounds, seeds and real models. */
 export const FULL = Boolean(process.env.SAMEBIT_FULL);
+/** Rows of a table of cases that only `make test-full` takes. */
+export const inFull = (...rows) => (FULL ? rows : []);
 
 /** An empty folder that lasts until the process ends. */
 export function scratchFolder() {

@@ -7,7 +7,7 @@ import { test } from "node:test";
 import { exerciseForcedCalls, exerciseLoop } from "./openai-tools.mjs";
 import { generated, loadIn, postersOf, replyOf, SMOLLM2, serveModel, useChromium } from "./routes.mjs";
 import { assertValid, LAMP } from "./schemas.mjs";
-import { assertRefused, CHAT, ENDLESS, events, RAW, tokenId } from "./support.mjs";
+import { assertRefused, CHAT, ENDLESS, events, FULL, RAW, tokenId } from "./support.mjs";
 
 const [PLAIN, QWEN] = [generated("tiny"), generated("qwen2")];
 const SCHEMAS = { lamp: LAMP, stop: { type: "object", maxProperties: 0 } };
@@ -33,9 +33,14 @@ async function withToolTemplate(model) {
   return { path, source: `/scratch/${basename(path)}/` };
 }
 
+async function exerciseServed(context, model, exercise) {
+  const { url } = await serveModel(context, model);
+  return exercise({ baseURL: `${url}/v1` });
+}
+
 /** Runs one of the client's exercises against `serve` and in a page, which must come to the same. */
 async function exerciseBoth(context, model, exercise) {
-  const served = await exercise({ baseURL: `${(await serveModel(context, model)).url}/v1` });
+  const served = await exerciseServed(context, model, exercise);
   const engine = await loadIn(await chromium.openPage(context), model);
   const inPage = async ({ fetch }, name) => (await import("/tests/openai-tools.mjs"))[name]({ fetch });
   assert.deepEqual(await engine.evaluate(inPage, exercise.name), served);
@@ -43,7 +48,8 @@ async function exerciseBoth(context, model, exercise) {
 }
 
 test("runTools with a forced call, and parse with zod, work on the real model's own template", async (context) => {
-  const results = await exerciseBoth(context, SMOLLM2, exerciseForcedCalls);
+  const runExercise = FULL ? exerciseBoth : exerciseServed;
+  const results = await runExercise(context, SMOLLM2, exerciseForcedCalls);
   const { named, required, parsed } = results;
   context.diagnostic(JSON.stringify([named.received, parsed]));
   assert.deepEqual([named.roles, named.finishes, named.received.length], ["user assistant tool", ["tool_calls"], 1]);
