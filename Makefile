@@ -11,6 +11,8 @@ TOOLS := $(CURDIR)/.tools
 export PATH := $(TOOLS)/rust/bin:$(TOOLS)/bin:$(TOOLS)/node/bin:$(TOOLS)/lint/bin:$(CURDIR)/node_modules/.bin:$(PATH)
 RELEASE := SAMEBIT_BIN=$(CURDIR)/target/release/samebit
 NODE_TEST := node --test --test-reporter=spec --test-timeout=1800000
+# Every command names both packages, so that all share one build of the dependencies.
+CARGO_TEST := cargo test --locked --package samebit --package samebit-tests
 WASM := --target wasm32-unknown-unknown
 
 build: native site
@@ -43,25 +45,26 @@ test: setup-tests test-binaries
 
 # The second build is the one that wasm-pack asks for.
 test-binaries: setup-rust
-	cargo test --locked --no-run
+	$(CARGO_TEST) --lib --tests --no-run
 	cargo build --locked --tests $(WASM)
 
 # No browser, GPU or download.
 test-quick:
 	scripts/setup.sh native
-	cargo test --locked --lib --test native -- exact:: text:: each_family project:: agree:: simd_kernels files_ is_named follows_the_table
+	$(CARGO_TEST) --lib --test native -- exact:: text:: each_family project:: agree:: simd_kernels files_ is_named follows_the_table
 
 test-native: setup-tests
-	cargo test --locked $(if $(SAMEBIT_FULL),,-- --skip slow_)
+	$(CARGO_TEST) --lib --tests $(if $(SAMEBIT_FULL),,-- --skip slow_)
+	$(CARGO_TEST) --doc
 
 test-js: setup-tests site
-	cargo test --locked --no-run
+	$(CARGO_TEST) --lib --tests --no-run
 	$(NODE_TEST) --test-concurrency=2 tests/js/*.test.mjs
 	node scripts/agree.mjs --short
 
 test-wasm:
 	scripts/setup.sh browsers model
-	cargo test --locked --no-run
+	$(CARGO_TEST) --lib --tests --no-run
 	node tests/js/run-wasm-tests.mjs
 
 # SAMEBIT_FULL makes the tests of `make test` take more rounds, seeds and real models.
@@ -84,7 +87,7 @@ test-arm:
 
 conformance:
 	scripts/setup.sh test_models
-	cargo test --locked --test conformance
+	$(CARGO_TEST) --test conformance
 
 agree: build
 	scripts/setup.sh browsers model oracles
@@ -123,7 +126,8 @@ check-format:
 # Of the tests, only tests/browser.rs runs on wasm.
 clippy: setup-rust
 	cargo clippy --locked --workspace --all-targets --test conformance -- -D warnings
-	cargo clippy --locked --workspace --lib --test browser $(WASM) -- -D warnings
+	cargo clippy --locked --workspace --lib --profile test -- -D warnings
+	cargo clippy --locked --package samebit --package samebit-grammar --lib --test browser $(WASM) -- -D warnings
 
 format:
 	scripts/setup.sh lint

@@ -9,7 +9,6 @@ struct Params {
 }
 
 var<uniform> params: Params;
-var<storage, read> ids: array<u32>;
 var<storage, read_write> output: array<vec4<f32>>;
 
 fn quad_of_IntegerBlock(block: IntegerBlock, index: u32) -> vec4<f32> {
@@ -38,12 +37,13 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
     if token >= batch.tokens {
         return;
     }
+    let wanted = table_row(token);
     // Wraps around for an id before this binding.
-    let row = select(ids[token], batch.position + token, params.by_position != 0u) - params.first_row;
+    let row = select(wanted.token, wanted.position, params.by_position != 0u) - params.first_row;
     if row >= params.rows {
         return;
     }
-    let block = block_0(row / 32u, params.blocks, index % params.blocks, row % 32u);
+    let block = block_0(row / BLOCK, params.blocks, index % params.blocks, row % BLOCK);
     for (var at = 0u; at < 8u; at++) {
         let quad = quad_of_DECODED(block, at);
         output[index * 8u + at] = vec4(entry(quad.x), entry(quad.y), entry(quad.z), entry(quad.w));

@@ -4,15 +4,17 @@
 // and tests/native/shaders.rs refuses any other.
 //
 // Bindings are declared without numbers: src/backend/gpu/shader.rs numbers them, and they are bound by name.
+// It also declares the constants that shaders share with Rust.
 
 struct Batch {
     // Always 0, which no compiler can know.
     zero: u32,
     tokens: u32,
-    // Of the first token.
+    // Of the first token. Only the kernels for a step of one row read it.
     position: u32,
-    // How many of the last tokens the head makes logits for.
+    // How many rows the head makes logits for, and which.
     logit_rows: u32,
+    head_rows: array<vec4<u32>, 16>,
 }
 
 var<uniform> batch: Batch;

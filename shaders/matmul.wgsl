@@ -8,7 +8,7 @@ struct Params {
     blocks: u32,
     part_blocks: u32,
     output_blocks: u32,
-    // The head reads only the batch's last tokens.
+    // The head reads only the rows that want logits.
     is_head: u32,
     // 0 for no norm.
     inverse_width: f32,
@@ -37,7 +37,7 @@ var<storage, read_write> output: array<f32>;
 // By token, part and row.
 var<workgroup> part_sums: array<f32, TOKENS * 256u>;
 // By token and part.
-var<workgroup> part_squares: array<f32, TOKENS * 8u>;
+var<workgroup> part_squares: array<f32, TOKENS * PARTS>;
 
 struct Thread {
     lane: u32,
@@ -50,7 +50,11 @@ struct Thread {
 
 // Where a token's blocks start. Tokens past the batch's end repeat its last, and their results are dropped.
 fn operands_of(thread: Thread, token: u32) -> u32 {
-    return min(batch.tokens - thread.tokens + thread.first_token + token, batch.tokens - 1u) * params.blocks;
+    var row = min(thread.first_token + token, thread.tokens - 1u);
+    if params.is_head != 0u {
+        row = batch.head_rows[row / 4u][row % 4u];
+    }
+    return row * params.blocks;
 }
 
 fn is_live(thread: Thread) -> bool {
@@ -110,7 +114,7 @@ fn sum_squares(thread: Thread) {
         for (var block = thread.part * params.part_blocks; block < part_end(thread); block++) {
             sum = add(sum, bitcast<f32>(operands[(start + block) * OPERAND_SIZE + 2u].y));
         }
-        part_squares[thread.row * 8u + thread.part] = sum;
+        part_squares[thread.row * PARTS + thread.part] = sum;
     }
 }
 
@@ -121,17 +125,17 @@ fn join_parts(thread: Thread, slot: u32, tile: u32) -> f32 {
         return 0.0;
     }
     var total = 0.0;
-    for (var part = 0u; part < 8u; part++) {
-        total = add(total, part_sums[(thread.part * 8u + part) * 32u + thread.row]);
+    for (var part = 0u; part < PARTS; part++) {
+        total = add(total, part_sums[(thread.part * PARTS + part) * BLOCK + thread.row]);
     }
     if params.inverse_width != 0.0 {
         var squares = 0.0;
-        for (var part = 0u; part < 8u; part++) {
-            squares = add(squares, part_squares[thread.part * 8u + part]);
+        for (var part = 0u; part < PARTS; part++) {
+            squares = add(squares, part_squares[thread.part * PARTS + part]);
         }
         total = mul(total, reciprocal_sqrt(add(mul(squares, params.inverse_width), params.epsilon)));
     }
-    return plus_vector(settle(total), params.biases[slot], tile * 32u + thread.row);
+    return plus_vector(settle(total), params.biases[slot], tile * BLOCK + thread.row);
 }
 
 // Counts blocks of the whole output.
@@ -141,9 +145,9 @@ fn output_block(thread: Thread, block: u32) -> u32 {
 
 fn finish(thread: Thread, block: u32, value: f32) {
     if is_live(thread) {
-        output[output_block(thread, block) * 32u + thread.row] = value;
+        output[output_block(thread, block) * BLOCK + thread.row] = value;
     }
-    pack_blocks(thread.lane, value, block * 32u + thread.row, output_block(thread, block), is_live(thread));
+    pack_blocks(thread.lane, value, block * BLOCK + thread.row, output_block(thread, block), is_live(thread));
 }
 
 @compute @workgroup_size(256)
@@ -153,7 +157,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
     let token_groups = (tokens + TOKENS - 1u) / TOKENS;
     let tile = group_index(id) / token_groups;
     if tile < params.tile_count {
-        let thread = Thread(lane, lane % 32u, lane / 32u, group_index(id) % token_groups * TOKENS, tokens);
+        let thread = Thread(lane, lane % BLOCK, lane / BLOCK, group_index(id) % token_groups * TOKENS, tokens);
         sum_squares(thread);
         combine(thread, tile);
     }

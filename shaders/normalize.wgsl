@@ -10,18 +10,31 @@ struct Params {
     // 0 for no norm.
     inverse_width: f32,
     epsilon: f32,
-    gain: u32,
-    bias: u32,
-    adds: u32,
-    scale: f32,
-    learned_scale: u32,
     pack_gain: u32,
+    // The element-wise steps after the norm. An operand is where a vector starts, or a scale's bits.
+    step_count: u32,
+    step_kinds: vec4<u32>,
+    step_operands: vec4<u32>,
 }
 
 var<uniform> params: Params;
 var<storage, read> input: array<f32>;
 var<storage, read> addend: array<f32>;
 var<storage, read_write> output: array<f32>;
+
+// `at` is the value's place in the whole batch.
+fn row_step(kind: u32, operand: u32, value: f32, column: u32, at: u32) -> f32 {
+    var result = value;
+    switch kind {
+        case STEP_GAIN: { result = times_vector(value, operand, column); }
+        case STEP_BIAS: { result = plus_vector(value, operand, column); }
+        case STEP_PLUS: { result = settle(add(value, addend[at])); }
+        case STEP_SCALE: { result = settle(mul(value, bitcast<f32>(operand))); }
+        case STEP_LEARNED_SCALE: { result = times_vector(value, operand, 0u); }
+        default: {}
+    }
+    return result;
+}
 
 @compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
@@ -30,11 +43,11 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
     if start >= batch.tokens * params.width {
         return;
     }
-    let first_term = select(params.size, lane, lane < 64u);
+    let first_term = select(params.size, lane, lane < NORM_LANES);
     var mean = 0.0;
     if params.centres != 0u {
         var sum = 0.0;
-        for (var index = first_term; index < params.size; index += 64u) {
+        for (var index = first_term; index < params.size; index += NORM_LANES) {
             sum = add(sum, input[start + index]);
         }
         mean = flush(mul(join_lanes(lane, sum), params.inverse_width));
@@ -43,7 +56,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
     var factor = 1.0;
     if params.inverse_width != 0.0 {
         var squares = 0.0;
-        for (var index = first_term; index < params.size; index += 64u) {
+        for (var index = first_term; index < params.size; index += NORM_LANES) {
             let centred = flush(sub(input[start + index], mean));
             squares = add(squares, mul(centred, centred));
         }
@@ -55,14 +68,12 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
     var value = 0.0;
     if column < params.size {
         value = settle(mul(flush(sub(input[at], mean)), factor));
-        value = plus_vector(times_vector(value, params.gain, column), params.bias, column);
-        if params.adds != 0u {
-            value = settle(add(value, addend[at]));
+        for (var index = 0u; index < params.step_count; index++) {
+            value = row_step(params.step_kinds[index], params.step_operands[index], value, column, at);
         }
-        value = times_vector(settle(mul(value, params.scale)), params.learned_scale, 0u);
     }
     if column < params.stride {
         output[at] = value;
     }
-    pack_blocks(lane, value, at % params.width, at / 32u, column < params.stride);
+    pack_blocks(lane, value, at % params.width, at / BLOCK, column < params.stride);
 }

@@ -1,4 +1,2 @@
-// A packed block of activations takes 11 vec4: 32 int8 values; their scale, the sum of squares, and the sum of each
+// A packed block of activations takes OPERAND_SIZE vec4: 32 int8 values; their scale, the sum of squares, and the sum of each
 // half's int8 values; 32 floats.
-
-const OPERAND_SIZE = 11u;

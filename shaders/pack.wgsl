@@ -12,5 +12,5 @@ var<storage, read> input: array<f32>;
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let index = group_index(id) * 256u + lane;
     let count = batch.tokens * params.width;
-    pack_blocks(lane, input[min(index, count - 1u)], index % params.width, index / 32u, index < count);
+    pack_blocks(lane, input[min(index, count - 1u)], index % params.width, index / BLOCK, index < count);
 }

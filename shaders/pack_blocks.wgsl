@@ -15,7 +15,7 @@ fn pack_blocks(lane: u32, value: f32, column: u32, at: u32, live: bool) {
     if !live {
         return;
     }
-    let element = lane % 32u;
+    let element = lane % BLOCK;
     let first = lane - element;
     let start = at * OPERAND_SIZE * 4u;
     packed[start + 12u + element] = bitcast<u32>(round_to_13_bits(gained[lane]));
@@ -24,7 +24,7 @@ fn pack_blocks(lane: u32, value: f32, column: u32, at: u32, live: bool) {
     }
 
     var largest = 0u;
-    for (var index = 0u; index < 32u; index++) {
+    for (var index = 0u; index < BLOCK; index++) {
         largest = max(largest, magnitude(gained[first + index]));
     }
     let inverse = mul(reciprocal(bitcast<f32>(max(largest, 87u << 23u))), 127.0);
@@ -45,7 +45,7 @@ fn pack_blocks(lane: u32, value: f32, column: u32, at: u32, live: bool) {
 
     if element == 0u {
         var squares: vec4<f32>;
-        for (var index = first; index < first + 32u; index += 4u) {
+        for (var index = first; index < first + BLOCK; index += 4u) {
             squares = vec4(
                 add(squares.x, mul(plain[index], plain[index])),
                 add(squares.y, mul(plain[index + 1u], plain[index + 1u])),

@@ -2,8 +2,6 @@
 
 var<storage, read> vectors: array<f32>;
 
-const ABSENT = 0xffffffffu;
-
 fn times_vector(value: f32, start: u32, index: u32) -> f32 {
     if start == ABSENT {
         return value;

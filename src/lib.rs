@@ -57,6 +57,8 @@ pub mod schedule;
 pub mod store;
 #[doc(hidden)]
 pub mod text;
+#[doc(hidden)]
+pub mod vocabulary;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod web;
@@ -64,7 +66,7 @@ pub mod web;
 #[doc(inline)]
 pub use api::{
     CachePolicy, EngineEvent, EventHandler, Info, Limits, LoadOptions, Memory, Phase, Progress, Quantize, Route,
-    SamplerPlace,
+    SamplerPlace, Stats,
 };
 #[doc(inline)]
 pub use backend::gpu::Counters;
@@ -75,4 +77,4 @@ pub use error::{Error, ErrorCode, Result};
 #[doc(inline)]
 pub use native::load;
 #[doc(inline)]
-pub use request::{Endpoint, Normalized, normalize};
+pub use request::{Endpoint, Normalized, PromptProgress, normalize};

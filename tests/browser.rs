@@ -5,6 +5,7 @@
 #[path = "common/pinned.rs"]
 mod pinned;
 
+use futures_util::future::join_all;
 use pinned::assert_exact;
 use samebit::backend::Target;
 use samebit::backend::cpu::Instructions;
@@ -22,6 +23,8 @@ wasm_bindgen_test_configure!(run_in_dedicated_worker);
 
 /// The browser is told to find this name at the helper's port.
 const SITE: &str = "http://tests.localhost";
+/// Tests with `real_` in their name run only in `make test-full`.
+const REAL_MODEL: &str = "hub/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/main/";
 
 #[wasm_bindgen]
 extern "C" {
@@ -151,15 +154,43 @@ async fn temperature_0_is_the_argmax_whatever_top_k_says() {
     }
 }
 
+/// Sends the requests together on both of the browser's routes. The native engine answers them one after another.
+async fn assert_batch_parity(model: &str, requests: &[Value]) {
+    let expected = native(model, &json!({ "route": "cpu", "maxSequences": 1 }), requests).await;
+    for route in ["gpu", "cpu"] {
+        let engine = in_browser(model, &json!({ "route": route })).await;
+        let replies = requests.iter().map(async |request| {
+            engine.create(Endpoint::Text, request.clone()).unwrap().whole().await.unwrap()["choices"].take()
+        });
+        assert_eq!(join_all(replies).await, expected, "{model} on the {route}");
+        assert!(engine.stats().most_sequences >= requests.len(), "{model} on the {route}: {:?}", engine.stats());
+    }
+}
+
+#[wasm_bindgen_test]
+async fn a_batch_has_the_bits_of_solo_native_runs() {
+    let requests = [
+        raw("", json!({ "prompt": (10..72).collect::<Vec<_>>(), "temperature": 0 })),
+        raw("a hat", json!({ "temperature": 0.8, "seed": 1, "n": 2, "max_tokens": 30 })),
+        raw("the cat sat", json!({ "temperature": 1, "top_k": 9, "seed": 2, "max_tokens": 30 })),
+    ];
+    assert_batch_parity("models/gemma3.gguf", &requests).await;
+}
+
+#[wasm_bindgen_test]
+async fn a_batch_on_the_real_model_has_the_bits_of_solo_native_runs() {
+    let requests = [
+        raw("Paris is in", json!({ "temperature": 0, "max_tokens": 3 })),
+        raw("One, two,", json!({ "temperature": 0.8, "seed": 1, "max_tokens": 3 })),
+        raw("Cats", json!({ "temperature": 0, "repeat_penalty": 1.2, "max_tokens": 3 })),
+    ];
+    assert_batch_parity(REAL_MODEL, &requests).await;
+}
+
 #[wasm_bindgen_test]
 async fn the_real_model_has_the_native_bits() {
     let request = raw("The Eiffel Tower stands in the city of", json!({ "temperature": 0 }));
-    let answers = assert_parity(
-        "hub/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/main/",
-        json!({ "limits": "default" }),
-        &[request],
-    )
-    .await;
+    let answers = assert_parity(REAL_MODEL, json!({ "limits": "default" }), &[request]).await;
     assert!(answers[0][0]["text"].as_str().unwrap().starts_with(" Paris"), "{}", answers[0]);
 }
 

@@ -4,9 +4,9 @@
 #[path = "native/calls.rs"]
 mod calls;
 
-use samebit::format::hugging_face::{self, TextFiles};
-use samebit::format::{Vocabulary, gguf};
+use samebit::format::gguf;
 use samebit::text::{AnswerDecoder, CallSyntax, ChatFormat, Date, Delta, Template, Thinking, Tokenizer};
+use samebit::vocabulary::{self, TextFiles, Vocabulary};
 use serde_json::{Value, json};
 
 fn read(path: &str) -> Vec<u8> {
@@ -43,11 +43,11 @@ fn qwen3() -> Vocabulary {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/.tools/models/vocabularies/qwen3/tokenizer.json");
     let chat_template = Some(read("templates/Qwen-Qwen3-0.6B.jinja"));
     let files = TextFiles { tokenizer: std::fs::read(path).unwrap(), chat_template, ..TextFiles::default() };
-    hugging_face::vocabulary(&files, &Default::default(), usize::MAX).unwrap()
+    vocabulary::from_folder(&files, &Default::default(), usize::MAX).unwrap()
 }
 
 fn gguf_vocabulary(bytes: &[u8]) -> Vocabulary {
-    gguf::Parser::default().push(bytes).unwrap().unwrap().into_vocabulary().unwrap()
+    vocabulary::from_gguf(gguf::Parser::default().push(bytes).unwrap().unwrap()).unwrap()
 }
 
 #[test]

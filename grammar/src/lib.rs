@@ -15,10 +15,7 @@ pub type Result<T> = std::result::Result<T, String>;
 pub struct Compiler(ParserFactory);
 
 /// A place in a grammar.
-pub struct Matcher {
-    start: llguidance::Matcher,
-    current: llguidance::Matcher,
-}
+pub struct Matcher(llguidance::Matcher);
 
 fn word(bytes: &mut &[u8]) -> Option<u32> {
     Some(u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?))
@@ -59,8 +56,7 @@ impl Compiler {
         let mut parts: Vec<Value> = serde_json::from_slice(parts).map_err(|cause| cause.to_string())?;
         let grammars = parts.iter_mut().map(read_grammar).collect::<Option<_>>().ok_or("a part is malformed")?;
         let parser = self.0.create_parser(TopLevelGrammar { grammars, max_tokens: None });
-        let start = llguidance::Matcher::new(Ok(parser.map_err(|cause| cause.to_string())?));
-        let mut matcher = Matcher { current: start.deep_clone(), start };
+        let mut matcher = Matcher(llguidance::Matcher::new(Ok(parser.map_err(|cause| cause.to_string())?)));
         // A grammar that allows nothing shows only here.
         matcher.allowed()?;
         Ok(matcher)
@@ -70,14 +66,15 @@ impl Compiler {
 impl Matcher {
     /// A bit for each token. Once the grammar is complete, only ends are set.
     pub fn allowed(&mut self) -> Result<Vec<u32>> {
-        Ok(self.current.compute_mask_or_eos().map_err(|cause| cause.to_string())?.as_slice().to_vec())
+        Ok(self.0.compute_mask_or_eos().map_err(|cause| cause.to_string())?.as_slice().to_vec())
     }
 
     pub fn accept(&mut self, token: u32) -> Result<()> {
-        self.current.consume_token(token).map_err(|cause| cause.to_string())
+        self.0.consume_token(token).map_err(|cause| cause.to_string())
     }
 
-    pub fn restart(&mut self) {
-        self.current = self.start.deep_clone();
+    /// Another at the same place, which goes on by itself.
+    pub fn fork(&self) -> Self {
+        Self(self.0.deep_clone())
     }
 }

@@ -1,10 +1,13 @@
-//! The wasm module's exports, for pkg/src/workers/grammar.ts. It imports nothing, so after a trap a new instance is cheap.
+//! The wasm module's exports, for pkg/src/server/grammar.ts. It imports nothing, so after a trap a new instance is cheap.
 //!
 //! Arguments and results pass through one buffer. A call returns 0, or 1 with a message in the buffer.
 
 use crate::{Compiler, Matcher, Result};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+
+/// For a matcher of an instance that has trapped.
+const LOST: &str = "another request's grammar broke the engine; try again";
 
 #[derive(Default)]
 struct State {
@@ -27,7 +30,7 @@ fn call(work: impl FnOnce(&mut State) -> Result<Vec<u8>>) -> u32 {
 }
 
 fn with_matcher(id: u32, work: impl FnOnce(&mut Matcher) -> Result<Vec<u8>>) -> u32 {
-    call(|state| work(state.matchers.get_mut(&id).ok_or("another request's grammar broke the engine; try again")?))
+    call(|state| work(state.matchers.get_mut(&id).ok_or(LOST)?))
 }
 
 /// llguidance times itself, for statistics that nobody reads here.
@@ -78,9 +81,10 @@ pub extern "C" fn accept(id: u32, token: u32) -> u32 {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn restart(id: u32) -> u32 {
-    with_matcher(id, |matcher| {
-        matcher.restart();
+pub extern "C" fn fork(id: u32, original: u32) -> u32 {
+    call(|state| {
+        let matcher = state.matchers.get(&original).ok_or(LOST)?.fork();
+        state.matchers.insert(id, matcher);
         Ok(Vec::new())
     })
 }

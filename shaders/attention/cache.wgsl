@@ -11,11 +11,10 @@ struct Params {
     input_width: u32,
     // Of the queries and of the output.
     width: u32,
-    // How many positions a query sees, and after how many tiles the cache starts over.
+    // How many positions a query sees.
     window: u32,
-    ring_tiles: u32,
-    // 1 if a query has the view of its batch's last token.
-    sees_ahead: u32,
+    // Which of a tile's pages is this cache's.
+    page_kind: u32,
     // 0 in a layer that reads an earlier layer's cache.
     stores: u32,
     score_scale: f32,
@@ -30,13 +29,14 @@ struct Params {
 
 var<uniform> params: Params;
 
-// Where a KV head's keys, or its values, for a tile of 64 positions start.
-fn run_start(tile: u32, head: u32) -> u32 {
-    return (tile % params.ring_tiles * params.kv_heads + head) * params.pairs * 64u;
+// Where a KV head's keys, or its values, for one tile of a row's sequence start.
+fn run_start(row: Row, tile: u32, head: u32) -> u32 {
+    let page = table[row.pages + tile * TILE_WORDS + params.page_kind];
+    return (page * params.kv_heads + head) * params.pairs * TILE;
 }
 
 fn key_index(run: u32, slot: u32, pair: u32) -> u32 {
-    return run + pair * 64u + slot;
+    return run + pair * TILE + slot;
 }
 
 fn value_index(run: u32, slot: u32, pair: u32) -> u32 {

@@ -23,7 +23,7 @@ fn open_head(lane: u32, kind: u32, token: u32, index: u32) -> Head {
     var factor = 1.0;
     if params.normed[kind] != 0u {
         var squares = 0.0;
-        for (var element = lane; element < 2u * params.pairs; element += 64u) {
+        for (var element = lane; element < 2u * params.pairs; element += NORM_LANES) {
             squares = add(squares, mul(input[start + element], input[start + element]));
         }
         factor = inverse_rms(join_lanes(lane, squares), params.inverse_width, params.epsilon);

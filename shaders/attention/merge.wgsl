@@ -1,4 +1,4 @@
-// Decode, second step. A thread merges one element's tiles in order, and the result is packed on the spot.
+// One row, second dispatch. A thread merges one element's tiles in order, and the result is packed on the spot.
 
 var<storage, read> partials: array<f32>;
 var<storage, read_write> output: array<f32>;
@@ -11,7 +11,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
     if column < params.query_heads * size {
         var peak = NO_SCORE;
         var total = 0.0;
-        for (var tile = 0u; tile <= batch.position / 64u - first_visible(batch.position) / 64u; tile++) {
+        for (var tile = 0u; tile <= batch.position / TILE - first_visible(batch.position) / TILE; tile++) {
             let start = (tile * params.query_heads + column / size) * (2u + size);
             let factors = merge_factors(peak, partials[start]);
             peak = max(peak, partials[start]);
@@ -23,5 +23,5 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
     if column < params.width {
         output[column] = value;
     }
-    pack_blocks(lane, value, column, column / 32u, column < params.width);
+    pack_blocks(lane, value, column, column / BLOCK, column < params.width);
 }

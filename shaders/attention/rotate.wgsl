@@ -1,10 +1,10 @@
-// Prefill, first step. A workgroup readies one query head of one token, or stores one KV head in the cache.
+// Several rows, first dispatch. A workgroup readies one query head of one token, or stores one KV head in the cache.
 
 var<storage, read_write> queries: array<vec2<f32>>;
 var<storage, read_write> keys: array<u32>;
 var<storage, read_write> values: array<u32>;
 
-@compute @workgroup_size(64)
+@compute @workgroup_size(TILE)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let heads = params.query_heads + params.stores * params.kv_heads;
     let token = group_index(id) / heads;
@@ -14,7 +14,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
     }
     if index < params.query_heads {
         let head = open_head(lane, QUERY, token, index);
-        for (var pair = lane; pair < params.pairs; pair += 64u) {
+        for (var pair = lane; pair < params.pairs; pair += TILE) {
             queries[token * params.width / 2u + index * params.pairs + pair] = query_pair(head, pair);
         }
         return;
@@ -22,10 +22,11 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
     let key = open_head(lane, KEY, token, index - params.query_heads);
     workgroupBarrier();
     let value = open_head(lane, VALUE, token, index - params.query_heads);
-    let position = batch.position + token;
-    let run = run_start(position / 64u, index - params.query_heads);
-    for (var pair = lane; pair < params.pairs; pair += 64u) {
-        keys[key_index(run, position % 64u, pair)] = key_pair(key, pair);
-        values[value_index(run, position % 64u, pair)] = value_pair(value, pair);
+    let row = table_row(token);
+    let position = row.position;
+    let run = run_start(row, position / TILE, index - params.query_heads);
+    for (var pair = lane; pair < params.pairs; pair += TILE) {
+        keys[key_index(run, position % TILE, pair)] = key_pair(key, pair);
+        values[value_index(run, position % TILE, pair)] = value_pair(value, pair);
     }
 }

@@ -1,4 +1,4 @@
-// Decode, first step. One token's heads are too few workgroups, so each head gets one for each tile of the context.
+// One row, first dispatch. One token's heads are too few workgroups, so each head gets one for each tile of the context.
 //
 // Each readies the query for itself. Those of the last tile make the token's key and value too, since workgroups cannot
 // wait for each other; one of them stores the two.
@@ -7,33 +7,33 @@
 var<storage, read_write> partials: array<vec2<f32>>;
 
 // The token's own key and value.
-var<workgroup> fresh: array<vec2<u32>, 256>;
+var<workgroup> fresh: array<vec2<u32>, MAX_PAIRS>;
 
-@compute @workgroup_size(64)
+@compute @workgroup_size(TILE)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let head = group_index(id) % params.query_heads;
-    let tile = first_visible(batch.position) / 64u + group_index(id) / params.query_heads;
-    if tile > batch.position / 64u {
+    let tile = first_visible(batch.position) / TILE + group_index(id) / params.query_heads;
+    if tile > batch.position / TILE {
         return;
     }
-    let sharers = params.query_heads / params.kv_heads;
-    let run = run_start(tile, head / sharers);
+    let group_size = params.query_heads / params.kv_heads;
+    let run = run_start(table_row(0u), tile, head / group_size);
     let slots = visible_slots(tile, batch.position);
-    let has_fresh = params.stores != 0u && tile == batch.position / 64u;
+    let has_fresh = params.stores != 0u && tile == batch.position / TILE;
     let cached_end = slots.y - u32(has_fresh);
 
     let opened = open_head(lane, QUERY, 0u, head);
-    for (var pair = lane; pair < params.pairs; pair += 64u) {
+    for (var pair = lane; pair < params.pairs; pair += TILE) {
         query[pair] = query_pair(opened, pair);
     }
     workgroupBarrier();
     if has_fresh {
-        let key = open_head(lane, KEY, 0u, head / sharers);
+        let key = open_head(lane, KEY, 0u, head / group_size);
         workgroupBarrier();
-        let value = open_head(lane, VALUE, 0u, head / sharers);
-        for (var pair = lane; pair < params.pairs; pair += 64u) {
+        let value = open_head(lane, VALUE, 0u, head / group_size);
+        for (var pair = lane; pair < params.pairs; pair += TILE) {
             fresh[pair] = vec2(key_pair(key, pair), value_pair(value, pair));
-            if head % sharers == 0u {
+            if head % group_size == 0u {
                 keys[key_index(run, cached_end, pair)] = fresh[pair].x;
                 values[value_index(run, cached_end, pair)] = fresh[pair].y;
             }
@@ -58,7 +58,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
     if lane == 0u {
         partials[start] = weighed;
     }
-    for (var pair = lane; pair < params.pairs; pair += 64u) {
+    for (var pair = lane; pair < params.pairs; pair += TILE) {
         var sums = mix_values(run, vec2(slots.x, cached_end), pair);
         if has_fresh {
             sums = add_weighted(sums, cached_end, fresh[pair].y);

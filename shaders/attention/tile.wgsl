@@ -4,13 +4,13 @@
 var<storage, read_write> keys: array<u32>;
 var<storage, read_write> values: array<u32>;
 
-var<workgroup> query: array<vec2<f32>, 256>;
-var<workgroup> scores: array<f32, 64>;
-var<workgroup> weights: array<f32, 64>;
+var<workgroup> query: array<vec2<f32>, MAX_PAIRS>;
+var<workgroup> scores: array<f32, TILE>;
+var<workgroup> weights: array<f32, TILE>;
 
 // The slots of a tile that the query at `position` sees: the first, and the one after the last.
 fn visible_slots(tile: u32, position: u32) -> vec2<u32> {
-    return vec2(max(first_visible(position), tile * 64u), min(position + 1u, tile * 64u + 64u)) - vec2(tile * 64u);
+    return vec2(max(first_visible(position), tile * TILE), min(position + 1u, tile * TILE + TILE)) - vec2(tile * TILE);
 }
 
 fn add_pair_product(sum: f32, pair: u32, halves: u32) -> f32 {

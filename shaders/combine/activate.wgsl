@@ -8,7 +8,7 @@ fn combine(thread: Thread, tile: u32) {
     var value = activated(join_parts(thread, 0u, tile));
     if is_live(thread) && params.other_blocks != 0u {
         let at = (thread.first_token + thread.part) * params.other_blocks + params.other_start + block;
-        value = settle(mul(value, other[at * 32u + thread.row]));
+        value = settle(mul(value, other[at * BLOCK + thread.row]));
     }
     finish(thread, block, value);
 }

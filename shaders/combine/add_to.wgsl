@@ -7,7 +7,7 @@ fn combine(thread: Thread, tile: u32) {
     sum_part_0(thread, tile);
     var value = join_parts(thread, 0u, tile);
     if is_live(thread) {
-        value = settle(add(other[output_block(thread, block) * 32u + thread.row], value));
+        value = settle(add(other[output_block(thread, block) * BLOCK + thread.row], value));
     }
     finish(thread, block, value);
 }

@@ -1,7 +1,6 @@
 //! The saved report. It holds every token of every run, so any later release can compare it again.
 
-use super::Recording;
-use super::{Comparison, MatchBy, Settings, Thresholds};
+use super::{Comparison, MatchBy, Recording, Settings, Thresholds};
 use crate::error::{Result, bail, error};
 use crate::format::parse_json;
 use serde::{Deserialize, Serialize};

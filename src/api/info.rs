@@ -22,6 +22,10 @@ pub struct Info {
     pub sampler: Route,
     pub threads: usize,
     pub context_length: usize,
+    /// How many choices or texts may run at once.
+    pub max_sequences: usize,
+    /// How many positions the KV cache may hold in all, running and cached.
+    pub cache_tokens: usize,
     pub vocabulary_size: usize,
     /// Set for a model that embeds texts, which does nothing else.
     pub embedding_size: Option<usize>,
@@ -36,8 +40,24 @@ pub struct Info {
 #[non_exhaustive]
 pub struct Memory {
     pub weights: u64,
-    /// With a full context.
+    /// What one full context needs.
     pub kv_cache: u64,
+    /// What the KV cache may grow to.
+    pub kv_cache_max: u64,
+}
+
+/// How the engine has shared its steps and its memory so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Stats {
+    pub steps: u64,
+    /// Those that held more than one sequence.
+    pub batched_steps: u64,
+    /// In any one step.
+    pub most_sequences: usize,
+    /// What the KV cache has allocated now.
+    pub cache_bytes: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -6,6 +6,6 @@ mod options;
 mod route;
 
 pub use events::{EngineEvent, EventHandler};
-pub use info::{Info, Memory, Phase, Progress};
+pub use info::{Info, Memory, Phase, Progress, Stats};
 pub use options::{CachePolicy, DEFAULT_HUB, Limits, LoadOptions, Quantize, SamplerPlace};
 pub use route::Route;

@@ -1,6 +1,7 @@
 //! What a caller chooses at load.
 
 use super::{EventHandler, Route};
+use crate::backend::MAX_SEQUENCES;
 use crate::backend::gpu::DeviceOptions;
 use crate::error::{Result, error};
 use crate::quant::Format;
@@ -9,6 +10,7 @@ use serde_json::Value;
 
 pub const DEFAULT_HUB: &str = "https://huggingface.co";
 const MAX_THREADS: usize = 256;
+const MAX_CACHE_TOKENS: usize = 1 << 30;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[cfg_attr(
@@ -80,6 +82,8 @@ pub struct LoadOptions {
     /// On unless it is `Some(false)`.
     pub speculate: Option<bool>,
     pub max_queue: Option<usize>,
+    pub max_sequences: Option<usize>,
+    pub cache_tokens: Option<usize>,
     pub hub: Option<String>,
     pub token: Option<String>,
     pub cache: CachePolicy,
@@ -123,6 +127,8 @@ impl LoadOptions {
             sampler: option(json, "sampler")?,
             speculate: option(json, "speculate")?,
             max_queue: option(json, "maxQueue")?,
+            max_sequences: option(json, "maxSequences")?,
+            cache_tokens: option(json, "cacheTokens")?,
             hub: option(json, "hub")?,
             token: option(json, "token")?,
             testing: Testing::default(),
@@ -134,6 +140,8 @@ impl LoadOptions {
             ("contextLength", self.context_length, 2..=crate::format::MAX_DIMENSION),
             ("threads", self.threads, 1..=MAX_THREADS),
             ("maxQueue", self.max_queue, 1..=1 << 16),
+            ("maxSequences", self.max_sequences, 1..=MAX_SEQUENCES),
+            ("cacheTokens", self.cache_tokens, 2..=MAX_CACHE_TOKENS),
         ] {
             if let Some(value) = value.filter(|value| !range.contains(value)) {
                 let (least, most) = range.into_inner();

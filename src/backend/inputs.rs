@@ -1,9 +1,9 @@
 //! What the host prepares for a step, the same for every back end.
 
-use super::{Capacity, MAX_LOGIT_ROWS, numerical_error};
+use super::{Capacity, Input, Step, numerical_error};
 use crate::error::Result;
 use crate::exact::settle;
-use crate::plan::{Plan, Rope, ValueId, WeightId};
+use crate::plan::{Embed, Plan, Rope, WeightId};
 use futures_util::future::LocalBoxFuture;
 
 /// A table that stays in storage.
@@ -12,35 +12,40 @@ pub trait StoredRows {
     fn read<'a>(&'a self, tokens: &'a [u32]) -> LocalBoxFuture<'a, Result<Vec<f32>>>;
 }
 
-pub struct Step<'a> {
-    pub tokens: &'a [u32],
-    /// Of the first token.
+#[derive(Clone, Copy)]
+pub struct Row {
+    /// 0 for one that the GPU has yet to pick.
+    pub token: u32,
     pub position: usize,
-    /// How many of the last tokens get logits.
-    pub logit_rows: usize,
-    /// Cosines and sines, by rope, token and pair.
-    pub angles: &'a [Vec<[f32; 2]>],
-    /// The result of the plan's stored lookup.
-    pub supplied: Option<(ValueId, Vec<f32>)>,
+    /// The last position that its query sees.
+    pub viewpoint: usize,
+    pub segment: usize,
 }
 
-impl Step<'_> {
-    pub fn end(&self) -> usize {
-        self.position + self.tokens.len()
-    }
+/// The rows of a step's segments, one after another.
+pub struct Batch {
+    pub rows: Vec<Row>,
+    /// The rows that the head makes logits for, in ascending order.
+    pub logit_rows: Vec<usize>,
+    /// Cosines and sines, by rope, row and pair.
+    pub angles: Vec<Vec<[f32; 2]>>,
 }
 
 pub struct Inputs {
+    pub batch: Batch,
     capacity: Capacity,
     ropes: Vec<Rope>,
-    angles: Vec<Vec<[f32; 2]>>,
     stored: Option<Box<dyn StoredRows>>,
 }
 
 impl Inputs {
     pub fn new(plan: &Plan, capacity: Capacity) -> Self {
-        let angles = plan.ropes.iter().map(|rope| Vec::with_capacity(capacity.batch * rope.pairs())).collect();
-        Self { capacity, ropes: plan.ropes.clone(), angles, stored: None }
+        let batch = Batch {
+            rows: Vec::with_capacity(capacity.batch),
+            logit_rows: Vec::with_capacity(capacity.logit_rows()),
+            angles: plan.ropes.iter().map(|rope| Vec::with_capacity(capacity.batch * rope.pairs())).collect(),
+        };
+        Self { batch, capacity, ropes: plan.ropes.clone(), stored: None }
     }
 
     pub fn divide_ropes(&mut self, weight: WeightId, divisors: &[u8]) -> Result<()> {
@@ -51,29 +56,42 @@ impl Inputs {
         self.stored = Some(rows);
     }
 
-    pub async fn step<'a>(
-        &'a mut self,
-        plan: &Plan,
-        tokens: &'a [u32],
-        position: usize,
-        logit_rows: usize,
-    ) -> Result<Step<'a>> {
-        assert!((1..=self.capacity.batch).contains(&tokens.len()) && position + tokens.len() <= self.capacity.context);
-        assert!(logit_rows <= tokens.len().min(MAX_LOGIT_ROWS));
-        for (rope, angles) in self.ropes.iter().zip(&mut self.angles) {
-            angles.resize(tokens.len() * rope.pairs(), [0.0; 2]);
-            rope.fill(position, angles);
-        }
-        let mut supplied = None;
-        if let Some(lookup) = &plan.stored {
-            let mut rows = self.stored.as_ref().expect("the stored table is attached").read(tokens).await?;
-            let mut fault = false;
-            rows.iter_mut().for_each(|value| *value = settle(settle(*value, &mut fault) * lookup.scale, &mut fault));
-            if fault {
-                return Err(numerical_error());
+    /// Fills [`Self::batch`]. Returns the lookup that [`Self::look_up`] has to do before the step's ops can run.
+    pub fn prepare(&mut self, plan: &Plan, step: &Step<'_>) -> Option<Embed> {
+        let Batch { rows, logit_rows, angles } = &mut self.batch;
+        rows.clear();
+        logit_rows.clear();
+        for (index, segment) in step.segments.iter().enumerate() {
+            let end = segment.position + segment.rows();
+            let sees_until = segment.sees_until.unwrap_or(0);
+            assert!(segment.logit_rows() <= segment.rows() && sees_until <= end && end <= self.capacity.context);
+            let tokens = match segment.input {
+                Input::Tokens(tokens) => tokens,
+                Input::LastPicked(_) => &[0],
+            };
+            for (&token, position) in tokens.iter().zip(segment.position..) {
+                let viewpoint = position.max(sees_until.saturating_sub(1));
+                rows.push(Row { token, position, viewpoint, segment: index });
             }
-            supplied = Some((lookup.output, rows));
+            logit_rows.extend(rows.len() - segment.logit_rows()..rows.len());
         }
-        Ok(Step { tokens, position, logit_rows, angles: &self.angles, supplied })
+        assert!((1..=self.capacity.batch).contains(&rows.len()));
+        assert!(step.segments.len() <= self.capacity.sequences && logit_rows.len() <= self.capacity.logit_rows());
+        for (rope, angles) in self.ropes.iter().zip(angles) {
+            angles.clear();
+            rows.iter().for_each(|row| rope.append_angles(row.position, angles));
+        }
+        if step.ops.start == 0 { plan.programs[step.program].stored.clone() } else { None }
+    }
+
+    /// The batch's rows of the stored table.
+    pub async fn look_up(&self, lookup: &Embed) -> Result<Vec<f32>> {
+        let tokens: Vec<u32> = self.batch.rows.iter().map(|row| row.token).collect();
+        let mut rows = self.stored.as_ref().expect("the stored table is attached").read(&tokens).await?;
+        let mut fault = false;
+        for value in &mut rows {
+            *value = settle(settle(*value, &mut fault) * lookup.scale, &mut fault);
+        }
+        if fault { Err(numerical_error()) } else { Ok(rows) }
     }
 }

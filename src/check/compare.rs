@@ -1,10 +1,11 @@
 //! Runs a back end beside the reference, and names the first place where they part.
 
-use super::{PickCase, Synthetic};
-use crate::backend::{Backend, Capacity, Target};
-use crate::error::{ErrorCode, Result};
+use super::script::outcome;
+use super::{PickCase, Script, Synthetic};
+use crate::backend::{Driver, Target};
+use crate::error::Result;
 use crate::exact::random;
-use crate::plan::{Combine, Matmul, Op, Pick, Picked, Plan};
+use crate::plan::{Combine, Matmul, Op, Pick, Picked, Plan, RowStep, WeightId};
 
 /// One rounding that falls the other way moves an int8 activation by 1/127 of its block's largest.
 const CLOSE: f32 = 0.05;
@@ -22,50 +23,32 @@ pub enum Verdict {
     },
 }
 
-/// A numerical error is a result, which the two sides have to agree on; any other ends the comparison.
-pub(super) fn outcome<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(error) if error.code == ErrorCode::Numerical => Ok(None),
-        other => other.map(Some),
-    }
+/// The reference, and the back end that is held to it.
+pub(super) async fn load_pair(model: &Synthetic, script: &Script, target: &Target) -> Result<[Driver; 2]> {
+    Ok([script.load(model, &Target::Reference).await?, script.load(model, target).await?])
 }
 
-pub(super) async fn load_pair(
-    model: &Synthetic,
-    start: usize,
-    batches: &[usize],
-    target: &Target,
-) -> Result<[Backend; 2]> {
-    let capacity =
-        Capacity { batch: batches.iter().copied().max().unwrap_or(1), context: start + batches.iter().sum::<usize>() };
-    Ok([model.load(capacity, &Target::Reference).await?, model.load(capacity, target).await?])
+/// Compares every op's result after each of the script's steps.
+pub async fn compare_model(model: &Synthetic, script: &Script, target: &Target) -> Result<Verdict> {
+    compare_loaded(model, script, &mut load_pair(model, script, target).await?).await
 }
 
-/// Feeds batches of the given sizes, and compares every op's result after each.
-pub async fn compare_model(model: &Synthetic, batches: &[usize], target: &Target) -> Result<Verdict> {
-    compare_loaded(model, 0, batches, &mut load_pair(model, 0, batches, target).await?).await
-}
-
-/// The first batch is at position `start`.
 pub(super) async fn compare_loaded(
     model: &Synthetic,
-    start: usize,
-    batches: &[usize],
-    [reference, tested]: &mut [Backend; 2],
+    script: &Script,
+    [reference, tested]: &mut [Driver; 2],
 ) -> Result<Verdict> {
-    let (plan, tokens) = (&model.plan, model.tokens(start + batches.iter().sum::<usize>()));
+    let plan = &model.plan;
     let argmax = Pick { candidates: plan.vocabulary, ..Pick::default() };
-    let (mut position, mut first_difference, mut digest) = (start, None, 0);
-    for &count in batches {
-        let batch = &tokens[position..position + count];
-        let expected_pick = outcome(reference.run(batch, position, Some(&argmax)).await)?;
-        let pick = outcome(tested.run(batch, position, Some(&argmax)).await)?;
-        let (expected, found) = (reference.read_values(count).await?, tested.read_values(count).await?);
-        let at = |what: String| format!("{what}, in a batch of {count} at position {position}");
+    let mut first_difference = None;
+    let mut digest = 0;
+    for step in 0..script.steps.len() {
+        let expected = script.run(step, model, reference).await?;
+        let found = script.run(step, model, tested).await?;
+        let at = |what: String| format!("{what}, in {}", script.describe(step));
 
-        let head = Op::Matmul(plan.head.clone());
-        for op in plan.body.iter().chain([&head]) {
-            let (expected, found) = (&expected[op.output()], &found[op.output()]);
+        for op in &plan.main().ops {
+            let (expected, found) = (&expected.values[op.output()], &found.values[op.output()]);
             digest = found.iter().fold(digest, |digest, value| random(digest, value.to_bits().into()));
             if bytemuck::cast_slice::<_, u32>(expected) != bytemuck::cast_slice::<_, u32>(found) {
                 let allowed = CLOSE * expected.iter().fold(0.0, |largest, value| value.abs().max(largest));
@@ -75,29 +58,32 @@ pub(super) async fn compare_loaded(
                 first_difference.get_or_insert_with(|| at(describe(plan, op)));
             }
         }
-        // Logits that are merely close may have another argmax, so the choice is held to the tested side's own.
-        let own_logits = &found[plan.head.output][..plan.vocabulary];
-        let due = match expected_pick {
-            Some(_) => outcome(reference.pick_from(own_logits, &argmax).await)?,
-            None => None,
-        };
-        if pick.flatten() != due {
+        // Logits that are merely close may have another argmax, so each choice is held to the tested side's own.
+        let output = plan.main().output;
+        let own_logits = found.values[output].chunks(plan.values[output].width());
+        let mut due = Vec::new();
+        for logits in own_logits.take(expected.picks.as_ref().map_or(0, Vec::len)) {
+            due.extend(outcome(reference.pick_from(&logits[..plan.vocabulary], &argmax).await)?);
+        }
+        if found.picks != expected.picks.map(|_| due) {
             return Ok(Verdict::Wrong { place: at("the argmax or the fault flag".to_owned()) });
         }
-        position += count;
     }
     Ok(first_difference.map_or(Verdict::Exact, |place| Verdict::Close { place, digest }))
 }
 
 /// A packed value is not read back, so a pack that differs shows in the matmul after it.
 fn describe(plan: &Plan, op: &Op) -> String {
-    let weight = |&id: &usize| format!("{} ({})", plan.weights[id].name, plan.weights[id].format.row().name);
+    let weight = |&id: &WeightId| format!("{} ({})", plan.weights[id].name, plan.weights[id].format.row().name);
     match op {
         Op::Embed(embed) => format!("the lookup in {}", weight(&embed.table)),
         Op::Pack(_) => "a pack".to_owned(),
-        Op::Normalize(norm) => format!("the norm with {}", norm.gain.as_ref().map_or("no gain".to_owned(), weight)),
-        Op::Attend(attend) => format!("attention over KV cache {}", attend.cache),
-        Op::Matmul(Matmul { weights, combine, .. }) => {
+        Op::Normalize(norm) => match norm.steps.first() {
+            Some(RowStep::Gain(gain)) => format!("the norm with {}", weight(gain)),
+            _ => "the norm with no gain".to_owned(),
+        },
+        Op::Attend(attend) => format!("attention over KV cache {}", attend.cache.0),
+        Op::Matmul(Matmul { weights, combine, .. }) | Op::Head(Matmul { weights, combine, .. }) => {
             let kind = if matches!(combine, Combine::Gate(_)) { "gated matmul" } else { "matmul" };
             format!("the {kind} with {}", weights.iter().map(weight).collect::<Vec<_>>().join(", "))
         }
@@ -105,14 +91,10 @@ fn describe(plan: &Plan, op: &Op) -> String {
 }
 
 pub async fn compare_picks(case: &PickCase, target: &Target) -> Result<Verdict> {
-    let (plan, capacity) = (case.plan()?, Capacity { batch: 1, context: 1 });
-    let reference = Backend::compile(plan.clone(), capacity, &Target::Reference).await?;
-    let mut tested = Backend::compile(plan, capacity, target).await?;
-    tested.compile_sampler().await?;
-    compare_loaded_picks(case, &mut [reference, tested]).await
+    compare_loaded_picks(case, &mut [case.load(&Target::Reference).await?, case.load(target).await?]).await
 }
 
-pub(super) async fn compare_loaded_picks(case: &PickCase, [reference, tested]: &mut [Backend; 2]) -> Result<Verdict> {
+pub(super) async fn compare_loaded_picks(case: &PickCase, [reference, tested]: &mut [Driver; 2]) -> Result<Verdict> {
     for &kind in &case.logits {
         let logits = kind.make(case.vocabulary);
         for (index, pick) in case.picks.iter().enumerate() {

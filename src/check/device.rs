@@ -1,12 +1,13 @@
 //! The check at every load on a GPU: a miniature of the model, which runs the very pipelines that the model will.
 
 use super::compare::{compare_loaded, compare_loaded_picks, load_pair};
-use super::{Logits, PickCase, Shape, Synthetic, Values, Verdict, invent};
-use crate::backend::Target;
+use super::{Logits, PickCase, Script, Shape, Synthetic, Values, Verdict, invent};
+use crate::backend::{Driver, Target};
 use crate::error::{Result, bail};
 use crate::exact::{ATTENTION_TILE, BLOCK};
-use crate::format::{Layer, Settings};
-use crate::plan::Plan;
+use crate::models::Settings;
+use crate::plan::Ending;
+use crate::plan::{Layer, Plan};
 use crate::platform::Platform;
 use crate::quant::Format;
 use std::collections::BTreeMap;
@@ -15,9 +16,9 @@ use std::rc::Rc;
 /// Rows of 9 blocks have parts of several terms. Random weights use every bit of every sum, so that a fused,
 /// reordered or differently rounded step changes some of the thousands of values that are compared.
 const SHAPE: Shape = Shape { layers: 1, width: 32, feed_forward: 288, heads: [2, 1, 16], vocabulary: 300 };
-/// A prefill that straddles attention's first two tiles, then a decode step.
+/// Two prefills, of which one straddles attention's first two tiles; then a decode step.
 const START: usize = ATTENTION_TILE - 4;
-const BATCHES: [usize; 2] = [8, 1];
+const STEPS: [&[usize]; 2] = [&[6, 2], &[1]];
 const WINDOW: usize = 7;
 
 pub struct DeviceReport {
@@ -36,13 +37,16 @@ pub async fn device(
     platform: Platform,
 ) -> Result<DeviceReport> {
     let model = Synthetic { plan: Rc::new(miniature(plan, settings)?), values: Values::Ordinary, seed: 1 };
-    let mut pair = load_pair(&model, START, &BATCHES, target).await?;
-    let compiled = if with_sampler { Some(pair[1].compile_sampler().await) } else { None };
+    let script = Script { start: START, steps: STEPS.map(<[usize]>::to_vec).into() };
+    let mut pair = load_pair(&model, &script, target).await?;
+    let compiled = if with_sampler { Some(pair[1].backend.compile_sampler().await) } else { None };
 
     let start = (platform.milliseconds)();
-    let mut verdict = compare_loaded(&model, START, &BATCHES, &mut pair).await?;
+    let mut verdict = compare_loaded(&model, &script, &mut pair).await?;
     let argmax = PickCase { logits: vec![Logits::Ties, Logits::NegativeNanLast], ..PickCase::argmax(SHAPE.vocabulary) };
-    if let wrong @ Verdict::Wrong { .. } = compare_loaded_picks(&argmax, &mut pair).await? {
+    if plan.main().ending == Ending::Logits
+        && let wrong @ Verdict::Wrong { .. } = compare_loaded_picks(&argmax, &mut pair).await?
+    {
         verdict = wrong;
     }
     let sampler = match compiled {
@@ -52,7 +56,7 @@ pub async fn device(
     Ok(DeviceReport { model: verdict, sampler, milliseconds: (platform.milliseconds)() - start })
 }
 
-async fn check_sampler(pair: &mut [crate::backend::Backend; 2]) -> Result<()> {
+async fn check_sampler(pair: &mut [Driver; 2]) -> Result<()> {
     let case = PickCase::sampling(SHAPE.vocabulary, &[Logits::Random], 1);
     match compare_loaded_picks(&case, pair).await? {
         Verdict::Exact => Ok(()),
@@ -67,7 +71,7 @@ fn miniature(plan: &Plan, settings: &Settings) -> Result<Plan> {
         let (layer, part) = layer_and_part(&weight.name);
         layers.entry(layer).or_default().insert(part, weight.format);
     }
-    let (outside, small) = (layers.remove(&None).unwrap_or_default(), SHAPE.settings(&settings.architecture));
+    let (outside, small) = (layers.remove(&None).unwrap_or_default(), SHAPE.settings(settings.architecture));
     let mut kinds = Vec::new();
     for (layer, formats) in settings.layers.iter().zip(layers.into_values()) {
         let window = layer.window.map(|_| WINDOW);

@@ -1,9 +1,10 @@
 //! Logits and settings that are hard on an argmax or a sampler.
 
 use super::Shape;
+use crate::backend::{Capacity, Driver, Target};
 use crate::error::Result;
 use crate::exact::Random;
-use crate::plan::{Adjustment, Draw, MAX_TOP_LOGITS, Pick, Plan};
+use crate::plan::{Adjustment, Draw, MAX_TOP_LOGITS, Pick};
 use crate::quant::Format;
 use std::rc::Rc;
 
@@ -69,11 +70,13 @@ pub struct PickCase {
 }
 
 impl PickCase {
-    /// A plan that only has room for the logits.
-    pub(super) fn plan(&self) -> Result<Rc<Plan>> {
-        Shape { layers: 0, vocabulary: self.vocabulary, ..Shape::SMALLEST }
-            .plan("llama", &|_| Some(Format::Q4_0))
-            .map(Rc::new)
+    /// A back end that only has room for the logits.
+    pub async fn load(&self, target: &Target) -> Result<Driver> {
+        let shape = Shape { layers: 0, vocabulary: self.vocabulary, ..Shape::SMALLEST };
+        let plan = Rc::new(shape.plan("llama", &|_| Some(Format::Q4_0))?);
+        let mut backend = target.compile(plan, Capacity::new(1, 1, 1)).await?;
+        backend.compile_sampler().await?;
+        Ok(Driver::new(backend))
     }
 
     pub fn argmax(vocabulary: usize) -> Self {

@@ -1,9 +1,8 @@
 //! Plans that need no file.
 
 use crate::error::Result;
-use crate::format::{Layer, RopeSettings, Settings};
-use crate::models;
-use crate::plan::{Builder, Invented, Plan};
+use crate::models::{self, Settings};
+use crate::plan::{Builder, Invented, Layer, Plan, RopeSettings};
 use crate::quant::Format;
 
 #[derive(Clone, Copy, Debug)]
@@ -20,7 +19,7 @@ impl Shape {
     pub const SMALLEST: Self = Self { layers: 1, width: 32, feed_forward: 32, heads: [1, 1, 32], vocabulary: 32 };
 
     /// With every layer alike, and nothing special in any.
-    pub fn settings(self, architecture: &str) -> Settings {
+    pub fn settings(self, architecture: &'static str) -> Settings {
         let Self { layers, width, feed_forward, heads: [heads, kv_heads, head_size], .. } = self;
         let rope = RopeSettings::plain(10_000.0);
         let layer = Layer {
@@ -34,7 +33,7 @@ impl Shape {
             shares_cache: false,
         };
         Settings {
-            architecture: architecture.to_owned(),
+            architecture,
             width,
             layers: vec![layer; layers],
             per_layer_width: 0,
@@ -46,11 +45,12 @@ impl Shape {
     }
 
     /// `format` is as in [`Invented`].
-    pub fn plan(self, architecture: &str, format: &dyn Fn(&str) -> Option<Format>) -> Result<Plan> {
+    pub fn plan(self, architecture: &'static str, format: &dyn Fn(&str) -> Option<Format>) -> Result<Plan> {
         invent(&self.settings(architecture), self.vocabulary, format)
     }
 }
 
 pub fn invent(settings: &Settings, vocabulary: usize, format: &dyn Fn(&str) -> Option<Format>) -> Result<Plan> {
-    models::find(&settings.architecture)?(Builder::inventing(settings, Invented { vocabulary, format }), settings)
+    let builder = Builder::inventing(Invented { vocabulary, format }, settings.norm_epsilon);
+    models::find(settings.architecture)?.record(builder, settings)
 }

@@ -1,11 +1,11 @@
 //! The full comparison: every kernel in every format, over awkward shapes and values.
 
 use super::digest::{digest_model, digest_picks};
-use super::{Logits, PickCase, Shape, Synthetic, Values, Verdict, compare_model, compare_picks, invent};
+use super::{Logits, PickCase, Script, Shape, Synthetic, Values, Verdict, compare_model, compare_picks, invent};
 use crate::backend::Target;
 use crate::error::Result;
-use crate::format::{Layer, Settings};
-use crate::models::MODELS;
+use crate::models::{MODELS, Settings};
+use crate::plan::Layer;
 use crate::quant::Format;
 use std::rc::Rc;
 use xxhash_rust::xxh64::xxh64;
@@ -16,7 +16,7 @@ pub struct Case {
 }
 
 enum Kind {
-    Model { model: Synthetic, batches: Vec<usize> },
+    Model { model: Synthetic, script: Script },
     Picks(PickCase),
 }
 
@@ -24,7 +24,7 @@ impl Case {
     /// A hash of every result's bits on `target`, which tests hold to the stored one.
     pub async fn digest(&self, target: &Target) -> Result<u64> {
         match &self.kind {
-            Kind::Model { model, batches } => digest_model(model, batches, target).await,
+            Kind::Model { model, script } => digest_model(model, script, target).await,
             Kind::Picks(case) => digest_picks(case, target).await,
         }
     }
@@ -32,7 +32,7 @@ impl Case {
     /// Compares `target` with the reference.
     pub async fn run(&self, target: &Target) -> Result<Verdict> {
         match &self.kind {
-            Kind::Model { model, batches } => compare_model(model, batches, target).await,
+            Kind::Model { model, script } => compare_model(model, script, target).await,
             Kind::Picks(case) => compare_picks(case, target).await,
         }
     }
@@ -51,7 +51,7 @@ fn llama(shape: Shape) -> (Settings, usize) {
 }
 
 /// With all that the architecture can have. The layers slide, do not, and share the caches of those two.
-fn with_every_feature(architecture: &str, shape: Shape, window: usize) -> (Settings, usize) {
+fn with_every_feature(architecture: &'static str, shape: Shape, window: usize) -> (Settings, usize) {
     let mut settings = Shape { layers: 4, ..shape }.settings(architecture);
     for (index, layer) in settings.layers.iter_mut().enumerate() {
         let (window, head_size) =
@@ -63,21 +63,26 @@ fn with_every_feature(architecture: &str, shape: Shape, window: usize) -> (Setti
 
 pub fn suite() -> Result<Vec<Case>> {
     let mut cases = Vec::new();
-    let mut add_model =
-        |name: String, (settings, vocabulary), format: &dyn Fn(&str) -> Format, values, batches: &[usize]| {
-            // Biases would hide the smallest values, and make the extreme ones uneven.
-            let has = |name: &str| values == Values::Ordinary || !name.ends_with(".bias");
-            let plan = Rc::new(invent(&settings, vocabulary, &|name| has(name).then(|| format(name)))?);
-            // By name, so that a new case leaves the others' digests alone.
-            let model = Synthetic { plan, values, seed: xxh64(name.as_bytes(), 0) };
-            cases.push(Case { name, kind: Kind::Model { model, batches: batches.to_vec() } });
-            Ok::<_, crate::Error>(())
-        };
+    let mut add_model = |name: String, (settings, vocabulary), format: &dyn Fn(&str) -> Format, values, script| {
+        // Biases would hide the smallest values, and make the extreme ones uneven.
+        let has = |name: &str| values == Values::Ordinary || !name.ends_with(".bias");
+        let plan = Rc::new(invent(&settings, vocabulary, &|name| has(name).then(|| format(name)))?);
+        // By name, so that a new case leaves the others' digests alone.
+        let model = Synthetic { plan, values, seed: xxh64(name.as_bytes(), 0) };
+        cases.push(Case { name, kind: Kind::Model { model, script } });
+        Ok::<_, crate::Error>(())
+    };
     for format in Format::ALL {
         let name = format.row().name;
-        add_model(format!("{name}, ragged shapes"), llama(RAGGED), &|_| format, Values::Ordinary, &[3, 1, 9, 1])?;
+        add_model(
+            format!("{name}, ragged shapes"),
+            llama(RAGGED),
+            &|_| format,
+            Values::Ordinary,
+            Script::solo(&[3, 1, 9, 1]),
+        )?;
         for values in [Values::Ordinary, Values::Large, Values::Tiny, Values::Extreme, Values::Overflowing] {
-            add_model(format!("{name}, {values:?} values"), llama(UNEVEN), &|_| format, values, &[5, 1])?;
+            add_model(format!("{name}, {values:?} values"), llama(UNEVEN), &|_| format, values, Script::solo(&[5, 1]))?;
         }
     }
     let q8 = |_: &str| Format::Q8_0;
@@ -87,37 +92,58 @@ pub fn suite() -> Result<Vec<Case>> {
         llama(Shape { layers: 3, ..RAGGED }),
         &mixed,
         Values::Ordinary,
-        &[8, 1, 1],
+        Script::solo(&[8, 1, 1]),
     )?;
     add_model(
         "very long rows".into(),
         llama(Shape { feed_forward: 14_336, ..RAGGED }),
         &q8,
         Values::Ordinary,
-        &[2, 1],
+        Script::solo(&[2, 1]),
     )?;
     for heads in [[2, 2, 2], [4, 2, 64], [2, 1, 130], [1, 1, 512]] {
         for values in [Values::Ordinary, Values::Large] {
             let name = format!("attention over three tiles, heads {heads:?}, {values:?} values");
-            add_model(name, llama(Shape { heads, ..Shape::SMALLEST }), &q8, values, &[63, 1, 1, 62, 1, 1, 3])?;
+            add_model(
+                name,
+                llama(Shape { heads, ..Shape::SMALLEST }),
+                &q8,
+                values,
+                Script::solo(&[63, 1, 1, 62, 1, 1, 3]),
+            )?;
         }
     }
-    for (architecture, _) in MODELS.into_iter().filter(|(name, _)| !matches!(*name, "smollm3" | "qwen2")) {
+    for architecture in
+        MODELS.map(|model| model.names()[0]).into_iter().filter(|name| !matches!(*name, "smollm3" | "qwen2"))
+    {
         for (shape, values) in [(RAGGED, Values::Ordinary), (UNEVEN, Values::Large), (RAGGED, Values::Tiny)] {
             let name = format!("{architecture} with every feature, {values:?} values");
-            add_model(name, with_every_feature(architecture, shape, 5), &q8, values, &[7, 1, 2])?;
+            add_model(name, with_every_feature(architecture, shape, 5), &q8, values, Script::solo(&[7, 1, 2]))?;
         }
     }
     for window in [1, 64, 97] {
         let (name, model) =
             (format!("a window of {window} around its ring"), with_every_feature("gemma4", Shape::SMALLEST, window));
-        add_model(name, model, &q8, Values::Ordinary, &[31, 31, 1, 1, 1, 30, 31, 1, 1, 1, 31, 1])?;
+        add_model(name, model, &q8, Values::Ordinary, Script::solo(&[31, 31, 1, 1, 1, 30, 31, 1, 1, 1, 31, 1]))?;
     }
     let encoder = (Shape { layers: 2, ..RAGGED }.settings("bert"), RAGGED.vocabulary);
-    add_model("attention both ways over three tiles".into(), encoder, &q8, Values::Ordinary, &[131])?;
-    add_model("a KV cache that grows".into(), llama(Shape::SMALLEST), &q8, Values::Ordinary, &[511, 1, 1, 520, 1])?;
+    add_model("attention both ways over three tiles".into(), encoder, &q8, Values::Ordinary, Script::solo(&[131]))?;
+    add_model(
+        "a KV cache that grows".into(),
+        llama(Shape::SMALLEST),
+        &q8,
+        Values::Ordinary,
+        Script::solo(&[511, 1, 1, 520, 1]),
+    )?;
     let tall = Shape { vocabulary: 32 * 4097 - 5, ..Shape::SMALLEST };
-    add_model("a head that folds its dispatch".into(), llama(tall), &q8, Values::Ordinary, &[2])?;
+    add_model("a head that folds its dispatch".into(), llama(tall), &q8, Values::Ordinary, Script::solo(&[2]))?;
+    // Prefills beside decodes, sequences that sit a step out, and pages that are not in their sequence's order.
+    let steps = [&[60, 3, 1][..], &[1, 1, 1, 7], &[9, 0, 66], &[0, 1], &[1; 11], &[1, 62, 1, 0, 2]];
+    for architecture in ["llama", "gemma4", "gpt2", "bert"] {
+        let name = format!("{architecture}, several sequences in a step");
+        let script = Script { start: 0, steps: steps.map(<[usize]>::to_vec).into() };
+        add_model(name, with_every_feature(architecture, RAGGED, 5), &q8, Values::Ordinary, script)?;
+    }
 
     for vocabulary in [1, 255, 49_152, 151_936, 262_144, 262_147] {
         cases.push(Case { name: format!("argmax of {vocabulary}"), kind: Kind::Picks(PickCase::argmax(vocabulary)) });

@@ -1,6 +1,6 @@
 //! Models with generated weights.
 
-use crate::backend::{Backend, Capacity, StoredRows, Target};
+use crate::backend::{Backend, Capacity, Driver, StoredRows, Target};
 use crate::error::Result;
 use crate::exact::{BLOCK, Random};
 use crate::plan::{Combine, Op, Plan, Role, Weight, WeightId};
@@ -51,14 +51,14 @@ impl StoredRows for Generated {
 }
 
 impl Synthetic {
-    pub async fn load(&self, capacity: Capacity, target: &Target) -> Result<Backend> {
-        let mut backend = Backend::compile(self.plan.clone(), capacity, target).await?;
-        self.upload(&mut backend).await?;
-        Ok(backend)
+    pub async fn load(&self, capacity: Capacity, target: &Target) -> Result<Driver> {
+        let mut backend = target.compile(self.plan.clone(), capacity).await?;
+        self.upload(&mut *backend).await?;
+        Ok(Driver::new(backend))
     }
 
-    pub async fn upload(&self, backend: &mut Backend) -> Result<()> {
-        for (id, weight) in self.plan.weights.iter().enumerate() {
+    pub async fn upload(&self, backend: &mut dyn Backend) -> Result<()> {
+        for (id, weight) in WeightId::each(&self.plan.weights) {
             if weight.role == Role::Stored {
                 backend.attach(Box::new(Generated { columns: weight.columns }));
             }
@@ -67,7 +67,7 @@ impl Synthetic {
             let mut random = Random::new(xxh64(weight.name.as_bytes(), self.seed));
             for first in (0..weight.padded_rows()).step_by(PIECE_ROWS) {
                 let rows = first..weight.padded_rows().min(first + PIECE_ROWS);
-                backend.upload(id, &self.rows(weight, rows, amplitude, &mut random)?).await?;
+                backend.upload(id, first, &self.rows(weight, rows, amplitude, &mut random)?).await?;
             }
         }
         Ok(())
@@ -82,7 +82,7 @@ impl Synthetic {
     /// The largest magnitude of a weight's values, by the part that it plays.
     fn amplitude(&self, id: WeightId) -> f32 {
         let weight = &self.plan.weights[id];
-        let is_table = self.plan.body.iter().any(|op| matches!(op, Op::Embed(embed) if embed.table == id));
+        let is_table = self.plan.ops().any(|op| matches!(op, Op::Embed(embed) if embed.table == id));
         let combine = self.plan.matmuls().find(|matmul| matmul.weights.contains(&id)).map(|matmul| matmul.combine);
         let unit = if combine.is_none() || is_table { 1.0 } else { (3.0 / weight.columns as f32).sqrt() };
         unit * match (self.values, combine) {

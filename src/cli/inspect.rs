@@ -68,7 +68,7 @@ fn facts(Examined { blueprint: model, tokenizer, chat }: &Examined) -> Value {
         "formats": formats,
         "memory": {
             "weights": plan.weight_bytes(),
-            "kvCache": plan.cache_bytes(model.context, GPU_BATCH),
+            "kvCache": plan.context_bytes(model.context, GPU_BATCH),
             "storage": model.stored_bytes(),
         },
     })

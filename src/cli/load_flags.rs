@@ -19,6 +19,12 @@ pub struct LoadFlags {
     /// Tokens of prompt and answer together [default: the model's, at most 4096]
     #[arg(long, value_name = "TOKENS")]
     context_length: Option<usize>,
+    /// Choices or texts that run at once; 1 is one at a time, in order [default: 8]
+    #[arg(long, value_name = "N")]
+    max_sequences: Option<usize>,
+    /// Positions that the KV cache holds in all, running and cached [default: twice the context, if that fits]
+    #[arg(long, value_name = "TOKENS")]
+    cache_tokens: Option<usize>,
     /// CPU threads [default: the cores, at most 8]
     #[arg(long)]
     threads: Option<usize>,
@@ -53,6 +59,8 @@ impl LoadFlags {
             route,
             quantize,
             context_length,
+            max_sequences: self.max_sequences,
+            cache_tokens: self.cache_tokens,
             threads,
             limits,
             require_exact,

@@ -4,7 +4,7 @@
 use super::load_flags::{LoadFlags, load_bare};
 use super::output::show;
 use crate::api::Route;
-use crate::backend::{Backend, MAX_LOGIT_ROWS};
+use crate::backend::{Driver, Wants};
 use crate::error::{Result, bail};
 use crate::native::read_failed;
 use std::path::PathBuf;
@@ -39,7 +39,7 @@ impl Perplexity {
             bail!(InvalidOption, "perplexity needs at least one chunk, of at least 4 tokens");
         }
         let text = self.text().map_err(|error| error.about(&self.file.to_string_lossy()))?;
-        let mut loaded = load_bare(&self.model, &options).await?;
+        let loaded = load_bare(&self.model, &options).await?;
         if loaded.info.embedding_size.is_some() {
             bail!(UnsupportedParameter, "{} is an embedding model, and predicts no text", loaded.info.model);
         }
@@ -48,12 +48,13 @@ impl Perplexity {
             bail!(InvalidOption, "the text has {} tokens; a context of {context} needs twice its size", tokens.len());
         }
 
-        let (backend, mut losses) = (loaded.session.backend(), Vec::new());
+        let mut driver = Driver::new(loaded.backend);
+        let mut losses = Vec::new();
         let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
         let limit = usize::try_from(self.chunks).unwrap_or(usize::MAX);
         for (index, chunk) in tokens.chunks_exact_mut(context).take(limit).enumerate() {
             chunk[0] = opening.unwrap_or(chunk[0]);
-            score(backend, chunk, &mut losses).await?;
+            score(&mut driver, chunk, &mut losses).await?;
             show(format_args!("[{}]{:.4},", index + 1, mean(&losses).exp()))?;
         }
         let loss = mean(&losses);
@@ -75,15 +76,16 @@ impl Perplexity {
 }
 
 /// Adds the negative log-likelihood of each token after the chunk's middle one.
-async fn score(backend: &mut Backend, chunk: &[u32], losses: &mut Vec<f64>) -> Result<()> {
-    let (middle, batch) = (chunk.len() / 2, backend.capacity().batch);
+async fn score(driver: &mut Driver, chunk: &[u32], losses: &mut Vec<f64>) -> Result<()> {
+    let (middle, batch) = (chunk.len() / 2, driver.backend.capacity().batch);
     for (index, tokens) in chunk[..middle].chunks(batch).enumerate() {
-        backend.run(tokens, index * batch, None).await?;
+        driver.run_alone(tokens, index * batch, Wants::Nothing).await?;
     }
-    let step = batch.min(MAX_LOGIT_ROWS);
+    let step = driver.backend.capacity().logit_rows();
     for (index, tokens) in chunk[middle..chunk.len() - 1].chunks(step).enumerate() {
         let position = middle + index * step;
-        for (logits, &next) in backend.logits(tokens, position).await?.iter().zip(&chunk[position + 1..]) {
+        let outputs = driver.run_alone(tokens, position, Wants::Logits(tokens.len())).await?;
+        for (logits, &next) in outputs.rows().zip(&chunk[position + 1..]) {
             let largest = logits.iter().copied().fold(f32::MIN, f32::max);
             let total: f64 = logits.iter().map(|logit| f64::from(libm::expf(logit - largest))).sum();
             losses.push(libm::log(total) - f64::from(logits[next as usize] - largest));

@@ -1,11 +1,13 @@
 //! A request's reply, as its caller holds it.
 
+use super::job::Work;
 use super::queue::{Events, Queue, disposed};
-use super::stepper::Task;
 use crate::error::{Result, error};
-use crate::request::{EmbeddingReply, Event, Reply};
+use crate::request::{EmbeddingReply, Event, PromptProgress, Reply};
+use crate::sample::SendSyncNatively;
 use futures_util::{FutureExt, StreamExt};
 use serde_json::Value;
+use std::collections::BTreeSet;
 
 /// Each takes about a kilobyte until the reply has been written.
 const MAX_WHOLE_LOGPROBS: usize = 500_000;
@@ -15,22 +17,45 @@ pub enum Writer {
     Vectors(EmbeddingReply),
 }
 
+trait ProgressListener: FnMut(PromptProgress) + SendSyncNatively {}
+impl<T: FnMut(PromptProgress) + SendSyncNatively> ProgressListener for T {}
+
 /// A checked request. Nothing runs until it is started or read, and dropping it ends it.
 pub struct Completion {
     queue: Queue,
-    waiting: Option<Task>,
+    waiting: Option<Work>,
     /// `None` before the start and after the end.
     events: Option<Events>,
     reply: Writer,
     is_stream: bool,
-    between_choices: bool,
+    /// Whether the stream has chunks for the prompt's progress.
+    returns_progress: bool,
+    on_progress: Option<Box<dyn ProgressListener>>,
+    /// Those that have had their first chunk.
+    begun_choices: BTreeSet<usize>,
     /// An error that is due after the chunks before it.
     failure: Option<crate::Error>,
 }
 
 impl Completion {
-    pub(super) fn new(queue: Queue, task: Task, reply: Writer, is_stream: bool) -> Self {
-        Self { queue, waiting: Some(task), events: None, reply, is_stream, between_choices: true, failure: None }
+    pub(super) fn new(queue: Queue, work: Work, reply: Writer, is_stream: bool) -> Self {
+        let returns_progress = matches!(&work, Work::Generate(generation) if generation.request.return_progress);
+        Self {
+            queue,
+            waiting: Some(work),
+            events: None,
+            reply,
+            is_stream,
+            returns_progress,
+            on_progress: None,
+            begun_choices: BTreeSet::new(),
+            failure: None,
+        }
+    }
+
+    /// Tells `listener` how far the prompt is, while the reply is being read. It has to be set before the start.
+    pub fn on_progress(&mut self, listener: impl FnMut(PromptProgress) + SendSyncNatively + 'static) {
+        self.on_progress = Some(Box::new(listener));
     }
 
     /// Whether the request asked for chunks.
@@ -40,8 +65,9 @@ impl Completion {
 
     /// Takes a place in the queue now, instead of at the first read.
     pub fn start(&mut self) -> Result<()> {
-        if let Some(task) = self.waiting.take() {
-            self.events = Some(self.queue.submit(task)?);
+        if let Some(work) = self.waiting.take() {
+            let reports_progress = self.returns_progress || self.on_progress.is_some();
+            self.events = Some(self.queue.submit(work, reports_progress)?);
         }
         Ok(())
     }
@@ -61,10 +87,11 @@ impl Completion {
                 }),
             };
             let Some(event) = event else { return Ok(chunks) };
-            if let Writer::Text(reply) = &self.reply {
-                chunks.extend(reply.chunks(&event, self.between_choices));
+            if let Writer::Text(reply) = &self.reply
+                && (event.progress.is_none() || self.returns_progress)
+            {
+                chunks.extend(reply.chunks(&event, self.begun_choices.insert(event.choice)));
             }
-            self.between_choices = event.finish.is_some();
         }
     }
 
@@ -81,12 +108,15 @@ impl Completion {
                 );
                 return Err(error.with_param("logprobs"));
             }
-            events.push(event);
+            if event.progress.is_none() {
+                events.push(event);
+            }
         }
+        events.sort_by_key(|event| event.choice);
         Ok(match &self.reply {
             Writer::Text(reply) => reply.whole(&events),
             Writer::Vectors(reply) => {
-                let totals = events.last().and_then(|event| event.totals).unwrap_or_default();
+                let totals = events.iter().find_map(|event| event.totals).unwrap_or_default();
                 reply.whole(events.iter().map(|event| &event.vector[..]), totals.prompt_tokens)
             }
         })
@@ -99,6 +129,10 @@ impl Completion {
         if !event.as_ref().is_ok_and(|event| event.totals.is_none()) {
             self.events = None;
         }
-        event.map(Some)
+        let event = event?;
+        if let (Some(listener), Some(progress)) = (&mut self.on_progress, event.progress) {
+            listener(progress);
+        }
+        Ok(Some(event))
     }
 }

@@ -1,22 +1,21 @@
-//! One request's vectors, made one batch at a time. Each text runs alone, so its bits do not depend on the others.
+//! Texts to embed, each as a task that pools its rows into a vector.
 
-use super::Model;
-use crate::error::{Result, bail, error};
-use crate::format::{Embedding, Pooling};
-use crate::request::{EmbeddingRequest, Event, Prompt, Totals};
-use crate::schedule::Session;
+use super::model::Model;
+use super::outbox::{Outbox, Reporter};
+use crate::error::{Error, Result, bail, error};
+use crate::models::{Embedding, Pooling};
+use crate::request::{EmbeddingRequest, Event, Prompt};
+use crate::schedule::{Note, Task, Tasks, Want};
+use std::cell::RefCell;
+use std::rc::Rc;
 
-pub struct Embedder {
+pub struct Texts {
     settings: Embedding,
-    texts: Vec<Vec<u32>>,
+    pub texts: Vec<Vec<u32>>,
     dimensions: usize,
-    /// Which text is next, how many of its tokens have run, and the sum of those rows that count.
-    index: usize,
-    position: usize,
-    sum: Vec<f64>,
 }
 
-impl Embedder {
+impl Texts {
     /// Tokenizes the texts, and refuses any that is too long.
     pub fn new(model: &Model, settings: Embedding, request: EmbeddingRequest) -> Result<Self> {
         let (tokenizer, most) = (&model.tokenizer, model.info().context_length);
@@ -39,38 +38,73 @@ impl Embedder {
         };
         let texts = request.inputs.into_iter().enumerate().map(tokenize).collect::<Result<_>>();
         let (texts, dimensions) = (texts.map_err(|error| error.with_param("input"))?, request.dimensions);
-        Ok(Self { settings, texts, dimensions, index: 0, position: 0, sum: vec![0.0; dimensions] })
+        Ok(Self { settings, texts, dimensions })
     }
 
-    /// Yields an event at the end of each text. The event with totals is the last.
-    pub async fn step(&mut self, session: &mut Session) -> Result<Option<Event>> {
-        let tokens = &self.texts[self.index];
-        let (start, rows) = session.features(tokens, self.position).await?;
-        // After a lost GPU, rows that have been counted come again.
-        for (position, row) in (start..).zip(&rows).skip(self.position - start) {
-            let counts = match self.settings.pooling {
-                Pooling::Mean => true,
-                Pooling::First => position == 0,
-                Pooling::Last => position + 1 == tokens.len(),
-            };
-            self.sum.iter_mut().zip(row).filter(|_| counts).for_each(|(sum, &value)| *sum += f64::from(value));
-        }
-        self.position = self.position.max(start + rows.len());
-        if self.position < tokens.len() {
-            return Ok(None);
-        }
+    pub fn into_tasks(self, outbox: Rc<RefCell<Outbox>>) -> Tasks {
+        let Self { settings, texts, dimensions } = self;
+        Box::new(texts.into_iter().enumerate().map(move |(index, tokens)| {
+            let reporter = Reporter::new(&outbox, index, tokens.len());
+            Box::new(Text { settings, reporter, tokens, rows_seen: 0, sum: vec![0.0; dimensions] }) as Box<dyn Task>
+        }))
+    }
+}
 
-        // IEEE 754 fixes these f64 steps, the square root too.
-        let sum = std::mem::replace(&mut self.sum, vec![0.0; self.dimensions]);
+struct Text {
+    settings: Embedding,
+    reporter: Reporter,
+    tokens: Vec<u32>,
+    rows_seen: usize,
+    /// Of those rows that the pooling counts.
+    sum: Vec<f64>,
+}
+
+impl Text {
+    /// IEEE 754 fixes these f64 steps, the square root too.
+    fn vector(&self) -> Vec<f32> {
         let divisor = match self.settings.pooling {
-            _ if self.settings.normalizes => sum.iter().map(|value| value * value).sum::<f64>().sqrt().max(1e-12),
-            Pooling::Mean => tokens.len() as f64,
+            _ if self.settings.normalizes => self.sum.iter().map(|value| value * value).sum::<f64>().sqrt().max(1e-12),
+            Pooling::Mean => self.tokens.len() as f64,
             _ => 1.0,
         };
         // Adding zero turns -0, which JSON would lose, into 0.
-        let vector = sum.iter().map(|value| (value / divisor) as f32 + 0.0).collect();
-        (self.index, self.position) = (self.index + 1, 0);
-        let totals = || Totals { prompt_tokens: self.texts.iter().map(Vec::len).sum(), ..Totals::default() };
-        Ok(Some(Event { vector, totals: (self.index == self.texts.len()).then(totals), ..Event::default() }))
+        self.sum.iter().map(|value| (value / divisor) as f32 + 0.0).collect()
+    }
+}
+
+impl Task for Text {
+    fn tokens(&self) -> &[u32] {
+        &self.tokens
+    }
+
+    fn wants(&self) -> Want {
+        if self.rows_seen < self.tokens.len() { Want::Rows { from: self.rows_seen } } else { Want::Nothing }
+    }
+
+    fn accept_row(&mut self, position: usize, row: &[f32]) {
+        if position < self.rows_seen {
+            return;
+        }
+        self.rows_seen += 1;
+        let is_last = self.rows_seen == self.tokens.len();
+        let counts = match self.settings.pooling {
+            Pooling::Mean => true,
+            Pooling::First => position == 0,
+            Pooling::Last => is_last,
+        };
+        if counts {
+            self.sum.iter_mut().zip(row).for_each(|(sum, &value)| *sum += f64::from(value));
+        }
+        if is_last {
+            self.reporter.finish(Event { vector: self.vector(), ..Event::default() });
+        }
+    }
+
+    fn note(&mut self, note: Note) {
+        self.reporter.note(note, false);
+    }
+
+    fn fail(&mut self, error: Error) {
+        self.reporter.fail(error);
     }
 }

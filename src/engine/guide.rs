@@ -1,6 +1,6 @@
 //! Holds an answer to its request's grammar, token by token.
 
-use super::Model;
+use super::model::Model;
 use crate::error::{Error, Result, error};
 use crate::sample::Matcher;
 
@@ -38,8 +38,10 @@ impl Guide {
         self.matcher.accept(token).map_err(|cause| refusal(self.field, &cause))
     }
 
-    pub fn restart(&mut self) -> Result<()> {
-        self.matcher.restart().map_err(|cause| refusal(self.field, &cause))
+    /// Each choice follows the grammar by itself.
+    pub fn fork(&self) -> Result<Self> {
+        let matcher = self.matcher.fork().map_err(|cause| refusal(self.field, &cause))?;
+        Ok(Self { ends: self.ends.clone(), matcher, ..*self })
     }
 }
 

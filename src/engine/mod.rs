@@ -1,79 +1,29 @@
 //! A loaded model that answers requests, the same in a browser and natively.
 
+mod choice;
 mod completion;
 mod embed;
 mod generate;
 mod guide;
+mod job;
+mod model;
+mod outbox;
 mod queue;
-mod stepper;
+mod runner;
 
-use crate::api::{Info, Progress};
+use crate::api::{Info, Progress, Stats};
 use crate::backend::gpu::Counters;
 use crate::error::{Result, bail};
-use crate::format::Embedding;
 use crate::load::{Loaded, Loader};
-use crate::platform::Platform;
 use crate::request::{EmbeddingReply, EmbeddingRequest, Endpoint, Reply, Request, normalize};
-use crate::sample::Grammars;
-use crate::text::{ChatFormat, Tokenizer};
 pub use completion::Completion;
 use completion::Writer;
-pub use queue::Runner;
+use job::Work;
+use model::Model;
+pub use runner::Runner;
 use serde_json::{Value, json};
-use std::sync::atomic::AtomicBool;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use stepper::{Stepper, Task};
-
-/// What callers on any thread and the runner share.
-struct Model {
-    info: Infos,
-    tokenizer: Tokenizer,
-    chat: ChatFormat,
-    embedding: Option<Embedding>,
-    grammars: Box<dyn Grammars>,
-    platform: Platform,
-    loaded_at: u64,
-    counters: Mutex<Counters>,
-    must_lose_gpu: AtomicBool,
-}
-
-/// An info, and any that replaced it after a lost GPU. Callers may still hold the earlier ones.
-struct Infos(Info, OnceLock<Box<Infos>>);
-
-impl Infos {
-    fn latest(&self) -> &Self {
-        std::iter::successors(Some(self), |infos| infos.1.get().map(Box::as_ref)).last().unwrap_or(self)
-    }
-}
-
-impl Model {
-    #[cfg_attr(target_arch = "wasm32", expect(clippy::arc_with_non_send_sync, reason = "natively it crosses threads"))]
-    fn new(
-        info: Info,
-        tokenizer: Tokenizer,
-        chat: ChatFormat,
-        embedding: Option<Embedding>,
-        loader: &Loader,
-    ) -> Arc<Self> {
-        let (platform, grammars) = (loader.platform, loader.host.grammars());
-        let (info, loaded_at) = (Infos(info, OnceLock::new()), (platform.unix_seconds)());
-        let (counters, must_lose_gpu) = Default::default();
-        Arc::new(Self { info, tokenizer, chat, embedding, grammars, platform, loaded_at, counters, must_lose_gpu })
-    }
-
-    fn info(&self) -> &Info {
-        &self.info.latest().0
-    }
-
-    fn set_info(&self, info: Info) {
-        _ = self.info.latest().1.set(Box::new(Infos(info, OnceLock::new())));
-    }
-
-    fn set_counters(&self, counters: Counters) {
-        *self.counters.lock().unwrap_or_else(PoisonError::into_inner) = counters;
-    }
-}
 
 /// A handle to a loaded model. Clones share the model and its queue.
 #[derive(Clone)]
@@ -86,11 +36,10 @@ impl Engine {
     /// The engine answers for as long as [`Runner::run`] is being awaited.
     #[doc(hidden)]
     pub async fn start(loader: Loader, on_progress: &dyn Fn(Progress)) -> Result<(Self, Runner)> {
-        let Loaded { info, tokenizer, chat, session, recovery } = loader.load(on_progress).await?;
+        let Loaded { info, tokenizer, chat, backend, recovery } = loader.load(on_progress).await?;
         let model = Model::new(info, tokenizer, chat, recovery.blueprint.settings.embedding, &loader);
-        model.set_counters(session.counters());
-        let (queue, runner) =
-            queue::Queue::new(Stepper::new(model.clone(), session, recovery), loader.options.max_queue);
+        let (queue, inbox) = queue::Queue::new(loader.options.max_queue);
+        let runner = Runner::new(model.clone(), inbox, backend, recovery, loader.options.speculate != Some(false))?;
         Ok((Self { model, queue }, runner))
     }
 
@@ -121,7 +70,7 @@ impl Engine {
             include_usage,
             call_key: generation.key(),
         };
-        Ok(Completion::new(self.queue.clone(), Task::Generate(Box::new(generation)), Writer::Text(reply), is_stream))
+        Ok(Completion::new(self.queue.clone(), Work::Generate(Box::new(generation)), Writer::Text(reply), is_stream))
     }
 
     /// Checks a request for embeddings. Its reply is read whole.
@@ -134,8 +83,8 @@ impl Engine {
         self.queue.check_room()?;
         let (model, fingerprint) = (info.model.clone(), info.system_fingerprint.clone());
         let reply = Writer::Vectors(EmbeddingReply { model, fingerprint, is_base64: request.is_base64 });
-        let task = Task::Embed(embed::Embedder::new(&self.model, settings, request)?);
-        Ok(Completion::new(self.queue.clone(), task, reply, false))
+        let work = Work::Embed(embed::Texts::new(&self.model, settings, request)?);
+        Ok(Completion::new(self.queue.clone(), work, reply, false))
     }
 
     /// Control tokens that `text` spells are recognised, and no BOS token is added.
@@ -160,7 +109,12 @@ impl Engine {
 
     /// The current GPU's work so far; all zero on the CPU route.
     pub fn counters(&self) -> Counters {
-        *self.model.counters.lock().unwrap_or_else(PoisonError::into_inner)
+        self.model.activity().counters
+    }
+
+    /// How steps have been shared so far, and the KV cache's size now.
+    pub fn stats(&self) -> Stats {
+        self.model.activity().stats
     }
 
     /// How many requests are running or waiting.

@@ -2,8 +2,6 @@
 
 use super::{flush, reciprocal_sqrt};
 
-const LANES: usize = 64;
-
 #[derive(Clone, Copy, Debug)]
 pub struct Norm {
     pub inverse_width: f32,
@@ -11,6 +9,9 @@ pub struct Norm {
 }
 
 impl Norm {
+    /// A sum over a row is taken in this many lanes.
+    pub const LANES: usize = 64;
+
     pub fn new(width: usize, epsilon: f32) -> Self {
         Self { inverse_width: 1.0 / width as f32, epsilon: epsilon.max(super::power_of_two(-40)) }
     }
@@ -36,8 +37,8 @@ impl Norm {
 /// Term i goes to lane i % 64. The lanes are then summed as four interleaved runs, joined pairwise.
 #[inline(always)]
 fn lane_sum(values: &[f32], term: impl Fn(f32) -> f32) -> f32 {
-    let (mut lanes, mut runs) = ([0.0; LANES], [0.0; 4]);
-    for chunk in values.chunks(LANES) {
+    let (mut lanes, mut runs) = ([0.0; Norm::LANES], [0.0; 4]);
+    for chunk in values.chunks(Norm::LANES) {
         lanes.iter_mut().zip(chunk).for_each(|(lane, &value)| *lane += term(value));
     }
     for quad in lanes.as_chunks::<4>().0 {

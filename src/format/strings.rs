@@ -50,7 +50,7 @@ impl Strings {
     }
 
     /// Makes two strings of each.
-    pub(super) fn split_each(self, split: fn(&str) -> Result<[&str; 2]>) -> Result<Self> {
+    pub fn split_each(self, split: fn(&str) -> Result<[&str; 2]>) -> Result<Self> {
         let mut sides = Self { text: String::with_capacity(self.text.len()), ends: Vec::with_capacity(2 * self.len()) };
         for string in self.iter() {
             split(string)?.into_iter().for_each(|side| sides.push(side));

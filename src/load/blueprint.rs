@@ -2,8 +2,10 @@
 
 use super::Placement;
 use crate::api::{Info, Memory, Route};
-use crate::format::{Settings, Tensor};
-use crate::plan::{Plan, WeightId};
+use crate::exact::ATTENTION_TILE;
+use crate::format::Tensor;
+use crate::models::Settings;
+use crate::plan::{Plan, Role, WeightId};
 use std::rc::Rc;
 
 /// What it takes to put a model into a back end.
@@ -26,16 +28,16 @@ impl Blueprint {
 
     /// The size of the table that stays in storage; 0 if there is none.
     pub fn stored_bytes(&self) -> u64 {
-        let is_stored = |id: WeightId| self.plan.stored.as_ref().is_some_and(|lookup| lookup.table == id);
+        let is_stored = |id: WeightId| self.plan.weights[id].role == Role::Stored;
         self.tensors.iter().find(|(_, id)| is_stored(*id)).map_or(0, |(tensor, _)| tensor.bytes())
     }
 
     pub(super) fn info(&self, placed: &Placement) -> Info {
-        let kv_cache = self.plan.cache_bytes(self.context, placed.backend.capacity().batch);
+        let capacity = placed.backend.capacity();
         Info {
             model: self.label.clone(),
-            architecture: self.settings.architecture.clone(),
-            route: if placed.gpu.is_some() { Route::Gpu } else { Route::Cpu },
+            architecture: self.settings.architecture.to_owned(),
+            route: if placed.backend.gpu().is_some() { Route::Gpu } else { Route::Cpu },
             system_fingerprint: placed.fingerprint(),
             reason: placed.reason.clone(),
             device: placed.device.clone(),
@@ -43,9 +45,15 @@ impl Blueprint {
             sampler: placed.sampler,
             threads: placed.threads,
             context_length: self.context,
+            max_sequences: capacity.sequences,
+            cache_tokens: capacity.pages.full * ATTENTION_TILE,
             vocabulary_size: self.vocabulary_size,
             embedding_size: self.settings.embedding.map(|_| self.settings.width),
-            memory: Memory { weights: self.plan.weight_bytes(), kv_cache },
+            memory: Memory {
+                weights: self.plan.weight_bytes(),
+                kv_cache: self.plan.context_bytes(self.context, capacity.batch),
+                kv_cache_max: self.plan.page_bytes(capacity.pages),
+            },
             check_ms: placed.check_ms,
         }
     }

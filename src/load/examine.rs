@@ -4,9 +4,8 @@ use super::blueprint::Blueprint;
 use super::reader::Reader;
 use super::{Loader, checkpoint, weights};
 use crate::error::{Result, bail, error};
-use crate::format::Checkpoint;
-use crate::models;
-use crate::plan::Builder;
+use crate::models::{self, Checkpoint};
+use crate::plan::{Builder, Ending};
 use crate::store::Fetcher;
 use crate::text::{ChatFormat, Tokenizer};
 use std::rc::Rc;
@@ -36,8 +35,9 @@ impl Examined {
         let found = checkpoint::find(fetcher, &loader.source, options.hub()).await?;
         let checkpoint::Found { checkpoint: Checkpoint { settings, tensors, vocabulary }, mut readers, .. } = found;
 
-        let builder = Builder::new(&settings, &tensors, options.quantize.format().filter(|_| found.is_safetensors));
-        let plan = builder.and_then(|builder| models::find(&settings.architecture)?(builder, &settings));
+        let quantize = if found.is_safetensors { options.quantize.format() } else { None };
+        let builder = Builder::new(&tensors, settings.norm_epsilon, quantize);
+        let plan = builder.and_then(|builder| models::find(settings.architecture)?.record(builder, &settings));
         let plan = Rc::new(plan.map_err(|error| readers[0].blame(error))?.share_values());
         let mut files: Vec<_> = readers.iter().map(|reader| (reader.location.clone(), 0)).collect();
         tensors.iter().for_each(|tensor| files[tensor.file].1 = tensor.end().max(files[tensor.file].1));
@@ -51,7 +51,7 @@ impl Examined {
         if vocabulary_size > rows {
             bail!(InvalidModel, "the tokenizer has {vocabulary_size} tokens, but the model has rows for only {rows}");
         }
-        if settings.embedding.is_some() && !plan.embeds {
+        if settings.embedding.is_some() && plan.main().ending != Ending::Rows {
             bail!(UnsupportedArchitecture, "embeddings from {} models are not supported", settings.architecture);
         }
         let tuned = settings.embedding.and_then(|embedding| embedding.max_tokens).unwrap_or(usize::MAX);
@@ -59,6 +59,10 @@ impl Examined {
         if let Some(most) = plan.max_context().filter(|&most| most < context) {
             let error = error!(InvalidOption, "contextLength is {context}, but this model has only {most} positions");
             return Err(error.with_param("contextLength"));
+        }
+        if let Some(tokens) = options.cache_tokens.filter(|&tokens| tokens < context) {
+            let error = error!(InvalidOption, "cacheTokens is {tokens}, but it must hold the context of {context}");
+            return Err(error.with_param("cacheTokens"));
         }
         let label = loader.source.label();
         let blueprint = Blueprint { settings, plan, tensors, files, context, label, vocabulary_size };

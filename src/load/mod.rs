@@ -6,6 +6,7 @@ mod examine;
 mod loader;
 mod reader;
 mod recovery;
+mod room;
 mod route;
 mod stored;
 mod weights;

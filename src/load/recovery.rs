@@ -4,8 +4,8 @@ use super::blueprint::Blueprint;
 use super::reader::Reader;
 use super::{Examined, Loader, Placer, stored, weights};
 use crate::api::{CachePolicy, EngineEvent, Info, Phase, Progress};
+use crate::backend::Backend;
 use crate::error::{Error, Remedy, Result, bail, error};
-use crate::schedule::Session;
 use crate::store::{Fetcher, Listing, without_secrets};
 use crate::text::{ChatFormat, Tokenizer};
 
@@ -18,7 +18,7 @@ pub struct Loaded {
     pub info: Info,
     pub tokenizer: Tokenizer,
     pub chat: ChatFormat,
-    pub session: Session,
+    pub backend: Box<dyn Backend>,
     pub recovery: Recovery,
 }
 
@@ -29,8 +29,8 @@ impl Loader {
             on_progress(Progress { phase: Phase::Header, loaded: 0, total: 0 });
             let (Examined { blueprint, tokenizer, chat }, readers) = Examined::new(self, fetcher).await?;
             let mut recovery = Recovery::new(self.clone(), blueprint, fetcher.listing());
-            let (info, session) = recovery.install(fetcher, readers, on_progress).await?;
-            Ok(Loaded { info, tokenizer, chat, session, recovery })
+            let (info, backend) = recovery.install(fetcher, readers, on_progress).await?;
+            Ok(Loaded { info, tokenizer, chat, backend, recovery })
         };
         self.fetching(None, attempt).await
     }
@@ -60,7 +60,7 @@ impl Recovery {
     }
 
     /// The same weights on a new GPU, or else on the CPU. `publish` runs before the app is told.
-    pub async fn reload(&mut self, publish: impl FnOnce(Info)) -> Result<Session> {
+    pub async fn reload(&mut self, publish: impl FnOnce(Info)) -> Result<Box<dyn Backend>> {
         let (loader, listing) = (self.loader.clone(), self.listing.clone());
         let attempt = async |fetcher: &Fetcher| {
             let mut readers = Vec::new();
@@ -75,12 +75,12 @@ impl Recovery {
             }
             self.place_and_upload(fetcher, readers, &|_| {}).await
         };
-        let (info, session) = loader.fetching(listing.as_ref(), attempt).await.map_err(|cause| {
+        let (info, backend) = loader.fetching(listing.as_ref(), attempt).await.map_err(|cause| {
             error!(GpuFailed, "the GPU was lost, and the model could not be loaded again: {}", cause.message)
         })?;
         publish(info.clone());
         loader.host.notify(EngineEvent::Recovered { info });
-        Ok(session)
+        Ok(backend)
     }
 
     /// The first load.
@@ -89,8 +89,8 @@ impl Recovery {
         fetcher: &Fetcher,
         readers: Vec<Reader>,
         on_progress: &dyn Fn(Progress),
-    ) -> Result<(Info, Session)> {
-        let (info, session) = self.place_and_upload(fetcher, readers, on_progress).await?;
+    ) -> Result<(Info, Box<dyn Backend>)> {
+        let (info, backend) = self.place_and_upload(fetcher, readers, on_progress).await?;
         fetcher.commit().await;
         if !self.losses.is_empty() {
             self.loader.host.notify(EngineEvent::Recovered { info: info.clone() });
@@ -100,7 +100,7 @@ impl Recovery {
         }
         // An exact answer must never go on with a device that is only close.
         self.loader.options.require_exact |= info.exact;
-        Ok((info, session))
+        Ok((info, backend))
     }
 
     async fn place_and_upload(
@@ -108,7 +108,7 @@ impl Recovery {
         fetcher: &Fetcher,
         mut readers: Vec<Reader>,
         on_progress: &dyn Fn(Progress),
-    ) -> Result<(Info, Session)> {
+    ) -> Result<(Info, Box<dyn Backend>)> {
         stored::find_room(&self.blueprint, fetcher, &mut readers).await?;
         loop {
             match self.try_once(fetcher, &mut readers, on_progress).await {
@@ -123,7 +123,7 @@ impl Recovery {
         fetcher: &Fetcher,
         readers: &mut [Reader],
         on_progress: &dyn Fn(Progress),
-    ) -> Result<(Info, Session)> {
+    ) -> Result<(Info, Box<dyn Backend>)> {
         let (Loader { options, platform, .. }, blueprint) = (&self.loader, &self.blueprint);
         on_progress(Progress { phase: Phase::Prepare, loaded: 0, total: blueprint.tensor_bytes() });
         let Blueprint { plan, settings, context, .. } = blueprint;
@@ -133,13 +133,12 @@ impl Recovery {
             MAX_LOSSES.. => placer.on_cpu(format!("the GPU was lost {MAX_LOSSES} times")).await?,
             _ => placer.place_again().await?,
         };
-        let digests = placed.gpu.is_some() || self.digest.is_some();
-        let digest = weights::upload(blueprint, fetcher, readers, &mut placed.backend, digests, on_progress).await?;
+        let digests = placed.backend.gpu().is_some() || self.digest.is_some();
+        let digest = weights::upload(blueprint, fetcher, readers, &mut *placed.backend, digests, on_progress).await?;
         if self.digest.is_some() && digest != self.digest {
             bail!(InvalidModel, "its weights have changed since it was loaded");
         }
         self.digest = digest;
-        let (info, speculates) = (blueprint.info(&placed), options.speculate != Some(false));
-        Ok((info, Session::new(placed.backend, placed.gpu, speculates, platform.milliseconds)))
+        Ok((blueprint.info(&placed), placed.backend))
     }
 }

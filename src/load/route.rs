@@ -1,30 +1,27 @@
 //! Chooses where a model runs, before any weight is fetched.
 
+use super::room::Room;
 use crate::api::{Limits, LoadOptions, Route, SamplerPlace};
 use crate::backend::cpu::{HAS_THREADS, Instructions};
-use crate::backend::gpu::{Adapter, Device, DeviceOptions};
-use crate::backend::{Backend, Capacity, Target};
+use crate::backend::gpu::{Adapter, DeviceOptions};
+use crate::backend::{Backend, Target};
 use crate::check::{self, Verdict};
 use crate::error::{Remedy, Result, bail};
 use crate::exact;
-use crate::format::Settings;
-use crate::plan::Plan;
+use crate::models::Settings;
+use crate::plan::{Ending, Plan};
 use crate::platform::Platform;
 use std::rc::Rc;
 
-/// Tokens in a prefill step. A step cannot be cancelled, and a GPU that works on one for seconds is reset.
+/// Rows in a step. A step cannot be cancelled, and a GPU that works on one for seconds is reset.
 pub const GPU_BATCH: usize = 64;
 const SOFTWARE_GPU_BATCH: usize = 8;
 const CPU_BATCH: usize = 32;
 /// Beyond this, decoding waits on memory and more threads only wait with it.
 const MAX_DEFAULT_THREADS: usize = 8;
 
-/// Roughly what the tokenizer, a batch and the pieces of a download take.
-const WORKING_BYTES: u64 = 128 << 20;
-
 pub struct Placement {
-    pub backend: Backend,
-    pub gpu: Option<Rc<Device>>,
+    pub backend: Box<dyn Backend>,
     pub reason: String,
     pub device: String,
     /// Set on a device that is only close to the arithmetic.
@@ -71,38 +68,18 @@ impl Placer<'_> {
         }
     }
 
-    /// Allocation may succeed and still end the process later, when the memory is touched.
-    fn check_memory(&self, on_gpu: bool, batch: usize) -> Result<()> {
-        let Some(limit) = (self.platform.memory)(on_gpu) else { return Ok(()) };
-        let fixed = self.plan.weight_bytes().saturating_add(WORKING_BYTES);
-        let needed = |context| fixed.saturating_add(self.plan.cache_bytes(context, batch));
-        if needed(self.context) <= limit {
-            return Ok(());
-        }
-        let mut shorter =
-            std::iter::successors(Some(self.context), |context| Some(context / 2).filter(|&half| half >= 256));
-        let advice = match shorter.find(|&context| needed(context) <= limit) {
-            Some(context) => format!("a contextLength of {context} would fit"),
-            None => "use a smaller model, or a smaller quantisation".to_owned(),
-        };
-        let (needed, limit) = (needed(self.context) >> 20, limit >> 20);
-        bail!(OutOfMemory, "the model needs {needed} MiB with a full context, and at most {limit} can be had; {advice}")
-    }
-
-    fn capacity(&self, batch: usize) -> Capacity {
-        let is_encoder = self.plan.caches.iter().any(|cache| cache.sees_ahead);
-        let batch = if is_encoder { self.context } else { self.options.testing.batch.unwrap_or(batch) };
-        Capacity { batch: batch.min(self.context), context: self.context }
+    fn room(&self, on_gpu: bool) -> Room<'_> {
+        Room { plan: self.plan, context: self.context, options: self.options, memory: (self.platform.memory)(on_gpu) }
     }
 
     pub(super) async fn on_cpu(&self, reason: String) -> Result<Placement> {
-        self.check_memory(false, CPU_BATCH)?;
+        let room = self.room(false);
+        room.check_memory(CPU_BATCH)?;
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_THREADS));
         let threads = if HAS_THREADS { self.options.threads.unwrap_or_else(cores) } else { 1 };
         let target = Target::Cpu { instructions: Instructions::Best, threads };
         Ok(Placement {
-            backend: Backend::compile(self.plan.clone(), self.capacity(CPU_BATCH), &target).await?,
-            gpu: None,
+            backend: target.compile(self.plan.clone(), room.capacity(CPU_BATCH, u64::MAX)?).await?,
             reason,
             device: Instructions::Best.name().to_owned(),
             inexact_digest: None,
@@ -121,15 +98,17 @@ impl Placer<'_> {
         if options.route == Route::Auto && adapter.is_software() && !options.testing.software_counts_as_gpu {
             bail!(GpuUnavailable, "the only GPU adapter is a software one, which is slower than the CPU route");
         }
-        self.check_memory(true, GPU_BATCH)?;
+        let room = self.room(true);
+        room.check_memory(GPU_BATCH)?;
         let default_limits = options.limits == Limits::Default;
         let device = adapter.open(DeviceOptions { default_limits, ..options.testing.device.clone() }).await?;
         let (target, batch) =
             (Target::Gpu(device.clone()), if device.is_software { SOFTWARE_GPU_BATCH } else { GPU_BATCH });
-        let mut backend = Backend::compile(self.plan.clone(), self.capacity(batch), &target).await?;
+        let mut backend = target.compile(self.plan.clone(), room.capacity(batch, device.binding_bytes)?).await?;
 
+        let picks = self.plan.main().ending == Ending::Logits;
         let wants_sampler = options.sampler == SamplerPlace::Auto;
-        let report = check::device(self.plan, self.settings, &target, wants_sampler, self.platform).await?;
+        let report = check::device(self.plan, self.settings, &target, wants_sampler && picks, self.platform).await?;
         let inexact_digest = match report.model {
             Verdict::Exact => None,
             Verdict::Close { place, digest } if !options.require_exact => {
@@ -157,9 +136,8 @@ impl Placer<'_> {
             backend,
             reason,
             device: device.name.clone(),
-            gpu: Some(device),
             inexact_digest,
-            sampler: if sampler == Some(Ok(())) { Route::Gpu } else { Route::Cpu },
+            sampler: if wants_sampler && !matches!(sampler, Some(Err(_))) { Route::Gpu } else { Route::Cpu },
             threads: 1,
             check_ms: report.milliseconds,
         })

@@ -20,7 +20,7 @@ const MAX_TRANSPOSED_BYTES: u64 = 128 << 20;
 
 /// The tensors that the plan reads, in their files' order.
 pub fn needed(tensors: Vec<Tensor>, plan: &Plan) -> Result<Vec<(Tensor, WeightId)>> {
-    let ids: BTreeMap<&str, usize> = plan.weights.iter().zip(0..).map(|(weight, id)| (&*weight.name, id)).collect();
+    let ids: BTreeMap<&str, WeightId> = WeightId::each(&plan.weights).map(|(id, weight)| (&*weight.name, id)).collect();
     let with_id = |tensor: Tensor| ids.get(&*tensor.name).map(|&id| (tensor, id));
     let mut needed: Vec<_> = tensors.into_iter().filter_map(with_id).collect();
     needed.sort_unstable_by_key(|(tensor, id)| (tensor.file, tensor.offset, *id));
@@ -43,7 +43,7 @@ pub async fn upload(
     blueprint: &Blueprint,
     fetcher: &Fetcher,
     readers: &mut [Reader],
-    backend: &mut Backend,
+    backend: &mut dyn Backend,
     digests: bool,
     on_progress: &dyn Fn(Progress),
 ) -> Result<Option<u64>> {
@@ -86,7 +86,7 @@ async fn upload_tensor(
     reader: &mut Reader,
     tensor: &Tensor,
     id: WeightId,
-    backend: &mut Backend,
+    backend: &mut dyn Backend,
     digest: &mut Option<u64>,
     on_bytes: &mut dyn FnMut(u64),
 ) -> Result<()> {
@@ -107,7 +107,7 @@ async fn upload_tensor(
             Role::Matrix => tensor.format.convert(matrix_rows(stored, tensor), weight.format),
             _ => vector(stored, tensor, &weight),
         };
-        backend.upload(id, &rows.map_err(|error| error.about(&format!("tensor {}", tensor.name)))?).await?;
+        backend.upload(id, first, &rows.map_err(|error| error.about(&format!("tensor {}", tensor.name)))?).await?;
         on_bytes(length as u64);
     }
     Ok(())

@@ -1,36 +1,103 @@
-//! BERT: learned positions, attention in both directions, and LayerNorm after each block. It embeds texts.
+//! BERT: learned positions, bidirectional attention, and LayerNorm after each block. It embeds texts.
 //!
 //! Its GELU is the tanh form here, which moves MiniLM's vectors less than a cosine of 0.999997 from the erf form.
 
-use super::own_attention;
+use super::common::{Keys, config, layer_norm, self_attention};
+use super::{Architecture, Embedding, Pooling, Settings, TensorNames};
 use crate::error::Result;
 use crate::exact::Activation::Gelu;
-use crate::format::Settings;
-use crate::plan::{Builder, HeadNorms, Plan, RowSteps, Span};
+use crate::format::{Config, Tensor};
+use crate::plan::{Builder, HeadNorms, Plan, RopeSettings};
 
-pub fn record(mut plan: Builder<'_>, settings: &Settings) -> Result<Plan> {
-    plan.attend_both_ways();
-    let tokens = plan.embed(settings.width, 1.0)?;
-    let positions = plan.embed_positions("position_embd", settings.trained_context, settings.width)?;
-    let steps = RowSteps { offset: Some("token_types"), add: Some(positions), ..RowSteps::default() };
-    let summed = plan.normalize(tokens, steps)?;
-    let mut stream = layer_norm(&mut plan, summed, "token_embd_norm")?;
-    for (index, layer) in settings.layers.iter().enumerate() {
-        let name = |part: &str| format!("blk.{index}.{part}");
+const NAME: &str = "bert";
+const DEFAULTS: &[(&str, f64)] = &[("rms_norm_eps", 1e-12), ("max_position_embeddings", 512.0)];
+/// The heads that it was pretrained with.
+const HEADS: [&str; 3] = ["pooler.", "cls.predictions.", "cls.seq_relationship."];
 
-        let input = plan.pack_finely(stream);
-        let (attended, _) = own_attention(&mut plan, index, layer, input, HeadNorms::default())?;
-        let summed = plan.add_projection(stream, attended, &name("attn_output"))?;
-        stream = layer_norm(&mut plan, summed, &name("attn_output_norm"))?;
+const TENSORS: TensorNames = &[
+    ("embeddings.word_embeddings", "token_embd"),
+    ("embeddings.position_embeddings", "position_embd"),
+    ("embeddings.token_type_embeddings", "token_types"),
+    ("embeddings.LayerNorm", "token_embd_norm"),
+    ("attention.self.query", "attn_q"),
+    ("attention.self.key", "attn_k"),
+    ("attention.self.value", "attn_v"),
+    ("attention.output.dense", "attn_output"),
+    ("attention.output.LayerNorm", "attn_output_norm"),
+    ("intermediate.dense", "ffn_up"),
+    ("output.dense", "ffn_down"),
+    ("output.LayerNorm", "layer_output_norm"),
+];
 
-        let input = plan.pack_finely(stream);
-        let hidden = plan.activated(input, Gelu, (&name("ffn_up"), layer.feed_forward), None)?;
-        let summed = plan.add_projection(stream, hidden, &name("ffn_down"))?;
-        stream = layer_norm(&mut plan, summed, &name("layer_output_norm"))?;
+pub struct Bert;
+
+impl Architecture for Bert {
+    fn names(&self) -> &'static [&'static str] {
+        &[NAME]
     }
-    plan.finish_embedding(stream)
+
+    fn read_gguf(&self, keys: &Keys<'_>) -> Result<Settings> {
+        let layer = |index| keys.layer(index, None, RopeSettings::NONE);
+        let mut settings = keys.settings(NAME, Keys::LAYER_NORM_EPSILON, layer)?;
+        settings.embedding.get_or_insert(Embedding::as_in_gguf(Pooling::Mean));
+        Ok(settings)
+    }
+
+    fn read_config(&self, mut file: Config) -> Result<Settings> {
+        config::set_aliases(&mut file, &[("layer_norm_eps", "rms_norm_eps")]);
+        config::set_defaults(&mut file, DEFAULTS);
+        config::require_activation(&file, "hidden_act", &["gelu", "gelu_new"])?;
+        config::require_plain(&file, "is_decoder", false)?;
+        config::require_plain(&file, "position_embedding_type", "absolute")?;
+        let settings = config::settings(&file, NAME, |index| config::layer(&file, index, None, RopeSettings::NONE))?;
+        // What sentence-transformers does with a bare BERT. modules.json overrides it.
+        let embedding = Embedding { pooling: Pooling::Mean, normalizes: false, max_tokens: None };
+        Ok(Settings { embedding: Some(embedding), ..settings })
+    }
+
+    fn tensor_names(&self) -> &'static [TensorNames] {
+        &[TENSORS]
+    }
+
+    fn passes_over(&self, name: &str) -> bool {
+        HEADS.iter().any(|head| name.starts_with(head))
+    }
+
+    fn arrange_gguf(&self, tensors: &mut Vec<Tensor>, _: &Settings) {
+        keep_first_token_type(tensors);
+    }
+
+    fn arrange_folder(&self, tensors: &mut Vec<Tensor>, _: &Config) {
+        keep_first_token_type(tensors);
+    }
+
+    fn record(&self, mut plan: Builder<'_>, settings: &Settings) -> Result<Plan> {
+        plan.attend_bidirectionally();
+        let tokens = plan.embed(settings.width, 1.0)?;
+        let positions = plan.embed_positions("position_embd", settings.trained_context, settings.width)?;
+        let summed = plan.rows(tokens).plus_learned("token_types")?.plus(positions).finish();
+        let mut residual = layer_norm(&mut plan, summed, "token_embd_norm")?;
+        for (index, layer) in settings.layers.iter().enumerate() {
+            let plan = &mut plan.scope(format!("blk.{index}"));
+
+            let input = plan.pack_finely(residual);
+            let attended = self_attention(plan, layer, input, HeadNorms::None)?;
+            let summed = plan.add_projection(residual, attended.output, "attn_output")?;
+            residual = layer_norm(plan, summed, "attn_output_norm")?;
+
+            let input = plan.pack_finely(residual);
+            let hidden = plan.activated(input, Gelu, ("ffn_up", layer.feed_forward), None)?;
+            let summed = plan.add_projection(residual, hidden, "ffn_down")?;
+            residual = layer_norm(plan, summed, "layer_output_norm")?;
+        }
+        plan.end_with_rows(residual);
+        plan.finish()
+    }
 }
 
-fn layer_norm(plan: &mut Builder<'_>, input: Span, name: &str) -> Result<Span> {
-    plan.normalize(input, RowSteps { centres: true, norm: Some(name), ..RowSteps::default() })
+/// A text on its own is all of the first token type, so only that row of the table is read.
+fn keep_first_token_type(tensors: &mut [Tensor]) {
+    for tensor in tensors.iter_mut().filter(|tensor| tensor.name == "token_types.weight") {
+        tensor.rows = tensor.rows.min(1);
+    }
 }

@@ -1,63 +1,162 @@
 //! Gemma 3: a norm before and after each block, normed heads, mostly sliding windows, and a GELU-gated feed-forward.
 
-use super::own_attention;
+use super::common::{Keys, config, self_attention};
+use super::settings::ends_period;
+use super::{Architecture, Settings, TensorNames, llama};
 use crate::error::Result;
 use crate::exact::Activation::Gelu;
-use crate::format::{Layer, Settings};
-use crate::plan::{Builder, HeadNorms, Plan, RowSteps, Span};
+use crate::format::{Arrangement, Config, Tensor};
+use crate::plan::{Builder, HeadNorms, Layer, Plan, RopeSettings, Span};
 
-pub fn record(mut plan: Builder<'_>, settings: &Settings) -> Result<Plan> {
-    let mut stream = plan.embed(settings.width, (settings.width as f32).sqrt())?;
-    for (index, layer) in settings.layers.iter().enumerate() {
-        let name = |part: &str| format!("blk.{index}.{part}");
-        let normed = plan.rms_norm(stream, &name("attn_norm"))?;
-        let norms = HeadNorms { gains: Some([&name("attn_q_norm"), &name("attn_k_norm")]), values: false };
-        let (attended, _) = own_attention(&mut plan, index, layer, normed, norms)?;
-        stream = Block { index, width: settings.width }.after_attention(&mut plan, layer, stream, attended, None)?;
+const NAME: &str = "gemma3";
+/// The last layer of each run of this many sees the whole context.
+const WINDOW_PERIOD: usize = 6;
+const LAYERS_OF_27B: usize = 62;
+
+/// Gemma 4 has these too.
+pub const DEFAULTS: &[(&str, f64)] = &[
+    ("hidden_size", 2304.0),
+    ("intermediate_size", 9216.0),
+    ("num_attention_heads", 8.0),
+    ("num_key_value_heads", 4.0),
+    ("head_dim", 256.0),
+    ("max_position_embeddings", 131_072.0),
+    ("rope_theta", 1e6),
+];
+const OWN_DEFAULTS: &[(&str, f64)] = &[("num_hidden_layers", 26.0), ("sliding_window", 4096.0)];
+
+/// These go before Llama's, where the first is the feed-forward's norm.
+pub const TENSORS: TensorNames = &[
+    ("post_attention_layernorm", "post_attention_norm"),
+    ("pre_feedforward_layernorm", "ffn_norm"),
+    ("post_feedforward_layernorm", "post_ffw_norm"),
+];
+
+pub struct Gemma3;
+
+impl Architecture for Gemma3 {
+    fn names(&self) -> &'static [&'static str] {
+        &[NAME, "gemma3_text"]
     }
-    let normed = plan.rms_norm(stream, "output_norm")?;
-    plan.finish(normed, settings.soft_cap)
+
+    fn read_gguf(&self, keys: &Keys<'_>) -> Result<Settings> {
+        let mut settings = read_gguf(keys, NAME)?;
+        // No key says that the 27B model scales its scores by another size than the head's.
+        if settings.layers.len() == LAYERS_OF_27B {
+            for layer in &mut settings.layers {
+                layer.score_divisor = Some((settings.width / layer.heads.max(1)) as f32);
+            }
+        }
+        Ok(settings)
+    }
+
+    fn read_config(&self, mut file: Config) -> Result<Settings> {
+        config::set_defaults(&mut file, DEFAULTS);
+        config::set_defaults(&mut file, OWN_DEFAULTS);
+        read_config(&file, NAME, |index| {
+            let window = window(&file, index)?;
+            let rope = if window.is_some() { sliding_rope(&file)? } else { full_rope(&file)? };
+            let score_divisor = Some(file.float("query_pre_attn_scalar")?.unwrap_or(256.0));
+            Ok(Layer { score_divisor, ..config::layer(&file, index, window, rope)? })
+        })
+    }
+
+    fn tensor_names(&self) -> &'static [TensorNames] {
+        &[TENSORS, llama::TENSORS]
+    }
+
+    fn arrange_folder(&self, tensors: &mut Vec<Tensor>, _: &Config) {
+        for tensor in tensors.iter_mut().filter(|tensor| tensor.name.contains("norm.")) {
+            tensor.arrangement = Arrangement::LessOne;
+        }
+    }
+
+    fn record(&self, mut plan: Builder<'_>, settings: &Settings) -> Result<Plan> {
+        let mut residual = plan.embed(settings.width, (settings.width as f32).sqrt())?;
+        for (index, layer) in settings.layers.iter().enumerate() {
+            let plan = &mut plan.scope(format!("blk.{index}"));
+            let normed = plan.rms_norm(residual, "attn_norm")?;
+            let attended = self_attention(plan, layer, normed, HeadNorms::QueriesAndKeys)?;
+            residual = after_attention(plan, layer, residual, attended.output, None)?;
+        }
+        let normed = plan.rms_norm(residual, "output_norm")?;
+        plan.end_with_logits(normed, settings.soft_cap)?;
+        plan.finish()
+    }
 }
 
-/// The parts of a layer that Gemma 4 has too.
-#[derive(Clone, Copy)]
-pub struct Block {
-    pub index: usize,
-    pub width: usize,
+// Gemma 4 shares what follows.
+
+pub fn read_gguf(keys: &Keys<'_>, name: &'static str) -> Result<Settings> {
+    const PATTERN: &str = "attention.sliding_window_pattern";
+    let settings = keys.settings(name, Keys::RMS_EPSILON, |index| {
+        let slides = if keys.is_list(PATTERN) {
+            keys.of_layer(PATTERN, index)? != Some(0)
+        } else {
+            !ends_period(index, keys.count(PATTERN)?.unwrap_or(WINDOW_PERIOD))
+        };
+        let window = keys.count("attention.sliding_window")?.filter(|&window| slides && window > 0);
+        let rope = match window {
+            Some(_) => RopeSettings::plain(keys.float("rope.freq_base_swa")?.unwrap_or(RopeSettings::USUAL_THETA)),
+            None => keys.rope()?,
+        };
+        keys.layer(index, window, rope)
+    })?;
+    Ok(Settings { soft_cap: keys.float("final_logit_softcapping")?.filter(|&cap| cap != 0.0), ..settings })
 }
 
-impl Block {
-    pub fn name(self, part: &str) -> String {
-        format!("blk.{}.{part}", self.index)
-    }
+pub fn read_config(file: &Config, name: &'static str, layer: impl Fn(usize) -> Result<Layer>) -> Result<Settings> {
+    config::require_activation(file, "hidden_activation", &["gelu_pytorch_tanh", "gelu_new"])?;
+    let settings = config::settings(file, name, layer)?;
+    Ok(Settings { soft_cap: file.float("final_logit_softcapping")?, ..settings })
+}
 
-    /// `scale` names a number that the result is multiplied by.
-    pub fn after_attention(
-        self,
-        plan: &mut Builder<'_>,
-        layer: &Layer,
-        stream: Span,
-        attended: Span,
-        scale: Option<&str>,
-    ) -> Result<Span> {
-        let stream = self.add_normed(plan, stream, attended, ["attn_output", "post_attention_norm"], None)?;
-        let normed = plan.rms_norm(stream, &self.name("ffn_norm"))?;
-        let hidden = plan.gated(normed, Gelu, [&self.name("ffn_gate"), &self.name("ffn_up")], layer.feed_forward)?;
-        self.add_normed(plan, stream, hidden, ["ffn_down", "post_ffw_norm"], scale)
-    }
+pub fn window(file: &Config, index: usize) -> Result<Option<usize>> {
+    let period = || Ok::<_, crate::Error>(file.count("sliding_window_pattern")?.unwrap_or(WINDOW_PERIOD));
+    config::window(file, index, || Ok(!ends_period(index, period()?)))
+}
 
-    /// (stream + norm(matrix × input)) * scale.
-    pub fn add_normed(
-        self,
-        plan: &mut Builder<'_>,
-        stream: Span,
-        input: Span,
-        [matrix, norm]: [&str; 2],
-        learned_scale: Option<&str>,
-    ) -> Result<Span> {
-        let input = plan.pack(input);
-        let [product] = plan.project(input, [(&self.name(matrix), self.width)])?;
-        let gain = self.name(norm);
-        plan.normalize(product, RowSteps { norm: Some(&gain), add: Some(stream), learned_scale, ..RowSteps::default() })
+/// Transformers 5 nests RoPE's parameters by the kind of layer.
+pub fn sliding_rope(file: &Config) -> Result<RopeSettings> {
+    let parameters = file.section("rope_parameters").section("sliding_attention");
+    config::rope_from(&parameters, file.float("rope_local_base_freq")?)
+}
+
+pub fn full_rope_parameters(file: &Config) -> Config {
+    config::with_scaling(file.section("rope_parameters").section("full_attention"), file)
+}
+
+pub fn full_rope(file: &Config) -> Result<RopeSettings> {
+    config::rope_from(&full_rope_parameters(file), file.float("rope_theta")?)
+}
+
+/// The rest of a layer. `scale` names a number that its result is multiplied by.
+pub fn after_attention(
+    plan: &mut Builder<'_>,
+    layer: &Layer,
+    residual: Span,
+    attended: Span,
+    scale: Option<&str>,
+) -> Result<Span> {
+    let residual = add_normed(plan, residual, attended, ["attn_output", "post_attention_norm"], None)?;
+    let normed = plan.rms_norm(residual, "ffn_norm")?;
+    let hidden = plan.gated(normed, Gelu, ["ffn_gate", "ffn_up"], layer.feed_forward)?;
+    add_normed(plan, residual, hidden, ["ffn_down", "post_ffw_norm"], scale)
+}
+
+/// (residual + norm(matrix × input)) * scale.
+pub fn add_normed(
+    plan: &mut Builder<'_>,
+    residual: Span,
+    input: Span,
+    [matrix, norm]: [&str; 2],
+    scale: Option<&str>,
+) -> Result<Span> {
+    let input = plan.pack(input);
+    let [product] = plan.project(input, [(matrix, residual.width())])?;
+    let mut rows = plan.rows(product).rms_norm(norm)?.plus(residual);
+    if let Some(scale) = scale {
+        rows = rows.times_learned(scale)?;
     }
+    Ok(rows.finish())
 }

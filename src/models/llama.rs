@@ -1,37 +1,88 @@
 //! Llama: RMS norm before each block, RoPE attention with grouped KV heads, and a SiLU-gated feed-forward.
-//!
-//! Llama 3's scaled RoPE, SmolLM3's layers without RoPE and Qwen2's biases are all in the settings and the tensors.
 
-use super::own_attention;
+use super::common::{Keys, config, self_attention};
+use super::{Architecture, Settings, TensorNames};
 use crate::error::Result;
 use crate::exact::Activation::Silu;
-use crate::format::Settings;
-use crate::plan::{Builder, HeadNorms, Plan, RowSteps};
+use crate::format::{Arrangement, Config, Tensor};
+use crate::plan::{Builder, HeadNorms, Plan};
 
-pub fn record(plan: Builder<'_>, settings: &Settings) -> Result<Plan> {
-    record_with(plan, settings, None)
+const NAME: &str = "llama";
+
+pub const TENSORS: TensorNames = &[
+    ("embed_tokens", "token_embd"),
+    ("norm", "output_norm"),
+    ("lm_head", "output"),
+    ("input_layernorm", "attn_norm"),
+    ("self_attn.q_proj", "attn_q"),
+    ("self_attn.k_proj", "attn_k"),
+    ("self_attn.v_proj", "attn_v"),
+    ("self_attn.o_proj", "attn_output"),
+    ("self_attn.q_norm", "attn_q_norm"),
+    ("self_attn.k_norm", "attn_k_norm"),
+    ("post_attention_layernorm", "ffn_norm"),
+    ("mlp.gate_proj", "ffn_gate"),
+    ("mlp.up_proj", "ffn_up"),
+    ("mlp.down_proj", "ffn_down"),
+];
+
+pub struct Llama;
+
+impl Architecture for Llama {
+    fn names(&self) -> &'static [&'static str] {
+        &[NAME]
+    }
+
+    fn read_gguf(&self, keys: &Keys<'_>) -> Result<Settings> {
+        keys.settings(NAME, Keys::RMS_EPSILON, |index| keys.layer(index, None, keys.rope()?))
+    }
+
+    fn read_config(&self, file: Config) -> Result<Settings> {
+        require_silu(&file)?;
+        config::settings(&file, NAME, |index| config::layer(&file, index, None, config::rope(&file)?))
+    }
+
+    fn tensor_names(&self) -> &'static [TensorNames] {
+        &[TENSORS]
+    }
+
+    /// The converter reorders each query and key head, so that RoPE turns neighbours.
+    fn arrange_gguf(&self, tensors: &mut Vec<Tensor>, settings: &Settings) {
+        for tensor in tensors {
+            if tensor.name.contains(".attn_q.") || tensor.name.contains(".attn_k.") {
+                tensor.arrangement = Arrangement::Paired(settings.layers[0].head_size);
+            }
+        }
+    }
+
+    fn record(&self, plan: Builder<'_>, settings: &Settings) -> Result<Plan> {
+        forward(plan, settings, HeadNorms::None)
+    }
 }
 
-/// `head_gains` names the norms of each layer's query and key heads.
-pub fn record_with(mut plan: Builder<'_>, settings: &Settings, head_gains: Option<[&str; 2]>) -> Result<Plan> {
-    let mut stream = plan.embed(settings.width, 1.0)?;
+pub fn require_silu(file: &Config) -> Result<()> {
+    config::require_activation(file, "hidden_act", &["silu", "swish"])
+}
+
+pub fn forward(mut plan: Builder<'_>, settings: &Settings, head_norms: HeadNorms) -> Result<Plan> {
+    let mut residual = plan.embed(settings.width, 1.0)?;
     for (index, layer) in settings.layers.iter().enumerate() {
-        let name = |part: &str| format!("blk.{index}.{part}");
+        let plan = &mut plan.scope(format!("blk.{index}"));
 
-        let normed = plan.rms_norm(stream, &name("attn_norm"))?;
-        let gains = head_gains.map(|gains| gains.map(name));
-        let norms = HeadNorms { gains: gains.as_ref().map(|[query, key]| [&**query, key]), values: false };
-        let (attended, _) = own_attention(&mut plan, index, layer, normed, norms)?;
-        stream = plan.add_projection(stream, attended, &name("attn_output"))?;
+        let normed = plan.rms_norm(residual, "attn_norm")?;
+        let attended = self_attention(plan, layer, normed, head_norms)?;
+        residual = plan.add_projection(residual, attended.output, "attn_output")?;
 
-        let normed = plan.rms_norm(stream, &name("ffn_norm"))?;
-        let hidden = plan.gated(normed, Silu, [&name("ffn_gate"), &name("ffn_up")], layer.feed_forward)?;
-        stream = plan.add_projection(stream, hidden, &name("ffn_down"))?;
+        let normed = plan.rms_norm(residual, "ffn_norm")?;
+        let hidden = plan.gated(normed, Silu, ["ffn_gate", "ffn_up"], layer.feed_forward)?;
+        residual = plan.add_projection(residual, hidden, "ffn_down")?;
     }
     if settings.embedding.is_some() {
-        let rows = plan.normalize(stream, RowSteps { norm: Some("output_norm"), ..RowSteps::default() })?;
-        return plan.finish_embedding(rows);
+        let rows = plan.rows(residual).rms_norm("output_norm")?.finish();
+        plan.end_with_rows(rows);
+    } else {
+        let normed = plan.rms_norm(residual, "output_norm")?;
+        plan.end_with_logits(normed, settings.soft_cap)?;
     }
-    let normed = plan.rms_norm(stream, "output_norm")?;
-    plan.finish(normed, settings.soft_cap)
+    plan.finish()
 }

@@ -35,8 +35,7 @@ impl Matcher for samebit_grammar::Matcher {
         self.accept(token)
     }
 
-    fn restart(&mut self) -> GrammarResult<()> {
-        self.restart();
-        Ok(())
+    fn fork(&self) -> GrammarResult<Box<dyn Matcher>> {
+        Ok(Box::new(self.fork()))
     }
 }

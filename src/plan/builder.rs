@@ -1,27 +1,31 @@
-//! Records a plan. Tensors are named without their `.weight`; a `.bias` beside one is added wherever the file has it.
+//! Records a plan. Tensors are named within the current scope, and without their `.weight`; a `.bias` beside one is
+//! added wherever the file has it.
 
 use super::weights::Weights;
-use super::{Attend, Cache, Combine, Embed, HeadPart, Invented, MAX_HEAD_SIZE, Matmul, Normalize, Op, Pack, Plan};
-use super::{Role, Rope, Value, ValueId, WeightId, fusion};
-use crate::error::{Result, bail};
+use super::{Cache, Combine, Embed, Ending, Invented, Matmul, Op, Pack, Plan, Program, ProgramId, Role, Rope};
+use super::{Value, ValueId, WeightId, fusion};
+use crate::error::Result;
 use crate::exact::{Activation, BLOCK, Norm};
-use crate::format::{Layer, Settings, Tensor};
+use crate::format::Tensor;
 use crate::quant::Format;
+use std::ops::{Deref, DerefMut};
 
 const EMBEDDING: &str = "token_embd.weight";
 const HEAD: &str = "output.weight";
-/// How GGUF spells any scaling that differs by frequency. Sliding layers do without.
-const DIVISORS: &str = "rope_freqs.weight";
 
 /// Some columns of a value of floats.
 #[derive(Clone, Copy)]
 pub struct Span {
-    value: ValueId,
-    start: usize,
+    pub(super) value: ValueId,
+    pub(super) start: usize,
     width: usize,
 }
 
 impl Span {
+    pub fn width(self) -> usize {
+        self.width
+    }
+
     /// Piece number `index`, of pieces of `width` columns.
     pub fn piece(self, index: usize, width: usize) -> Self {
         assert!((index + 1) * width <= self.width);
@@ -39,73 +43,69 @@ pub struct Operand {
     is_fine: bool,
 }
 
-#[derive(Clone, Copy)]
-pub enum KeysAndValues {
-    /// From the same projection as the queries.
-    Own(Span, Span),
-    /// The cache of an earlier [`Builder::attention`].
-    Shared(usize),
-}
-
-/// The RMS norms that heads go through before RoPE.
-#[derive(Clone, Copy, Default)]
-pub struct HeadNorms<'a> {
-    /// Of the queries and of the keys.
-    pub gains: Option<[&'a str; 2]>,
-    /// Values have no gain.
-    pub values: bool,
-}
-
-/// What [`Builder::normalize`] does, in this order.
-#[derive(Clone, Copy, Default)]
-pub struct RowSteps<'a> {
-    /// A factor that the input is taken to have been multiplied by.
-    pub input_scale: Option<f32>,
-    /// Makes the norm a LayerNorm.
-    pub centres: bool,
-    /// The gain of an RMS norm.
-    pub norm: Option<&'a str>,
-    /// Takes the norm over each span of this many columns.
-    pub span: Option<usize>,
-    /// A tensor of one row that is added, where there is no norm.
-    pub offset: Option<&'a str>,
-    pub add: Option<Span>,
-    pub scale: Option<f32>,
-    /// A tensor of one number, if the file has it.
-    pub learned_scale: Option<&'a str>,
-}
-
 #[derive(Default)]
 pub struct Builder<'a> {
-    weights: Weights<'a>,
+    pub(super) weights: Weights<'a>,
     quantize: Option<Format>,
-    epsilon: f32,
-    sees_ahead: bool,
+    pub(super) epsilon: f32,
+    /// What goes before each tensor's name.
+    prefix: String,
     values: Vec<Value>,
-    caches: Vec<Cache>,
-    ropes: Vec<Rope>,
+    pub(super) caches: Vec<Cache>,
+    pub(super) ropes: Vec<Rope>,
+    programs: Vec<Program>,
+    // The rest is of the program that is being recorded.
     stored: Option<Embed>,
-    ops: Vec<Op>,
+    pub(super) ops: Vec<Op>,
+    pub(super) is_bidirectional: bool,
+}
+
+/// A builder whose tensors' names have one more prefix, until this is dropped.
+pub struct Scope<'b, 'a> {
+    builder: &'b mut Builder<'a>,
+    outer_length: usize,
+}
+
+impl<'a> Deref for Scope<'_, 'a> {
+    type Target = Builder<'a>;
+
+    fn deref(&self) -> &Builder<'a> {
+        self.builder
+    }
+}
+
+impl<'a> DerefMut for Scope<'_, 'a> {
+    fn deref_mut(&mut self) -> &mut Builder<'a> {
+        self.builder
+    }
+}
+
+impl Drop for Scope<'_, '_> {
+    fn drop(&mut self) {
+        self.builder.prefix.truncate(self.outer_length);
+    }
 }
 
 impl<'a> Builder<'a> {
-    /// `quantize` is the format that matrices are converted to while they load.
-    pub fn new(settings: &Settings, tensors: &'a [Tensor], quantize: Option<Format>) -> Result<Self> {
-        Ok(Self { weights: Weights::of(tensors)?, quantize, epsilon: settings.norm_epsilon, ..Self::default() })
+    /// `epsilon` is every norm's. `quantize` is the format that matrices are converted to while they load.
+    pub fn new(tensors: &'a [Tensor], epsilon: f32, quantize: Option<Format>) -> Result<Self> {
+        Ok(Self { weights: Weights::of(tensors)?, quantize, epsilon, ..Self::default() })
     }
 
-    pub fn inventing(settings: &Settings, invented: Invented<'a>) -> Self {
-        Self { weights: Weights::inventing(invented), epsilon: settings.norm_epsilon, ..Self::default() }
+    pub fn inventing(invented: Invented<'a>, epsilon: f32) -> Self {
+        Self { weights: Weights::inventing(invented), epsilon, ..Self::default() }
+    }
+
+    /// In `scope("blk.3")`, the tensor `attn_q` is `blk.3.attn_q.weight`.
+    pub fn scope(&mut self, name: impl AsRef<str>) -> Scope<'_, 'a> {
+        let outer_length = self.prefix.len();
+        self.prefix.extend([name.as_ref(), "."]);
+        Scope { builder: self, outer_length }
     }
 
     /// For a tensor that files may hold though the model never reads it.
     pub fn ignore(&mut self, name: &str) {
-        self.weights.ignore(format!("{name}.weight"));
-    }
-
-    /// Makes the attention that follows an encoder's.
-    pub fn attend_both_ways(&mut self) {
-        self.sees_ahead = true;
+        self.weights.ignore(self.weight_name(name));
     }
 
     /// Each token's embedding, times `scale`.
@@ -114,13 +114,13 @@ impl<'a> Builder<'a> {
     }
 
     pub fn embed_positions(&mut self, table: &str, positions: usize, width: usize) -> Result<Span> {
-        self.lookup(&format!("{table}.weight"), (positions, width), true, 1.0)
+        self.lookup(&self.weight_name(table), (positions, width), true, 1.0)
     }
 
     /// Each token's row of a table that stays in storage, times `scale`. A plan can have one.
     pub fn embed_from_storage(&mut self, table: &str, width: usize, scale: f32) -> Result<Span> {
         let shape = (self.weights.vocabulary(EMBEDDING)?, width);
-        let table = self.weights.take(&format!("{table}.weight"), shape, Role::Stored, None)?;
+        let table = self.weights.take(&self.weight_name(table), shape, Role::Stored, None)?;
         let output = self.floats(width);
         assert!(self.stored.replace(Embed { table, by_position: false, scale, output: output.value }).is_none());
         Ok(output)
@@ -138,39 +138,8 @@ impl<'a> Builder<'a> {
 
     /// `input` over its root mean square, times the tensor `gain`.
     pub fn rms_norm(&mut self, input: Span, gain: &str) -> Result<Operand> {
-        let gain = self.weights.vector(&format!("{gain}.weight"), input.width)?;
+        let gain = self.vector(gain, input.width)?;
         Ok(self.pack_with(input, Some(gain), Some(Norm::new(input.width, self.epsilon))))
-    }
-
-    /// For a norm whose result goes anywhere but into a matmul, or that is no RMS norm.
-    pub fn normalize(&mut self, input: Span, steps: RowSteps<'_>) -> Result<Span> {
-        let size = steps.span.unwrap_or(input.width);
-        if size != input.width && !size.is_multiple_of(BLOCK) {
-            bail!(UnsupportedArchitecture, "a norm over {size} columns is not supported; it takes multiples of 32");
-        }
-        // A norm undoes a factor, but for the epsilon.
-        let epsilon = steps.input_scale.map_or(self.epsilon, |scale| self.epsilon / (scale * scale));
-        let offset = steps.offset.map(|name| self.weights.vector(&format!("{name}.weight"), size)).transpose()?;
-        let mut optional = |name: Option<&str>, suffix: &str, length| match name {
-            Some(name) => self.weights.optional_vector(&format!("{name}.{suffix}"), length),
-            None => Ok(None),
-        };
-        let op = Normalize {
-            bias: optional(steps.norm.filter(|_| steps.centres), "bias", size)?.or(offset),
-            learned_scale: optional(steps.learned_scale, "weight", 1)?,
-            gain: steps.norm.map(|name| self.weights.vector(&format!("{name}.weight"), size)).transpose()?,
-            input: self.whole(input),
-            size,
-            norm: steps.norm.map(|_| Norm::new(size, epsilon)),
-            centres: steps.centres,
-            addend: steps.add.map(|addend| self.whole(addend)),
-            scale: steps.scale.unwrap_or(1.0),
-            output: self.floats(input.width).value,
-            pack: None,
-        };
-        let output = Span { value: op.output, ..input };
-        self.ops.push(Op::Normalize(op));
-        Ok(output)
     }
 
     /// The products with up to three matrices, each given by its name and its number of rows.
@@ -204,144 +173,104 @@ impl<'a> Builder<'a> {
         self.matmul(input, &[(matrix, residual.width)], Combine::AddTo(self.whole(residual)), residual.width)
     }
 
-    /// Attention with RoPE. Also returns the cache, for later layers to share.
-    pub fn attention(
-        &mut self,
-        layer: &Layer,
-        queries: Span,
-        source: KeysAndValues,
-        norms: HeadNorms<'_>,
-    ) -> Result<(Span, usize)> {
-        let size = layer.head_size;
-        if !size.is_multiple_of(2) || size > MAX_HEAD_SIZE {
-            bail!(UnsupportedArchitecture, "the head size is {size}; it must be even and at most {MAX_HEAD_SIZE}");
-        }
-        if !layer.heads.is_multiple_of(layer.kv_heads) {
-            bail!(InvalidModel, "{} heads cannot share {} KV heads evenly", layer.heads, layer.kv_heads);
-        }
-        let mut part = |span: Span, index: usize| {
-            assert_eq!(span.value, queries.value, "queries, keys and values come from one projection");
-            let name = norms.gains.and_then(|gains| gains.get(index).copied());
-            let gain = name.map(|name| self.weights.vector(&format!("{name}.weight"), size)).transpose()?;
-            Ok(HeadPart { start: span.start, is_normed: gain.is_some() || index == 2 && norms.values, gain })
-        };
-        let shape = Cache {
-            queries: layer.heads,
-            kv: layer.kv_heads,
-            size,
-            window: layer.window.filter(|_| !self.sees_ahead),
-            sees_ahead: self.sees_ahead,
-        };
-        let (parts, cache) = match source {
-            KeysAndValues::Own(keys, values) => {
-                ([part(queries, 0)?, part(keys, 1)?, part(values, 2)?], push(&mut self.caches, shape))
-            }
-            KeysAndValues::Shared(cache) if self.caches[cache] == shape => {
-                ([part(queries, 0)?, HeadPart::default(), HeadPart::default()], cache)
-            }
-            KeysAndValues::Shared(_) => bail!(InvalidModel, "layers that share a KV cache have different heads"),
-        };
-        let output = self.floats(queries.width);
-        let op = Attend {
-            input: queries.value,
-            parts,
-            stores: matches!(source, KeysAndValues::Own(..)),
-            norm: Norm::new(size, self.epsilon),
-            rope: self.rope(layer)?,
-            score_scale: (1.0 / libm::sqrt(layer.score_divisor.map_or(size as f64, f64::from))) as f32,
-            cache,
-            output: output.value,
-            pack: None,
-        };
-        self.ops.push(Op::Attend(op));
-        Ok((output, cache))
-    }
-
-    /// Ends the plan with the matrix that makes logits. Every op's result has a value of its own so far.
-    pub fn finish(mut self, input: Operand, soft_cap: Option<f32>) -> Result<Plan> {
+    /// Ends a program with the matrix that makes logits.
+    pub fn end_with_logits(&mut self, input: Operand, soft_cap: Option<f32>) -> Result<ProgramId> {
         let vocabulary = self.weights.vocabulary(EMBEDDING)?;
         let name = if self.weights.has(HEAD) { HEAD } else { EMBEDDING };
+        let logits = self.floats(vocabulary);
         let head = Matmul {
             input: input.value,
             norm: input.norm,
             weights: vec![self.table(name, (vocabulary, input.width))?],
             biases: vec![None],
             combine: soft_cap.map_or(Combine::Concatenate, |cap| Combine::Activate(Activation::soft_cap(cap), None)),
-            output: self.floats(vocabulary).value,
+            output: logits.value,
             pack: None,
         };
+        self.ops.push(Op::Head(head));
+        Ok(self.end(Ending::Logits, logits))
+    }
+
+    /// Ends a program with a row for each token. A head that the file may have is of no use to it.
+    pub fn end_with_rows(&mut self, rows: Span) -> ProgramId {
+        self.weights.ignore(HEAD.to_owned());
+        self.end(Ending::Rows, rows)
+    }
+
+    /// Every op's result has a value of its own so far.
+    pub fn finish(self) -> Result<Plan> {
+        assert!(self.ops.is_empty() && !self.programs.is_empty(), "every program has been ended");
         self.weights.check_all_used()?;
-        let Self { weights, values, caches, ropes, stored, ops, .. } = self;
-        Ok(Plan {
-            weights: weights.list,
-            values,
-            caches,
-            ropes,
-            stored,
-            body: fusion::fuse(ops),
-            head,
-            vocabulary,
-            embeds: false,
-        })
+        let vocabulary = self.weights.vocabulary(EMBEDDING)?;
+        let Self { weights, values, caches, ropes, programs, .. } = self;
+        Ok(Plan { weights: weights.list, values, caches, ropes, programs, vocabulary })
     }
 
-    /// Ends the plan with rows that are pooled into a vector. They have to be the result of [`Self::normalize`].
-    pub fn finish_embedding(mut self, rows: Span) -> Result<Plan> {
-        assert!(matches!(self.ops.last(), Some(Op::Normalize(op)) if op.output == rows.value));
-        let input = self.pack(rows);
-        Ok(Plan { embeds: true, ..self.finish(input, None)? })
+    fn end(&mut self, ending: Ending, output: Span) -> ProgramId {
+        let program = Program {
+            stored: self.stored.take(),
+            ops: fusion::fuse(std::mem::take(&mut self.ops)),
+            is_bidirectional: std::mem::take(&mut self.is_bidirectional),
+            ending,
+            output: self.whole(output),
+            columns: output.width,
+        };
+        ProgramId::push(&mut self.programs, program)
     }
 
-    fn rope(&mut self, layer: &Layer) -> Result<usize> {
-        let shape = (1, layer.head_size / 2);
-        let divisors = (layer.window.is_none() && self.weights.has(DIVISORS))
-            .then(|| self.weights.take(DIVISORS, shape, Role::Divisors, Some(Format::F32)));
-        let wanted = Rope::new(layer.head_size, layer.rope, divisors.transpose()?);
-        Ok(self.ropes.iter().position(|rope| *rope == wanted).unwrap_or_else(|| push(&mut self.ropes, wanted)))
+    pub(super) fn weight_name(&self, name: &str) -> String {
+        format!("{}{name}.weight", self.prefix)
+    }
+
+    pub(super) fn vector(&mut self, name: &str, length: usize) -> Result<WeightId> {
+        self.weights.vector(&self.weight_name(name), length)
+    }
+
+    pub(super) fn bias(&mut self, name: &str, length: usize) -> Result<Option<WeightId>> {
+        self.weights.optional_vector(&format!("{}{name}.bias", self.prefix), length)
     }
 
     fn lookup(&mut self, name: &str, shape: (usize, usize), by_position: bool, scale: f32) -> Result<Span> {
-        let (table, output) = (self.table(name, shape)?, self.floats(shape.1));
+        let table = self.table(name, shape)?;
+        let output = self.floats(shape.1);
         self.ops.push(Op::Embed(Embed { table, by_position, scale, output: output.value }));
         Ok(output)
     }
 
     fn matmul(&mut self, input: Operand, matrices: &[(&str, usize)], combine: Combine, width: usize) -> Result<Span> {
-        let (mut weights, mut biases) = (Vec::new(), Vec::new());
+        let mut weights = Vec::new();
+        let mut biases = Vec::new();
         for &(name, rows) in matrices {
-            let matrix = format!("{name}.weight");
+            let matrix = self.weight_name(name);
             let is_integer = self.quantize.is_some() || !self.weights.is_float(&matrix);
             let format = if input.is_fine && is_integer { Some(Format::F16) } else { self.quantize };
             weights.push(self.weights.take(&matrix, (rows, input.width), Role::Matrix, format)?);
-            biases.push(self.weights.optional_vector(&format!("{name}.bias"), rows)?);
+            biases.push(self.bias(name, rows)?);
         }
-        let (Operand { value: input, norm, .. }, output) = (input, self.floats(width));
+        let output = self.floats(width);
+        let Operand { value: input, norm, .. } = input;
         self.ops.push(Op::Matmul(Matmul { input, norm, weights, biases, combine, output: output.value, pack: None }));
         Ok(output)
     }
 
     fn pack_with(&mut self, input: Span, gain: Option<WeightId>, norm: Option<Norm>) -> Operand {
-        let output = push(&mut self.values, Value { blocks: input.width.div_ceil(BLOCK), packed: true });
+        let output = ValueId::push(&mut self.values, Value { blocks: input.width.div_ceil(BLOCK), packed: true });
         self.ops.push(Op::Pack(Pack { input: self.whole(input), gain, output }));
         Operand { value: output, width: input.width, norm, is_fine: false }
     }
 
-    fn whole(&self, span: Span) -> ValueId {
+    pub(super) fn whole(&self, span: Span) -> ValueId {
         assert_eq!(span.width.div_ceil(BLOCK), self.values[span.value].blocks, "this op reads a whole value");
         span.value
     }
 
-    fn floats(&mut self, width: usize) -> Span {
-        Span { value: push(&mut self.values, Value { blocks: width.div_ceil(BLOCK), packed: false }), start: 0, width }
+    pub(super) fn floats(&mut self, width: usize) -> Span {
+        let value = ValueId::push(&mut self.values, Value { blocks: width.div_ceil(BLOCK), packed: false });
+        Span { value, start: 0, width }
     }
 
     /// Embedding tables and the head lose most from 4 bits, so quantising leaves them 8.
     fn table(&mut self, name: &str, shape: (usize, usize)) -> Result<WeightId> {
         self.weights.take(name, shape, Role::Matrix, self.quantize.map(|_| Format::Q8_0))
     }
-}
-
-fn push<T>(list: &mut Vec<T>, item: T) -> usize {
-    list.push(item);
-    list.len() - 1
 }

@@ -1,37 +1,52 @@
 //! Lets values that are never needed at the same time share their memory.
 
-use super::{Op, Plan, Value, ValueId};
+use super::{Plan, Value, ValueId};
+
+struct Slot {
+    shape: Value,
+    /// The index of the last op that needs what it holds.
+    busy_until: usize,
+}
 
 impl Plan {
     /// An op's inputs and outputs stay apart, since a GPU may not read and write one buffer in a dispatch.
     pub fn share_values(mut self) -> Self {
         let mut last_use = vec![0; self.values.len()];
-        self.visit_values(|step, value| last_use[*value] = step);
+        self.visit_values(|op, value| last_use[*value] = op);
+        let is_logits: Vec<bool> = ValueId::each(&self.values).map(|(value, _)| self.is_logits(value)).collect();
 
-        let (values, logits) = (std::mem::take(&mut self.values), self.head.output);
-        let mut slots: Vec<(Value, usize)> = Vec::new();
+        let values = std::mem::take(&mut self.values);
+        let mut slots: Vec<Slot> = Vec::new();
         let mut slot_of = vec![None; values.len()];
-        self.visit_values(|step, value| {
-            let (shape, busy_until) = (values[*value], last_use[*value]);
-            // The logits have a few rows, where every other value has one for each token.
-            let may_share = *value != logits;
+        self.visit_values(|op, value| {
+            let shape = values[*value];
+            let may_share = !is_logits[*value];
+            let busy_until = if may_share { last_use[*value] } else { usize::MAX };
             *value = *slot_of[*value].get_or_insert_with(|| {
-                let free = slots.iter().position(|&(other, until)| may_share && other == shape && until < step);
-                let slot = free.unwrap_or(slots.len());
-                slots.resize(slots.len().max(slot + 1), (shape, busy_until));
-                slots[slot].1 = busy_until;
+                let free = slots.iter().position(|slot| may_share && slot.shape == shape && slot.busy_until < op);
+                let slot = free.map_or_else(|| ValueId::push(&mut slots, Slot { shape, busy_until }), ValueId);
+                slots[slot].busy_until = busy_until;
                 slot
             });
         });
-        self.values = slots.into_iter().map(|(shape, _)| shape).collect();
+        self.values = slots.into_iter().map(|slot| slot.shape).collect();
         self
     }
 
-    /// Calls `visit` with each op's index and each value that it names.
+    /// Calls `visit` with each value that an op names, and that op's index among the ops of all programs.
     fn visit_values(&mut self, mut visit: impl FnMut(usize, &mut ValueId)) {
-        self.stored.iter_mut().for_each(|lookup| visit(0, &mut lookup.output));
-        for (step, values) in self.body.iter_mut().map(Op::values).chain([self.head.values()]).enumerate() {
-            values.into_iter().for_each(|value| visit(step, value));
+        let mut index = 0;
+        for program in &mut self.programs {
+            if let Some(lookup) = &mut program.stored {
+                visit(index, &mut lookup.output);
+            }
+            for op in &mut program.ops {
+                for value in op.values() {
+                    visit(index, value);
+                }
+                index += 1;
+            }
+            visit(index, &mut program.output);
         }
     }
 }

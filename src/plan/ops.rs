@@ -1,6 +1,6 @@
 //! The ops of a plan. `backend::reference` defines each.
 
-use super::{ValueId, WeightId};
+use super::{CacheId, RopeId, ValueId, WeightId};
 use crate::exact::{Activation, Norm};
 
 #[derive(Clone, Debug)]
@@ -10,6 +10,8 @@ pub enum Op {
     Matmul(Matmul),
     Normalize(Normalize),
     Attend(Attend),
+    /// A matmul of only the rows that want logits.
+    Head(Matmul),
 }
 
 /// Looks up a row for each token, and scales it.
@@ -59,25 +61,55 @@ pub enum Combine {
     AddTo(ValueId),
 }
 
-/// (norm(input) * gain + bias + addend) * scale * learned scale, leaving out whatever is absent.
+/// The most steps of one [`Normalize`].
+pub const MAX_ROW_STEPS: usize = 4;
+
+/// Takes each row through a norm that no matmul can take over, and then through element-wise steps.
 #[derive(Clone, Debug)]
 pub struct Normalize {
     pub input: ValueId,
-    /// The norm is taken over each span of this many columns: the whole row, or else whole blocks.
+    /// The op is applied to each span of this many columns: the whole row, or else whole blocks.
     pub size: usize,
-    pub norm: Option<Norm>,
-    /// Subtracts the mean first, as LayerNorm does.
-    pub centres: bool,
-    pub gain: Option<WeightId>,
-    pub bias: Option<WeightId>,
-    pub addend: Option<ValueId>,
-    pub scale: f32,
-    pub learned_scale: Option<WeightId>,
+    pub norm: Option<RowNorm>,
+    /// At most one is a [`RowStep::Plus`].
+    pub steps: Vec<RowStep>,
     pub output: ValueId,
     pub pack: Option<Pack>,
 }
 
-/// Norms and turns each head, stores keys and values in the cache, and takes each query's attention over it.
+#[derive(Clone, Copy, Debug)]
+pub enum RowNorm {
+    Rms(Norm),
+    /// Subtracts the mean first.
+    Layer(Norm),
+}
+
+impl RowNorm {
+    /// What is subtracted from a span, and what the difference is multiplied by.
+    #[inline(always)]
+    pub fn mean_and_factor(self, span: &[f32]) -> (f32, f32) {
+        match self {
+            Self::Rms(norm) => (0.0, norm.factor_of(span, 0.0)),
+            Self::Layer(norm) => {
+                let mean = norm.mean(span);
+                (mean, norm.factor_of(span, mean))
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum RowStep {
+    /// By column.
+    Gain(WeightId),
+    Bias(WeightId),
+    Plus(ValueId),
+    Scale(f32),
+    /// A tensor of one number.
+    LearnedScale(WeightId),
+}
+
+/// Norms and rotates each head, stores keys and values in the cache, and takes each query's attention over it.
 #[derive(Clone, Debug)]
 pub struct Attend {
     pub input: ValueId,
@@ -86,9 +118,9 @@ pub struct Attend {
     /// False where an earlier op has filled the cache, and only queries are read.
     pub stores: bool,
     pub norm: Norm,
-    pub rope: usize,
+    pub rope: RopeId,
     pub score_scale: f32,
-    pub cache: usize,
+    pub cache: CacheId,
     pub output: ValueId,
     pub pack: Option<Pack>,
 }
@@ -108,6 +140,7 @@ impl Op {
             Self::Embed(Embed { output, .. })
             | Self::Pack(Pack { output, .. })
             | Self::Matmul(Matmul { output, .. })
+            | Self::Head(Matmul { output, .. })
             | Self::Normalize(Normalize { output, .. })
             | Self::Attend(Attend { output, .. }) => *output,
         }
@@ -118,9 +151,13 @@ impl Op {
         let (mut values, pack) = match self {
             Self::Embed(op) => (vec![&mut op.output], None),
             Self::Pack(op) => (Vec::new(), Some(op)),
-            Self::Matmul(op) => return op.values(),
+            Self::Matmul(op) | Self::Head(op) => return op.values(),
             Self::Normalize(op) => {
-                ([&mut op.input, &mut op.output].into_iter().chain(&mut op.addend).collect(), op.pack.as_mut())
+                let addends = op.steps.iter_mut().filter_map(|step| match step {
+                    RowStep::Plus(addend) => Some(addend),
+                    _ => None,
+                });
+                ([&mut op.input, &mut op.output].into_iter().chain(addends).collect(), op.pack.as_mut())
             }
             Self::Attend(op) => (vec![&mut op.input, &mut op.output], op.pack.as_mut()),
         };
@@ -136,7 +173,7 @@ impl Pack {
 }
 
 impl Matmul {
-    pub(super) fn values(&mut self) -> Vec<&mut ValueId> {
+    fn values(&mut self) -> Vec<&mut ValueId> {
         let mut values = vec![&mut self.input, &mut self.output];
         if let Combine::AddTo(other) | Combine::Activate(_, Some((other, _))) = &mut self.combine {
             values.push(other);

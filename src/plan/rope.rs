@@ -3,7 +3,32 @@
 use super::WeightId;
 use crate::error::{Result, bail};
 use crate::exact::flush;
-use crate::format::{RopeScaling, RopeSettings};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RopeSettings {
+    pub theta: f32,
+    /// The share of a head's pairs that turn: the fastest ones.
+    pub fraction: f32,
+    pub scaling: RopeScaling,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RopeScaling {
+    /// Divides every frequency.
+    Linear(f32),
+    /// Divides the frequencies that make fewer than `turns[0]` turns in the original context, keeps those that make
+    /// more than `turns[1]`, and blends in between.
+    Llama3 { factor: f32, turns: [f32; 2], original_context: f32 },
+}
+
+impl RopeSettings {
+    pub const USUAL_THETA: f32 = 10_000.0;
+    pub const NONE: Self = Self { fraction: 0.0, ..Self::plain(1.0) };
+
+    pub const fn plain(theta: f32) -> Self {
+        Self { theta, fraction: 1.0, scaling: RopeScaling::Linear(1.0) }
+    }
+}
 
 /// Turns element i of a head with element i + size/2.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,15 +63,13 @@ impl Rope {
         self.frequencies.len()
     }
 
-    /// Writes the cosine and sine of each pair, for as many positions from `position` on as `table` has room for.
-    pub fn fill(&self, position: usize, table: &mut [[f32; 2]]) {
-        for (offset, row) in table.chunks_exact_mut(self.pairs()).enumerate() {
-            for (entry, frequency) in row.iter_mut().zip(&self.frequencies) {
-                // The angle is rounded to f32, as it was when the model was trained.
-                let (sine, cosine) = libm::sincos(((position + offset) as f32 * frequency).into());
-                *entry = [flush(cosine as f32), flush(sine as f32)];
-            }
-        }
+    /// Appends the cosine and sine of each pair at `position`.
+    pub fn append_angles(&self, position: usize, table: &mut Vec<[f32; 2]>) {
+        table.extend(self.frequencies.iter().map(|frequency| {
+            // The angle is rounded to f32, as it was when the model was trained.
+            let (sine, cosine) = libm::sincos((position as f32 * frequency).into());
+            [flush(cosine as f32), flush(sine as f32)]
+        }));
     }
 }
 

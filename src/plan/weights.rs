@@ -118,8 +118,9 @@ impl<'a> Weights<'a> {
         if let Some(&Some(id)) = self.used.get(name) {
             return Ok(id);
         }
-        let ((rows, columns), id) = (shape, self.list.len());
-        self.list.push(Weight { name: name.to_owned(), rows, columns, format: format.unwrap_or(stored), role });
+        let (rows, columns) = shape;
+        let weight = Weight { name: name.to_owned(), rows, columns, format: format.unwrap_or(stored), role };
+        let id = WeightId::push(&mut self.list, weight);
         self.used.insert(name.to_owned(), Some(id));
         Ok(id)
     }

@@ -2,7 +2,7 @@
 
 use crate::text::Delta;
 
-/// One step of one choice, or one text's vector. They come one after another.
+/// One step of one choice, or one text's vector. Those of different choices interleave.
 #[derive(Default)]
 pub struct Event {
     pub choice: usize,
@@ -10,8 +10,22 @@ pub struct Event {
     pub logprobs: Option<TokenLogprobs>,
     pub finish: Option<FinishReason>,
     pub vector: Vec<f32>,
+    /// An event that has this has nothing else.
+    pub progress: Option<PromptProgress>,
     /// Set on a request's last event.
     pub totals: Option<Totals>,
+}
+
+/// How far a request's prompts have been read, in tokens.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[non_exhaustive]
+pub struct PromptProgress {
+    pub total: usize,
+    /// Those that came from the prompt cache.
+    pub cache: usize,
+    /// Those too, and those that have been computed.
+    pub processed: usize,
+    pub time_ms: f64,
 }
 
 pub struct TokenLogprobs {
@@ -48,5 +62,6 @@ pub struct Totals {
     pub decode_steps: usize,
     pub decode_ms: f64,
     /// Tokens that were guessed from the context, and those that were right.
-    pub drafts: [usize; 2],
+    pub drafted: usize,
+    pub drafts_accepted: usize,
 }

@@ -11,7 +11,7 @@ mod reply;
 
 pub use constraint::Constraint;
 pub use embeddings::{EmbeddingReply, EmbeddingRequest};
-pub use event::{Event, FinishReason, Logprob, TokenLogprobs, Totals};
+pub use event::{Event, FinishReason, Logprob, PromptProgress, TokenLogprobs, Totals};
 pub use normalize::{Normalized, normalize};
 pub use parse::{Input, Prompt, Request};
 pub use reply::{Reply, error_body};

@@ -25,6 +25,7 @@ pub struct Request {
     pub stops: Vec<String>,
     pub ignore_eos: bool,
     pub cache_prompt: bool,
+    pub return_progress: bool,
     pub stream: bool,
     pub include_usage: bool,
 }
@@ -65,6 +66,7 @@ impl Request {
             stops: stops(&body.get("stop"))?,
             ignore_eos: body.get("ignore_eos").flag()?.unwrap_or(false),
             cache_prompt: body.get("cache_prompt").flag()?.unwrap_or(true),
+            return_progress: body.get("return_progress").flag()?.unwrap_or(false),
             stream: body.get("stream").flag()?.unwrap_or(false),
             include_usage: body.get("stream_options").get("include_usage").flag()?.unwrap_or(false),
         })

@@ -48,7 +48,7 @@ impl Reply {
             }
             add(delta, self.logprobs(std::slice::from_ref(event)), None);
         }
-        if event.finish.is_some() {
+        if event.finish.is_some() || event.progress.is_some() {
             add(json!({}), Value::Null, event.finish);
         }
         if self.include_usage && event.totals.is_some() {
@@ -60,6 +60,9 @@ impl Reply {
         if self.include_usage {
             chunks.iter_mut().for_each(|chunk| chunk["usage"] = Value::Null);
         }
+        if let (Some(progress), Some(last)) = (&event.progress, chunks.last_mut()) {
+            last["prompt_progress"] = json!(progress);
+        }
         if let (Some(totals), Some(last)) = (&event.totals, chunks.last_mut()) {
             if self.include_usage {
                 last["usage"] = totals.usage();
@@ -69,7 +72,7 @@ impl Reply {
         chunks
     }
 
-    /// The reply for all of a request's events.
+    /// The reply for all of a request's events, in the order of their choices.
     pub fn whole(&self, events: &[Event]) -> Value {
         let choices = events.chunk_by(|a, b| a.choice == b.choice).map(|events| {
             let mut all = Delta::default();
@@ -180,8 +183,8 @@ impl Totals {
             "predicted_n": self.completion_tokens,
             "predicted_ms": self.decode_ms,
             "predicted_per_second": per_second(self.decode_steps, self.decode_ms),
-            "draft_n": self.drafts[0],
-            "draft_n_accepted": self.drafts[1],
+            "draft_n": self.drafted,
+            "draft_n_accepted": self.drafts_accepted,
         })
     }
 }

@@ -23,5 +23,6 @@ pub trait Matcher: SendSyncNatively {
     /// A bit for each token that may come next.
     fn allowed(&mut self) -> GrammarResult<Vec<u32>>;
     fn accept(&mut self, token: u32) -> GrammarResult<()>;
-    fn restart(&mut self) -> GrammarResult<()>;
+    /// Another at the same place, which goes on by itself.
+    fn fork(&self) -> GrammarResult<Box<dyn Matcher>>;
 }

@@ -4,7 +4,7 @@ mod grammar;
 
 use crate::exact::{MASS_ONE, flush, random};
 use crate::plan::{Adjustment, Draw, Pick, Picked};
-pub use grammar::{GrammarResult, Grammars, Matcher};
+pub use grammar::{GrammarResult, Grammars, Matcher, SendSyncNatively};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Debug)]

@@ -1,32 +1,37 @@
-//! GPU steps that have been sent and not yet read. Each takes its token from the one before it, on the GPU.
+//! Steps that have been submitted and not yet collected.
 //!
 //! Steps sent past the end of an answer are wasted work, so there are only as many as it takes to keep the GPU busy.
 
-use crate::backend::Backend;
-use crate::backend::gpu::{Flight, MAX_FLIGHTS};
-use crate::error::Result;
-use crate::plan::{Pick, Picked};
+use super::part::Part;
+use crate::backend::Ticket;
 use std::collections::VecDeque;
 
 /// One step runs while the next is encoded.
 const LEAST_DEPTH: usize = 2;
 
+pub struct Flight {
+    pub ticket: Ticket,
+    pub parts: Vec<Part>,
+}
+
+#[derive(Default)]
 pub struct Flights {
     /// Oldest first.
-    sent: VecDeque<(Flight, Pick)>,
-    /// The token that the oldest was fed.
-    fed: u32,
+    pub sent: VecDeque<Flight>,
+    /// How many it takes to keep the GPU busy, by the last waits.
     depth: usize,
-    most: usize,
     /// How long each of the last reads waited.
     waits: Vec<f64>,
-    clock: fn() -> f64,
 }
 
 impl Flights {
-    pub fn new(most: usize, clock: fn() -> f64) -> Self {
-        let most = most.clamp(LEAST_DEPTH, MAX_FLIGHTS);
-        Self { sent: VecDeque::new(), fed: 0, depth: LEAST_DEPTH, most, waits: Vec::new(), clock }
+    /// Steps with prefill are long, and a new request waits behind all of them, so those stay few.
+    pub fn has_room(&self, has_prefill: bool) -> bool {
+        self.sent.len() < if has_prefill { LEAST_DEPTH } else { self.depth.max(LEAST_DEPTH) }
+    }
+
+    pub fn last_parts(&self) -> &[Part] {
+        self.sent.back().map_or(&[], |flight| &flight.parts)
     }
 
     pub fn abandon(&mut self) {
@@ -34,39 +39,13 @@ impl Flights {
         self.waits.clear();
     }
 
-    /// Whether the oldest step is the very one that would be run for `tokens` and `pick`.
-    pub fn is_next(&self, cached: &[u32], tokens: &[u32], pick: &Pick) -> bool {
-        self.sent.front().is_some_and(|(_, sent)| sent == pick) && tokens.split_last() == Some((&self.fed, cached))
-    }
-
-    /// How many steps are in flight, if there is room for another.
-    pub fn room(&self, remaining: usize) -> Option<usize> {
-        Some(self.sent.len()).filter(|&count| count < self.depth.min(remaining))
-    }
-
-    /// As [`Backend::launch`].
-    pub async fn launch(
-        &mut self,
-        backend: &mut Backend,
-        tokens: Option<&[u32]>,
-        position: usize,
-        pick: &Pick,
-    ) -> Result<()> {
-        self.sent.push_back((backend.launch(tokens, position, pick).await?, pick.clone()));
-        Ok(())
-    }
-
-    /// Waits for the oldest step.
-    pub async fn land(&mut self, backend: &mut Backend) -> Result<Picked> {
-        let ((flight, pick), start) = (self.sent.pop_front().expect("a step is in flight"), (self.clock)());
-        let picked = backend.land(flight, &pick).await.inspect_err(|_| self.abandon())?;
-        self.fed = picked.token;
-        self.waits.push((self.clock)() - start);
-        if self.waits.len() >= self.depth {
-            self.depth = depth_for(&self.waits).clamp(LEAST_DEPTH, self.most);
+    /// `most` is the back end's limit on steps in flight.
+    pub fn note_wait(&mut self, milliseconds: f64, most: usize) {
+        self.waits.push(milliseconds);
+        if self.waits.len() >= self.depth.max(LEAST_DEPTH) {
+            self.depth = depth_for(&self.waits).min(most);
             self.waits.clear();
         }
-        Ok(picked)
     }
 }
 

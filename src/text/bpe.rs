@@ -1,7 +1,8 @@
 //! Pair merging, in n log n for a word of any length.
 
 use crate::exact::order_key;
-use crate::format::{Merges, Scheme, Strings, TokenKind};
+use crate::format::Strings;
+use crate::vocabulary::{Merges, Scheme, TokenKind};
 use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 use std::cmp::Reverse;

@@ -5,7 +5,7 @@ use super::token_set::TokenSet;
 use super::tools::{CallSyntax, ToolSupport};
 use super::{Date, Template, Tokenizer, literal};
 use crate::error::{Error, Result, error};
-use crate::format::{TokenKind, Vocabulary};
+use crate::vocabulary::{TokenKind, Vocabulary};
 use serde_json::{Map, Value as Json};
 use std::sync::OnceLock;
 

@@ -1,8 +1,9 @@
 //! Cuts text into the words that BPE merges within. The rules are regular expressions with look-ahead in their
 //! original form; written out, they need no regex engine and take linear time.
 
-use crate::format::SplitRule;
-use unicode_general_category::{GeneralCategory::*, get_general_category};
+use crate::vocabulary::SplitRule;
+use unicode_general_category::GeneralCategory::*;
+use unicode_general_category::get_general_category;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Class {

@@ -4,7 +4,7 @@ use super::bpe::{Bpe, Scratch, byte_alphabet};
 use super::token_set::TokenSet;
 use super::{literal, split, word_piece};
 use crate::error::{Error, Result, bail, error};
-use crate::format::{Scheme, SpacePrefix, Strip, TokenKind, Vocabulary};
+use crate::vocabulary::{Scheme, SpacePrefix, Strip, TokenKind, Vocabulary};
 use icu_normalizer::ComposingNormalizerBorrowed;
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;

@@ -1,7 +1,8 @@
 //! BERT's tokenizer: cleans a text, cuts it at spaces and punctuation, and covers each word with the longest pieces.
 
 use icu_normalizer::DecomposingNormalizerBorrowed;
-use unicode_general_category::{GeneralCategory::*, get_general_category};
+use unicode_general_category::GeneralCategory::*;
+use unicode_general_category::get_general_category;
 
 /// Marks a piece that goes on a word.
 pub const CONTINUES: &str = "##";

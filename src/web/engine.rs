@@ -79,11 +79,14 @@ impl WebEngine {
         to_js(self.0.info())
     }
 
-    pub fn create(&self, kind: &str, body: &[u8]) -> Result<WebCompletion> {
-        let completion = match kind {
+    pub fn create(&self, kind: &str, body: &[u8], on_progress: Option<Function>) -> Result<WebCompletion> {
+        let mut completion = match kind {
             "embeddings" => self.0.embed(parse_body(body)?)?,
             _ => self.0.create(if kind == "chat" { Endpoint::Chat } else { Endpoint::Text }, parse_body(body)?)?,
         };
+        if let Some(listener) = on_progress {
+            completion.on_progress(move |progress| _ = to_js(&progress).map(|it| listener.call1(&JsValue::NULL, &it)));
+        }
         Ok(WebCompletion { is_stream: completion.is_stream(), idle: Rc::new(Cell::new(Some(completion))), read: None })
     }
 
@@ -108,6 +111,10 @@ impl WebEngine {
     #[wasm_bindgen(js_name = loseGpu)]
     pub fn lose_gpu(&self) {
         self.0.lose_gpu();
+    }
+
+    pub fn stats(&self) -> Result<JsValue> {
+        to_js(&self.0.stats())
     }
 
     pub fn counters(&self) -> Result<JsValue> {

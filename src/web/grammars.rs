@@ -1,4 +1,4 @@
-//! The grammar engine, which is another wasm module; pkg/src/workers/grammar.ts stands between the two.
+//! The grammar engine, which is another wasm module; pkg/src/server/grammar.ts stands between the two.
 
 use crate::sample::{GrammarResult, Grammars, Matcher};
 use wasm_bindgen::prelude::*;
@@ -12,7 +12,7 @@ extern "C" {
     #[wasm_bindgen(method, getter, js_name = knowsVocabulary)]
     fn knows_vocabulary(this: &JsGrammars) -> bool;
     #[wasm_bindgen(method, catch)]
-    fn call(this: &JsGrammars, operation: &str, id: u32, token: u32, input: &[u8]) -> Result<Vec<u8>, JsValue>;
+    fn call(this: &JsGrammars, operation: &str, id: u32, argument: u32, input: &[u8]) -> Result<Vec<u8>, JsValue>;
 }
 
 pub struct WebGrammars(pub Option<JsGrammars>);
@@ -20,8 +20,8 @@ pub struct WebGrammars(pub Option<JsGrammars>);
 struct WebMatcher(JsGrammars, u32);
 
 impl WebMatcher {
-    fn call(&self, operation: &str, token: u32, input: &[u8]) -> GrammarResult<Vec<u8>> {
-        self.0.call(operation, self.1, token, input).map_err(|cause| cause.as_string().unwrap_or_default())
+    fn call(&self, operation: &str, argument: u32, input: &[u8]) -> GrammarResult<Vec<u8>> {
+        self.0.call(operation, self.1, argument, input).map_err(|cause| cause.as_string().unwrap_or_default())
     }
 }
 
@@ -47,8 +47,10 @@ impl Matcher for WebMatcher {
         self.call("accept", token, &[]).map(drop)
     }
 
-    fn restart(&mut self) -> GrammarResult<()> {
-        self.call("restart", 0, &[]).map(drop)
+    fn fork(&self) -> GrammarResult<Box<dyn Matcher>> {
+        let matcher = Self(self.0.clone(), self.0.new_id());
+        matcher.call("fork", self.1, &[])?;
+        Ok(Box::new(matcher))
     }
 }
 

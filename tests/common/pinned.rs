@@ -1,7 +1,7 @@
 //! The committed digests. A line is added for each new case, from the failure's message, and is never changed.
 
 use samebit::backend::Target;
-use samebit::engine::check::suite;
+use samebit::check::suite;
 
 /// The lines of `found` that `stored` lacks. Fails at once if `stored` has a case that is gone.
 pub fn unpinned(stored: &str, found: &[(String, u64)]) -> Vec<String> {

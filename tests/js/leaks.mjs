@@ -86,7 +86,8 @@ export async function assertRequestsLeaveNothing(context, stage, route, requests
     );
     return { ...(await tally(worker)), ...(await jsHeaps(stage)) };
   };
-  const [before, after] = [await measureAfter(20), await measureAfter(requests)];
+  // The first requests fill the KV cache with their prompts.
+  const [before, after] = [await measureAfter(40), await measureAfter(requests)];
   const change = (name) => `${kib(before[name])} to ${kib(after[name])}`;
   context.diagnostic(
     `buffers ${before.buffers} to ${after.buffers}; wasm ${change("heap")}; JS in the worker ${change("worker")}, in the page ${change("page")}`,

@@ -10,7 +10,7 @@ const GREEDY = ask(STORY.repeat(2), { max_tokens: 16, top_logprobs: 2, cache_pro
 /** The penalties have state of their own, which has to outlive a device too. */
 export const SEEDED = { ...GREEDY, temperature: 0.9, seed: 5, top_k: 40, repeat_penalty: 1.3, frequency_penalty: 0.5 };
 
-/** The first request runs while the second waits in the queue. */
+/** The requests share their steps. */
 export const streamBoth = (page, requests) =>
   page.evaluate((requests) => Promise.all(requests.map((request) => streamed(engine, request))), requests);
 

@@ -118,19 +118,20 @@ for (const route of ["cpu", "gpu"]) {
   test(`on the ${route}, overlapping calls and a warm cache give the solo results`, async () => {
     const requests = [1, 2, 3, 4].map((seed) => ask("the cat ".repeat(seed), { temperature: 1, seed }));
     const { solo, together, aborted } = await page.evaluate(
-      async ([route, requests]) => {
+      async ([route, requests, endless]) => {
         const { completions } = engines[route].chat;
         const solo = [];
         for (const request of requests)
           solo.push(await engines.cpu.chat.completions.create({ ...request, cache_prompt: false }));
+        await completions.create({ ...requests[2], max_tokens: 1 });
         const controller = new AbortController();
         const running = requests.map((request) => completions.create(request));
-        const queued = failure(completions.create(requests[0], { signal: controller.signal }));
+        const queued = failure(completions.create(endless, { signal: controller.signal }));
         await running[0];
         controller.abort();
         return { solo, together: await Promise.all(running), aborted: await queued };
       },
-      [route, requests],
+      [route, requests, ENDLESS],
     );
     assert.deepEqual(
       together.map(({ choices }) => choices),

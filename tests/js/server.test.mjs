@@ -159,7 +159,7 @@ test("an allowed origin gets CORS headers on preflights, errors and streams; the
   );
   // The stream's headers come before its request has ended.
   await until(async () => (await pending({ url })) === 0);
-  assert.deepEqual(await (await fetch(`${url}/health`)).json(), { status: "ok", pending: 0, info: null });
+  assert.deepEqual(await (await fetch(`${url}/health`)).json(), { status: "ok", pending: 0, info: null, stats: null });
 });
 
 test("a full queue gets 429, and a closed socket frees its place", async (context) => {
@@ -183,7 +183,7 @@ test("a full queue gets 429, and a closed socket frees its place", async (contex
 });
 
 test("SIGTERM lets short requests finish, tells endless ones why, and exits with 0", async (context) => {
-  const doomed = await start(context, "--context-length", "30000");
+  const doomed = await start(context, "--context-length", "30000", "--max-sequences", "2");
   // It has to end within the server's 5 seconds of grace on a busy machine too.
   const short = await post(doomed.url + CHAT, ask("hi", { stream: true, max_tokens: 500 }));
   const endless = await post(doomed.url + CHAT, { ...ENDLESS, stream: true });

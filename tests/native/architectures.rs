@@ -53,7 +53,7 @@ async fn each_architecture_follows_transformers_from_both_containers() {
 }
 
 #[tokio::test]
-async fn real_gpt2_follows_transformers() {
+async fn slow_real_gpt2_follows_transformers() {
     let (engine, cases) =
         (unquantised(&downloaded("openai-community/gpt2"), Route::Cpu).await, fixture("transformers-gpt2.json"));
     for case in list(&cases) {
@@ -158,8 +158,8 @@ async fn a_rewind_past_what_a_sliding_cache_holds_computes_again() {
     for route in ROUTES {
         let load = async || load(&model("gemma4.gguf"), route, |options| options.testing.batch = Some(32)).await;
         let (warm, cold) = (load().await, load().await);
-        // The window is 20 and the ring 64, so 300 positions leave those from 236 on.
-        for (common, reused) in [(300, 0), (255, 255), (254, 0), (40, 0), (30, 30)] {
+        // The window is 20. 300 positions keep the pages from 192 on, or from 128 where a step was still in flight.
+        for (common, reused) in [(300, 0), (211, 211), (146, 0), (40, 40), (30, 30)] {
             let prompt = json!([&tokens[..common], &[5][..usize::from(common < 300)]].concat());
             let reply = raw(&warm, &prompt, json!({ "max_tokens": 1 })).await;
             assert_eq!(reply["usage"]["prompt_tokens_details"]["cached_tokens"], reused, "{common}");

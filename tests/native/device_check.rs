@@ -9,8 +9,8 @@ use serde_json::json;
 /// What compilers and GPUs really do: each changes only last bits.
 const SLIGHT: [(&str, &str, &str); 5] = [
     (
-        "for (var part = 0u; part < 8u; part++) {\n        total",
-        "for (var part = 7u; part < 8u; part--) {\n        total",
+        "for (var part = 0u; part < PARTS; part++) {\n        total",
+        "for (var part = 7u; part < PARTS; part--) {\n        total",
         "ffn_down",
     ),
     (
@@ -26,7 +26,7 @@ const SLIGHT: [(&str, &str, &str); 5] = [
 const GROSS: [(&str, &str, &str); 5] = [
     ("dot_words(weights.values.high,", "-dot_words(weights.values.high,", "attn_q"),
     ("sub(mul(first, angle.x)", "add(mul(first, angle.x)", "attention"),
-    ("tile <= position / 64u; tile++", "tile <= position / 64u; tile += 2u", "attention"),
+    ("tile <= position / TILE; tile++", "tile <= position / TILE; tile += 2u", "attention"),
     ("vec2(order_key(score), ~id << 8u)", "vec2(order_key(score) >> 24u, ~id << 8u)", "argmax"),
     ("fn rotated(", "fn does not compile(", "the GPU reported an error"),
 ];

@@ -63,9 +63,7 @@ async fn a_text_that_takes_several_batches_survives_a_lost_gpu() {
     let engine = load(folder.path(), Route::Gpu, |_| {}).await;
     let submits = engine.counters().submits;
     let disturb = async {
-        while engine.counters().submits < submits + 4 {
-            tokio::task::yield_now().await;
-        }
+        until(|| engine.counters().submits >= submits + 4).await;
         engine.lose_gpu();
     };
     assert_eq!(tokio::join!(embed(&engine, request), disturb).0, expected);

@@ -4,9 +4,9 @@ use crate::pinned::assert_exact;
 use crate::support::*;
 use samebit::backend::cpu::Instructions;
 use samebit::backend::gpu::DeviceOptions;
-use samebit::backend::{Backend, Capacity, Target};
-use samebit::check::{Logits, PickCase, Shape, Synthetic, Values, Verdict, compare_model};
-use samebit::plan::Pick;
+use samebit::backend::{Capacity, Input, Pages, Piece, Segment, Step, Target, Wants};
+use samebit::check::{Logits, PickCase, Script, Shape, Synthetic, Values, Verdict, compare_model};
+use samebit::plan::{PageId, PageKind, Pick};
 use samebit::quant::Format;
 use samebit::{ErrorCode, Route};
 use serde_json::json;
@@ -56,14 +56,14 @@ async fn gpu_kernels_at_default_limits_with_split_matrices_equal_the_reference()
 }
 
 #[tokio::test]
-async fn gpu_dispatches_go_past_65535_workgroups_and_matrices_past_128_mib() {
+async fn slow_gpu_dispatches_go_past_65535_workgroups_and_matrices_past_128_mib() {
     let target = gpu(DeviceOptions { default_limits: true, ..Default::default() }).await;
     for (tiles, format) in [(65_535, Format::Q4_0), (65_536, Format::Q4_0), (65_537, Format::BF16)] {
         let shape = Shape { layers: 0, vocabulary: 32 * tiles, ..Shape::SMALLEST };
         let plan = Rc::new(shape.plan("llama", &|name| (name != "output.weight").then_some(format)).unwrap());
         assert_eq!(plan.weights[0].bytes() > 128 << 20, format == Format::BF16);
         let model = Synthetic { plan, values: Values::Ordinary, seed: 1 };
-        assert_eq!(compare_model(&model, &[2], &target).await.unwrap(), Verdict::Exact, "{tiles}");
+        assert_eq!(compare_model(&model, &Script::solo(&[2]), &target).await.unwrap(), Verdict::Exact, "{tiles}");
     }
 }
 
@@ -73,15 +73,20 @@ async fn the_suites_values_are_as_large_as_they_claim() {
     let shape = Shape { width: 288, feed_forward: 544, ..Shape::SMALLEST };
     for (values, range) in [(Values::Ordinary, 1.0..1e2), (Values::Large, 1e5..1e12), (Values::Tiny, 1e-5..1e-1)] {
         let model = synthetic(shape, Format::F16, values);
-        let mut backend = model.load(Capacity { batch: 4, context: 4 }, &CPU).await.unwrap();
-        backend.run(&model.tokens(4), 0, None).await.unwrap();
-        let largest =
-            backend.read_values(4).await.unwrap().concat().iter().fold(0f32, |largest, value| value.abs().max(largest));
+        let mut backend = model.load(Capacity::new(4, 4, 1), &CPU).await.unwrap();
+        backend.run_alone(&model.tokens(4), 0, Wants::Nothing).await.unwrap();
+        let largest = backend
+            .read_values(4, 1)
+            .await
+            .unwrap()
+            .concat()
+            .iter()
+            .fold(0f32, |largest, value| value.abs().max(largest));
         assert!(range.contains(&largest), "{values:?} reach {largest}");
     }
     let model = synthetic(shape, Format::Q8_0, Values::Overflowing);
-    let mut backend = model.load(Capacity { batch: 4, context: 4 }, &CPU).await.unwrap();
-    assert_eq!(backend.run(&model.tokens(4), 0, None).await.unwrap_err().code, ErrorCode::Numerical);
+    let mut backend = model.load(Capacity::new(4, 4, 1), &CPU).await.unwrap();
+    assert_eq!(backend.run_alone(&model.tokens(4), 0, Wants::Nothing).await.err().unwrap().code, ErrorCode::Numerical);
 }
 
 /// Worked out apart from the reference, which could be wrong in the same way as the kernels.
@@ -89,9 +94,8 @@ async fn the_suites_values_are_as_large_as_they_claim() {
 async fn argmax_takes_the_lowest_id_of_the_largest_and_refuses_nan() {
     let targets = [Target::Reference, CPU, gpu(DeviceOptions::default()).await];
     for vocabulary in [1, 49_152, 151_936, 262_144, 262_147] {
-        let plan = synthetic(Shape { layers: 0, vocabulary, ..Shape::SMALLEST }, Format::Q4_0, Values::Ordinary).plan;
         for target in &targets {
-            let mut backend = Backend::compile(plan.clone(), Capacity { batch: 1, context: 1 }, target).await.unwrap();
+            let mut backend = PickCase::argmax(vocabulary).load(target).await.unwrap();
             for kind in Logits::ALL {
                 let logits = kind.make(vocabulary);
                 let largest = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
@@ -158,13 +162,49 @@ async fn a_cpu_decode_step_allocates_nothing() {
     let model = synthetic(Shape { layers: 2, vocabulary: 500, ..Shape::SMALLEST }, Format::Q4_0, Values::Ordinary);
     for threads in [1, 2] {
         let target = Target::Cpu { instructions: Instructions::Best, threads };
-        let mut backend = model.load(Capacity { batch: 1, context: 200 }, &target).await.unwrap();
+        let mut backend = model.load(Capacity::new(2, 200, 2), &target).await.unwrap().backend;
+        backend.grow(PageKind::Full, 8).await.unwrap();
+        let pages: Vec<_> = (0..8).map(|page| Pages { full: PageId(page), ..Pages::default() }).collect();
         let picks = PickCase::sampling(500, &[], 20).picks;
         let allocations = allocation_counter::measure(|| {
             for position in 0..200 {
-                backend.run(&[3], position, Some(&picks[position % picks.len()])).now_or_never().unwrap().unwrap();
+                let wants = Wants::Pick(&picks[position % picks.len()]);
+                let segments = [&pages[..4], &pages[4..]].map(|pages| Segment {
+                    pages,
+                    position,
+                    input: Input::Tokens(&[3]),
+                    sees_until: None,
+                    wants,
+                });
+                let ticket = backend.submit(Step::whole(&model.plan, &segments)).now_or_never().unwrap().unwrap();
+                assert_eq!(backend.collect(ticket).now_or_never().unwrap().unwrap().picks.len(), 2);
             }
         });
         assert_eq!(allocations.count_total, 0);
     }
+}
+
+#[tokio::test]
+async fn a_step_that_is_cut_into_submits_has_the_bits_of_a_whole_one() {
+    let plan = Shape { layers: 2, ..Shape::SMALLEST }.plan("gemma3", &|_| Some(Format::Q8_0)).unwrap().share_values();
+    let model = Synthetic { plan: Rc::new(plan), values: Values::Ordinary, seed: 3 };
+    let (tokens, argmax) = (model.tokens(9), Pick { candidates: 32, report: Some(3), ..Pick::default() });
+    let pieces = [
+        Piece { sequence: 0, tokens: &tokens[..6], position: 0, wants: Wants::Logits(2) },
+        Piece { sequence: 1, tokens: &tokens[6..], position: 0, wants: Wants::Pick(&argmax) },
+    ];
+    let mut results = Vec::new();
+    for target in [Target::Reference, CPU, gpu(DeviceOptions::default()).await] {
+        for ops in [usize::MAX, 1, 5] {
+            let mut driver = model.load(Capacity::new(9, 9, 2), &target).await.unwrap();
+            driver.backend.compile_sampler().await.unwrap();
+            let outputs = driver.run_in_submits(&pieces, ops).await.unwrap();
+            results.push((
+                outputs.picks.clone(),
+                outputs.rows().flatten().map(|logit| logit.to_bits()).collect::<Vec<_>>(),
+            ));
+        }
+    }
+    assert_eq!((results[0].0.len(), results[0].1.len()), (1, 2 * 32));
+    assert!(results.iter().all(|result| *result == results[0]));
 }

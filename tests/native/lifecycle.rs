@@ -5,18 +5,6 @@ use futures_util::future::join_all;
 use samebit::{Endpoint, Engine, ErrorCode, Route};
 use serde_json::{Value, json};
 
-fn cached(reply: &Value) -> u64 {
-    reply["usage"]["prompt_tokens_details"]["cached_tokens"].as_u64().unwrap()
-}
-
-/// Waits on the engine's own progress, not on a clock.
-async fn until(mut condition: impl FnMut() -> bool) {
-    while !condition() {
-        tokio::task::yield_now().await;
-        std::thread::yield_now();
-    }
-}
-
 /// So long that it cannot end by itself while a test waits.
 fn endless() -> Value {
     ask("the hat", json!({ "stream": true, "max_tokens": null, "n": 128 }))
@@ -32,7 +20,7 @@ async fn after_a_cancel_at_any_point_the_next_answer_has_a_fresh_engines_bits() 
     let expected = chat(&tiny(Route::Cpu).await, next.clone()).await;
     for route in ROUTES {
         let engine = load(&model("tiny"), route, |options| options.testing.batch = Some(4)).await;
-        for point in 0..30 {
+        for point in (0..30).step_by(rounds(3, 1)) {
             let doomed = ask(
                 &format!("{text}a hat"),
                 json!({ "stream": true, "max_tokens": 200, "cache_prompt": point % 2 == 0 }),
@@ -106,7 +94,8 @@ async fn a_stream_that_is_not_read_holds_up_nobody_and_loses_nothing() {
         let mut neglected = engine.create(Endpoint::Chat, long).unwrap();
         neglected.start().unwrap();
         assert_eq!(ids(&chat(&engine, ask("another", json!({}))).await).len(), 8);
-        assert_eq!(engine.pending(), 0, "it has stepped aside");
+        // It steps aside once it is far enough ahead of its reader.
+        until(|| engine.pending() == 0).await;
         assert_eq!(neglected.whole().await.unwrap()["choices"], expected["choices"]);
     }
 }
@@ -144,8 +133,14 @@ async fn disposing_ends_running_and_later_requests() {
 }
 
 #[tokio::test]
-async fn slow_readers_do_not_make_each_other_start_over_again_and_again() {
-    let engine = load(&model("tiny"), Route::Gpu, |options| options.testing.batch = Some(1)).await;
+async fn lagging_readers_do_not_make_each_other_start_over_again_and_again() {
+    let engine = load(&model("tiny"), Route::Gpu, |options| {
+        options.testing.batch = Some(1);
+        // There is room for only one of the two, so each takes the other's pages.
+        options.context_length = Some(448);
+        options.cache_tokens = Some(448);
+    })
+    .await;
     let start =
         |token: u32| engine.create(Endpoint::Text, ask("", json!({ "prompt": [token], "max_tokens": 400 }))).unwrap();
     let (mut streams, before) = ([start(5), start(6)], engine.counters().submits);

@@ -123,7 +123,7 @@ async fn files_that_contradict_themselves_are_refused() {
 #[tokio::test]
 async fn no_damage_to_a_header_causes_a_panic() {
     let mut random = Random::new(1);
-    for round in 0..1200 {
+    for round in 0..rounds(216, 1200) {
         let mut damage = |bytes: &mut Vec<u8>, header: usize| {
             for _ in 0..=round / 36 % 3 {
                 let at = random.below(header.min(bytes.len()));
@@ -216,11 +216,7 @@ async fn a_model_whose_template_is_absent_or_fails_still_does_raw_completions() 
 
 #[tokio::test]
 async fn an_overflow_fails_its_request_and_no_other() {
-    // The head is tied, so the huge row also overflows a logit, unless the final norm hides that column.
-    let folder = Folder::tiny()
-        .edit_tensor("model.embed_tokens.weight", |values| values[5 * 64] = 0x537fu16.to_le_bytes())
-        .edit_tensor("model.layers.0.input_layernorm.weight", |values| values[0] = 0x4080u16.to_le_bytes())
-        .edit_tensor("model.norm.weight", |values| values[0] = [0, 0]);
+    let folder = Folder::overflowing_at_token_5();
     for route in ROUTES {
         let engine = load(folder.path(), route, |options| options.quantize = Quantize::None).await;
         let raw = async |prompt: Vec<u32>, more| {
@@ -253,6 +249,26 @@ async fn a_context_that_no_memory_could_hold_is_refused_with_one_that_fits() {
     let context: usize = advice.trim_end_matches(" would fit").parse().unwrap();
     assert_eq!((error.code, attempt(context).await), (OutOfMemory, Ok(())));
     assert_eq!(attempt(2 * context).await.unwrap_err().code, OutOfMemory);
+}
+
+#[tokio::test]
+async fn the_kv_cache_is_twice_the_context_where_that_fits_and_an_explicit_size_has_to() {
+    let attempt = async |memory: fn(bool) -> Option<u64>, cache_tokens| {
+        let options = options(Route::Cpu, |options| {
+            options.context_length = Some(2048);
+            options.cache_tokens = cache_tokens;
+        });
+        let loader = samebit::native::loader(&model("tiny"), options).unwrap();
+        let loaded = Loader { platform: Platform { memory, ..loader.platform }, ..loader }.load(&|_| {}).await;
+        loaded.map(|loaded| loaded.info.cache_tokens).map_err(|error| (error.code, error.param.unwrap()))
+    };
+    // 128 MiB count as working memory. The rest holds the weights and one context, but not two.
+    let tight = |_| Some(129 << 20);
+    assert_eq!(attempt(|_| None, None).await, Ok(4096));
+    assert_eq!(attempt(tight, None).await, Ok(2048));
+    assert_eq!(attempt(|_| None, Some(5000)).await, Ok(4992));
+    assert_eq!(attempt(tight, Some(4096)).await, Err((OutOfMemory, "cacheTokens".to_owned())));
+    assert_eq!(attempt(|_| None, Some(2047)).await, Err((InvalidOption, "cacheTokens".to_owned())));
 }
 
 #[tokio::test]

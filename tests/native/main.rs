@@ -1,20 +1,22 @@
-//! The native tests, as one binary so that they link once. Those that need the real model have `real` in their name.
-#![cfg(not(target_arch = "wasm32"))]
+//! The native tests, as one binary so that they link once. Those with `slow_` in their name run in `make test-full`.
 
 mod agree;
 mod ahead;
 mod architectures;
+mod batching;
 mod calls;
 mod constraints;
 mod device_check;
 mod digests;
 mod embeddings;
+mod imports;
 mod kernels;
 mod lifecycle;
 mod loading;
 #[path = "../common/pinned.rs"]
 mod pinned;
 mod project;
+mod prompt_cache;
 mod recovery;
 mod requests;
 mod sampling;

@@ -1,5 +1,6 @@
 //! Rules about the source itself.
 
+use crate::imports::circles;
 use crate::support::ROOT;
 use samebit::ErrorCode;
 use std::path::{Path, PathBuf};
@@ -43,6 +44,34 @@ fn modules_import_only_from_the_layers_above() {
         }
         for (name, home) in [("wgpu", "backend/gpu"), ("wasm_bindgen", "web"), ("js_sys", "web"), ("web_sys", "web")] {
             assert!(!text.contains(&format!("{name}::")) || inside.starts_with(home), "{inside:?} names {name}");
+        }
+    }
+}
+
+/// Each file's path below `src/`, and its text.
+fn files() -> Vec<(String, String)> {
+    let root = Path::new(ROOT).join("src");
+    let name = |path: &Path| path.strip_prefix(&root).unwrap().to_str().unwrap().replace('\\', "/");
+    sources(&root).iter().map(|path| (name(path), std::fs::read_to_string(path).unwrap())).collect()
+}
+
+#[test]
+fn no_files_import_each_other_in_a_circle() {
+    let mut files = files();
+    assert_eq!(circles(&files), [].into());
+
+    // A name counts for the file that defines it, though it is taken from the folder's mod.rs.
+    let (_, cache) = files.iter_mut().find(|(name, _)| name == "plan/cache.rs").unwrap();
+    cache.insert_str(0, "//! One more import.\npub const A: u8 = 0;\nuse super::{Plan, Value};\n");
+    assert_eq!(circles(&files), [vec!["plan/cache".to_owned(), "plan/program".to_owned()]].into());
+}
+
+#[test]
+fn the_containers_name_no_architecture() {
+    for (name, text) in files().into_iter().filter(|(name, _)| name.starts_with("format/")) {
+        for model in samebit::models::MODELS {
+            let family = model.names()[0].trim_end_matches(char::is_numeric);
+            assert!(!text.to_lowercase().contains(family), "{name} names {family}");
         }
     }
 }

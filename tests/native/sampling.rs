@@ -2,27 +2,22 @@
 
 use crate::support::*;
 use samebit::backend::gpu::DeviceOptions;
-use samebit::backend::{Backend, Capacity, Target};
-use samebit::check::Shape;
+use samebit::backend::{Driver, Target};
+use samebit::check::PickCase;
 use samebit::exact::Random;
-use samebit::quant::Format;
 use samebit::request::Request;
 use samebit::sample::{Sampler, logprob};
 use samebit::{Endpoint, Route, SamplerPlace, normalize};
 use serde_json::{Value, json};
-use std::rc::Rc;
 
 struct Bench {
-    backend: Backend,
+    backend: Driver,
     logits: Vec<f32>,
 }
 
 impl Bench {
     async fn new(logits: Vec<f32>, target: &Target) -> Self {
-        let shape = Shape { layers: 0, vocabulary: logits.len(), ..Shape::SMALLEST };
-        let plan = Rc::new(shape.plan("llama", &|_| Some(Format::Q4_0)).unwrap());
-        let mut backend = Backend::compile(plan, Capacity { batch: 1, context: 1 }, target).await.unwrap();
-        backend.compile_sampler().await.unwrap();
+        let backend = PickCase::argmax(logits.len()).load(target).await.unwrap();
         Self { backend, logits }
     }
 

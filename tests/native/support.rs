@@ -1,13 +1,14 @@
 use samebit::backend::Target;
 use samebit::backend::cpu::Instructions;
 use samebit::backend::gpu::{Adapter, DeviceOptions};
-use samebit::format::hugging_face::{self, TextFiles};
-use samebit::format::{Vocabulary, gguf};
+use samebit::format::gguf;
+use samebit::vocabulary::{self, TextFiles, Vocabulary};
 use samebit::{Endpoint, Engine, Error, ErrorCode, LoadOptions, Route};
 use serde_json::{Value, json};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
-pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 pub const ROUTES: [Route; 2] = [Route::Cpu, Route::Gpu];
 pub const CPU: Target = Target::Cpu { instructions: Instructions::Best, threads: 1 };
 
@@ -15,6 +16,25 @@ pub const CPU: Target = Target::Cpu { instructions: Instructions::Best, threads:
 pub const END_OF_TURN: u32 = 2;
 pub const THINK: u32 = 350;
 pub const END_THINK: u32 = 351;
+
+/// `quick` in `make test`, and `full` in `make test-full`.
+pub fn rounds(quick: usize, full: usize) -> usize {
+    if std::env::var_os("SAMEBIT_FULL").is_some() { full } else { quick }
+}
+
+/// Waits on the engine's own progress. The deadline only turns a hang into a failure.
+pub async fn until(mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !condition() {
+        assert!(Instant::now() < deadline, "the condition never came true");
+        tokio::task::yield_now().await;
+        std::thread::sleep(Duration::from_micros(50));
+    }
+}
+
+pub fn cached(reply: &Value) -> u64 {
+    reply["usage"]["prompt_tokens_details"]["cached_tokens"].as_u64().unwrap()
+}
 
 pub fn fixture(name: &str) -> Value {
     serde_json::from_slice(&std::fs::read(format!("{ROOT}/tests/fixtures/{name}")).unwrap()).unwrap()
@@ -34,13 +54,13 @@ pub fn real_model() -> String {
 }
 
 pub fn gguf_vocabulary(path: &str) -> Vocabulary {
-    gguf::Parser::default().push(&std::fs::read(path).unwrap()).unwrap().unwrap().into_vocabulary().unwrap()
+    vocabulary::from_gguf(gguf::Parser::default().push(&std::fs::read(path).unwrap()).unwrap().unwrap()).unwrap()
 }
 
 /// From a tokenizer.json alone.
 pub fn folder_vocabulary(path: &str) -> Vocabulary {
     let files = TextFiles { tokenizer: std::fs::read(path).unwrap(), ..TextFiles::default() };
-    hugging_face::vocabulary(&files, &Default::default(), usize::MAX).unwrap()
+    vocabulary::from_folder(&files, &Default::default(), usize::MAX).unwrap()
 }
 
 pub async fn refusal(path: &str) -> Error {
@@ -129,6 +149,14 @@ impl Folder {
 
     pub fn tiny() -> Self {
         Self::of("tiny")
+    }
+
+    pub fn overflowing_at_token_5() -> Self {
+        // The head is tied, so the huge row also overflows a logit, unless the final norm hides that column.
+        Self::tiny()
+            .edit_tensor("model.embed_tokens.weight", |values| values[5 * 64] = 0x537fu16.to_le_bytes())
+            .edit_tensor("model.layers.0.input_layernorm.weight", |values| values[0] = 0x4080u16.to_le_bytes())
+            .edit_tensor("model.norm.weight", |values| values[0] = [0, 0])
     }
 
     pub fn with_copy(self, fixture: &str, name: &str) -> Self {

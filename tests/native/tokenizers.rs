@@ -61,6 +61,6 @@ fn a_gguf_header_reads_the_same_in_pieces_of_any_size() {
     for size in [1, 3, 8, 1000] {
         let mut parser = samebit::format::gguf::Parser::default();
         let header = bytes.chunks(size).find_map(|piece| parser.push(piece).unwrap()).unwrap();
-        assert_eq!(Tokenizer::new(header.into_vocabulary().unwrap()).unwrap().encode(text), expected);
+        assert_eq!(Tokenizer::new(samebit::vocabulary::from_gguf(header).unwrap()).unwrap().encode(text), expected);
     }
 }

@@ -2,10 +2,10 @@
 
 import { type AssetUrls, compileWasm } from "../assets.js";
 
-type Operation = "learn" | "compile" | "allowed" | "accept" | "restart" | "forget";
+type Operation = "learn" | "compile" | "allowed" | "accept" | "fork" | "forget";
 
 /** See grammar/src/module.rs. */
-type Exports = Record<Operation, (id: number, token: number) => number> & {
+type Exports = Record<Operation, (id: number, argument: number) => number> & {
   memory: WebAssembly.Memory;
   buffer(length: number): number;
   buffer_length(): number;
@@ -42,7 +42,7 @@ export class GrammarEngine {
   }
 
   /** Throws a string. A trap ends only this instance, and the next request starts another. */
-  call(operation: Operation, id: number, token: number, input: Uint8Array): Uint8Array {
+  call(operation: Operation, id: number, argument: number, input: Uint8Array): Uint8Array {
     const wasm = this.#exports;
     if (!wasm) throw "another request's grammar broke the engine; try again";
     // The memory may grow in the call, and its address may be above 2 GiB.
@@ -53,7 +53,7 @@ export class GrammarEngine {
     let status: number;
     try {
       buffer(input.length).set(input);
-      status = wasm[operation](id, token);
+      status = wasm[operation](id, argument);
     } catch (cause) {
       [this.#exports, this.knowsVocabulary] = [undefined, false];
       throw `it is too complex (${String(cause)})`;

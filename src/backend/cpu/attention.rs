@@ -1,44 +1,77 @@
 //! The attention op: readies heads, fills the cache, and shares out the queries.
 
-use super::cache::{Cache, STRIP};
+use super::cache::{Head, STRIP};
 use super::simd::{LANES, Simd};
 use super::softmax::{self, Queries};
-use super::{Cpu, combine_with, vector};
-use crate::backend::Step;
+use super::state::{Cpu, combine_with, vector};
+use crate::backend::inputs::Batch;
+use crate::backend::{Capacity, Segment};
 use crate::exact::{round_to_13_bits, settle};
 use crate::plan::{self, Attend, MAX_HEAD_SIZE};
+use std::ops::Range;
 
 /// The most queries that go through the cache together.
 const MAX_BUNDLE: usize = 4;
 
 /// The floats that attention needs in the scratch.
-pub fn scratch_size(cache: plan::Cache, tokens: usize) -> u64 {
-    (tokens * cache.queries + cache.kv * MAX_BUNDLE) as u64 * cache.size.next_multiple_of(STRIP * LANES) as u64
+pub fn scratch_size(cache: plan::Cache, capacity: Capacity) -> u64 {
+    let queries = capacity.batch * cache.queries + capacity.sequences * cache.kv * MAX_BUNDLE;
+    queries as u64 * cache.size.next_multiple_of(STRIP * LANES) as u64
 }
 
-/// How many of a KV head's `queries` to take at once. More share more work, and leave fewer jobs for the threads.
-fn bundle_size(queries: usize, kv_heads: usize, threads: usize) -> usize {
-    let time = |size: usize| (kv_heads * queries.div_ceil(size)).div_ceil(threads) * (2 + size);
-    (1..=MAX_BUNDLE).min_by_key(|&size| time(size)).unwrap_or(1)
+/// How one KV head's queries, which go by row and then by head, are cut into bundles. A bundle stays within a segment.
+#[derive(Clone, Copy)]
+struct Bundles<'a> {
+    segments: &'a [Segment<'a>],
+    /// Query heads for each KV head.
+    group_size: usize,
+    size: usize,
 }
 
-fn attend_bundle<S: Simd>(
-    simd: S,
-    cache: &Cache,
-    head: usize,
-    queries: &[(usize, [f32; MAX_HEAD_SIZE])],
-    mixed: &mut [f32],
-) {
-    fn run<S: Simd, const N: usize, const V: usize>(
-        simd: S,
-        cache: &Cache,
-        head: usize,
-        queries: &[(usize, [f32; MAX_HEAD_SIZE])],
-        mixed: &mut [f32],
-    ) {
-        let heads = std::array::from_fn(|query| &queries[query].1[..cache.shape.size]);
-        let visible = std::array::from_fn(|query| cache.shape.visible(queries[query].0));
-        softmax::attend::<S, N, V>(simd, cache, head, Queries { heads, visible }, mixed);
+impl<'a> Bundles<'a> {
+    /// Larger bundles share more work, and leave fewer jobs for the threads.
+    fn new(segments: &'a [Segment<'a>], shape: plan::Cache, threads: usize) -> Self {
+        let of_size = |size| Self { segments, group_size: shape.queries / shape.kv, size };
+        let time = |bundles: &Self| (shape.kv * bundles.count()).div_ceil(threads) * (2 + bundles.size);
+        (1..=MAX_BUNDLE).map(of_size).min_by_key(time).unwrap_or(of_size(1))
+    }
+
+    fn count_in(self, segment: &Segment<'_>) -> usize {
+        (segment.rows() * self.group_size).div_ceil(self.size)
+    }
+
+    fn count(self) -> usize {
+        self.segments.iter().map(|segment| self.count_in(segment)).sum()
+    }
+
+    /// The segment that a bundle is in, and its queries.
+    fn get(self, mut index: usize) -> (&'a Segment<'a>, Range<usize>) {
+        let mut first = 0;
+        for segment in self.segments {
+            let end = first + segment.rows() * self.group_size;
+            if index < self.count_in(segment) {
+                let start = first + index * self.size;
+                return (segment, start..end.min(start + self.size));
+            }
+            index -= self.count_in(segment);
+            first = end;
+        }
+        unreachable!("there are only `count` bundles")
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Query {
+    viewpoint: usize,
+    elements: [f32; MAX_HEAD_SIZE],
+}
+
+fn attend_bundle<S: Simd>(simd: S, head: Head<'_>, queries: &[Query], mixed: &mut [f32]) {
+    fn run<S: Simd, const N: usize, const V: usize>(simd: S, head: Head<'_>, queries: &[Query], mixed: &mut [f32]) {
+        let shape = head.cache.shape;
+        let heads = std::array::from_fn(|query| &queries[query].elements[..shape.size]);
+        let visible = std::array::from_fn(|query| shape.visible(queries[query].viewpoint));
+        softmax::attend::<S, N, V>(simd, head, Queries { heads, visible }, mixed);
     }
     // A vector takes two of the 16 registers that a browser on x86 has, so there half as many sums fit.
     let kernel = match (queries.len(), cfg!(target_arch = "wasm32")) {
@@ -50,7 +83,7 @@ fn attend_bundle<S: Simd>(
         (3, false) => run::<S, 3, 2>,
         (_, false) => run::<S, MAX_BUNDLE, 2>,
     };
-    kernel(simd, cache, head, queries, mixed);
+    kernel(simd, head, queries, mixed);
 }
 
 /// Copies head `index` of the queries, keys or values out of a token's row, through its norm.
@@ -64,7 +97,7 @@ fn read_head(op: &Attend, kind: usize, index: usize, row: &[f32], vectors: &[Vec
 }
 
 #[inline(always)]
-fn turn(head: &mut [f32], angles: &[[f32; 2]]) -> bool {
+fn rotate(head: &mut [f32], angles: &[[f32; 2]]) -> bool {
     let ((first, second), mut fault) = (head.split_at_mut(angles.len()), false);
     for ((first, second), [cos, sin]) in first.iter_mut().zip(second).zip(angles) {
         (*first, *second) =
@@ -74,67 +107,92 @@ fn turn(head: &mut [f32], angles: &[[f32; 2]]) -> bool {
 }
 
 impl<S: Simd> Cpu<S> {
-    pub(super) fn attend(&mut self, op: &Attend, step: &Step<'_>) {
+    pub(super) fn attend(&mut self, op: &Attend, batch: &Batch, segments: &[Segment<'_>]) {
         if op.stores {
-            self.store(op, step);
+            self.store(op, batch, segments);
         }
-        let (simd, cache, vectors) = (self.simd, &self.caches[op.cache], &self.vectors);
-        let (shape, padded_head, tokens) = (cache.shape, cache.vectors * LANES, step.tokens.len());
-        let (input, input_width) = (&self.floats[op.input], self.plan.values[op.input].width());
-        // A KV head's queries go by token and then by head, and their count is padded to whole bundles.
-        let sharers = shape.queries / shape.kv;
-        let bundle = bundle_size(tokens * sharers, shape.kv, self.pool.threads());
-        let bundles = (tokens * sharers).div_ceil(bundle);
-        let scratch = &mut self.scratch[..shape.kv * bundles * bundle * padded_head];
-        self.fault |= self.pool.for_each_chunk(scratch, bundle * padded_head, |index, mixed| {
-            let (kv_head, first) = (index / bundles, index % bundles * bundle);
-            let queries = &mut [(0, [0.0; MAX_HEAD_SIZE]); MAX_BUNDLE][..bundle.min(tokens * sharers - first)];
+        let bundles = Bundles::new(segments, self.caches[op.cache].shape, self.pool.threads());
+        self.mix(op, batch, bundles);
+        self.put_in_rows(op, batch.rows.len(), bundles);
+        if let Some(pack) = &op.pack {
+            self.pack(pack, batch.rows.len());
+        }
+    }
+
+    /// Leaves each query's result in the scratch, by KV head and bundle.
+    fn mix(&mut self, op: &Attend, batch: &Batch, bundles: Bundles<'_>) {
+        let Self { simd, vectors, .. } = self;
+        let cache = &self.caches[op.cache];
+        let shape = cache.shape;
+        let padded_head = cache.vectors * LANES;
+        let input = &self.floats[op.input];
+        let input_width = self.plan.values[op.input].width();
+        let count = bundles.count();
+        let scratch = &mut self.scratch[..shape.kv * count * bundles.size * padded_head];
+        self.fault |= self.pool.for_each_chunk(scratch, bundles.size * padded_head, |job, mixed| {
+            let kv_head = job / count;
+            let (segment, indices) = bundles.get(job % count);
+            let queries = &mut [Query { viewpoint: 0, elements: [0.0; MAX_HEAD_SIZE] }; MAX_BUNDLE][..indices.len()];
             let mixed = &mut mixed[..queries.len() * padded_head];
             simd.vectorize(
                 #[inline(always)]
                 || {
                     let mut fault = false;
-                    for ((position, query), index) in queries.iter_mut().zip(first..) {
-                        let (token, head, query) =
-                            (index / sharers, kv_head * sharers + index % sharers, &mut query[..shape.size]);
-                        fault |= read_head(op, 0, head, &input[token * input_width..], vectors, query);
-                        fault |= turn(query, &step.angles[op.rope][token * shape.size / 2..][..shape.size / 2]);
-                        for element in query {
+                    for (query, index) in queries.iter_mut().zip(indices) {
+                        let row = index / bundles.group_size;
+                        let head = kv_head * bundles.group_size + index % bundles.group_size;
+                        let elements = &mut query.elements[..shape.size];
+                        fault |= read_head(op, 0, head, &input[row * input_width..], vectors, elements);
+                        fault |= rotate(elements, &batch.angles[op.rope][row * shape.size / 2..][..shape.size / 2]);
+                        for element in elements {
                             *element = round_to_13_bits(settle(*element * op.score_scale, &mut fault));
                         }
-                        *position = shape.viewpoint(step.position + token, step.end());
+                        query.viewpoint = batch.rows[row].viewpoint;
                     }
-                    attend_bundle(simd, cache, kv_head, queries, mixed);
+                    attend_bundle(*simd, Head { cache, table: segment.pages, index: kv_head }, queries, mixed);
                     mixed.iter_mut().for_each(|sum| *sum = settle(*sum, &mut fault));
                     fault
                 },
             )
         });
-        let rows = self.floats[op.output].chunks_exact_mut(self.plan.values[op.output].width());
-        for (token, row) in rows.take(tokens).enumerate() {
-            let (heads, padding) = row.split_at_mut(shape.queries * shape.size);
-            for (head, output) in heads.chunks_exact_mut(shape.size).enumerate() {
-                let query = head / sharers * bundles * bundle + token * sharers + head % sharers;
-                output.copy_from_slice(&scratch[query * padded_head..][..shape.size]);
-            }
-            padding.fill(0.0);
-        }
-        op.pack.iter().for_each(|pack| self.pack(pack, tokens));
     }
 
-    fn store(&mut self, op: &Attend, step: &Step<'_>) {
-        let (cache, vectors) = (&mut self.caches[op.cache], &self.vectors);
-        let rows = self.floats[op.input].chunks_exact(self.plan.values[op.input].width());
-        let (shape, [mut key, mut value]) = (cache.shape, [[0.0; MAX_HEAD_SIZE]; 2]);
+    fn put_in_rows(&mut self, op: &Attend, rows: usize, bundles: Bundles<'_>) {
+        let shape = self.caches[op.cache].shape;
+        let padded_head = self.caches[op.cache].vectors * LANES;
+        let width = self.plan.values[op.output].width();
+        let output = &mut self.floats[op.output][..rows * width];
+        let count = bundles.count();
+        let jobs = self.scratch.chunks_exact(bundles.size * padded_head).take(shape.kv * count);
+        for (job, results) in jobs.enumerate() {
+            for (result, index) in results.chunks_exact(padded_head).zip(bundles.get(job % count).1) {
+                let row = index / bundles.group_size;
+                let head = job / count * bundles.group_size + index % bundles.group_size;
+                output[row * width + head * shape.size..][..shape.size].copy_from_slice(&result[..shape.size]);
+            }
+        }
+        for row in output.chunks_exact_mut(width) {
+            row[shape.queries * shape.size..].fill(0.0);
+        }
+    }
+
+    fn store(&mut self, op: &Attend, batch: &Batch, segments: &[Segment<'_>]) {
+        let cache = &mut self.caches[op.cache];
+        let shape = cache.shape;
+        let inputs = self.floats[op.input].chunks_exact(self.plan.values[op.input].width());
+        let angles = batch.angles[op.rope].chunks_exact(shape.size / 2);
+        let key = &mut [0.0; MAX_HEAD_SIZE][..shape.size];
+        let value = &mut [0.0; MAX_HEAD_SIZE][..shape.size];
         self.fault |= self.simd.vectorize(
             #[inline(always)]
             || {
-                let (key, value, mut fault) = (&mut key[..shape.size], &mut value[..shape.size], false);
-                for (token, (row, angles)) in rows.zip(step.angles[op.rope].chunks_exact(shape.size / 2)).enumerate() {
+                let mut fault = false;
+                for ((row, input), angles) in batch.rows.iter().zip(inputs).zip(angles) {
                     for head in 0..shape.kv {
-                        fault |=
-                            read_head(op, 1, head, row, vectors, key) | read_head(op, 2, head, row, vectors, value);
-                        fault |= turn(key, angles) | cache.store(step.position + token, head, key, value);
+                        fault |= read_head(op, 1, head, input, &self.vectors, key);
+                        fault |= read_head(op, 2, head, input, &self.vectors, value);
+                        fault |= rotate(key, angles);
+                        fault |= cache.store(segments[row.segment].pages, row.position, head, key, value);
                     }
                 }
                 fault

@@ -1,38 +1,37 @@
 //! Matmul: sums by tile, then what the op makes of them.
 
 use super::simd::Simd;
-use super::{Cpu, combine_with, tile, vector};
+use super::state::{Cpu, combine_with, vector};
+use super::tile;
 use crate::exact::{Activation, BLOCK, row_sum};
-use crate::plan::{Combine, Matmul};
-use std::ops::Range;
+use crate::plan::{Combine, Matmul, ValueId};
 
 impl<S: Simd> Cpu<S> {
-    /// Writes the results for the input's rows `tokens` to the output's first rows.
-    pub(super) fn matmul(&mut self, op: &Matmul, tokens: Range<usize>) {
-        self.multiply(op, &tokens);
-        self.combine(op, &tokens);
-        op.pack.iter().for_each(|pack| self.pack(pack, tokens.len()));
+    pub(super) fn matmul(&mut self, op: &Matmul, tokens: usize) {
+        self.multiply(op, tokens);
+        self.combine(op, tokens);
+        op.pack.iter().for_each(|pack| self.pack(pack, tokens));
     }
 
     /// Leaves the products in the scratch, by block of the output, matrix and token, so that each thread writes a run
     /// of its own. Activations are taken here too, where the work is shared out even for one token.
-    fn multiply(&mut self, op: &Matmul, tokens: &Range<usize>) {
+    fn multiply(&mut self, op: &Matmul, tokens: usize) {
         let (simd, shapes, weights, vectors) = (self.simd, &self.plan.weights, &self.weights, &self.vectors);
-        let (packed, factors) = (&self.packed[op.input], &mut self.factors[..tokens.len()]);
-        for (factor, token) in factors.iter_mut().zip(tokens.clone()) {
+        let (packed, factors) = (&self.packed[op.input], &mut self.factors[..tokens]);
+        for (token, factor) in factors.iter_mut().enumerate() {
             *factor = op.norm.map_or(1.0, |norm| {
                 let squares = packed.squares(token);
                 norm.factor(row_sum(squares.len(), |block| squares[block]))
             });
         }
-        let (input, factors, run) = (packed.tokens(tokens), &*factors, products_per_block(op) * tokens.len());
+        let (input, factors, run) = (packed.tokens(), &*factors, products_per_block(op) * tokens);
         let sums = &mut self.scratch.as_chunks_mut().0[..self.plan.values[op.output].blocks * run];
         self.fault |= self.pool.for_each_chunk(sums, run, |mut block, sums| {
             let mut first = 0;
             while let Some(later) = block.checked_sub(shapes[op.weights[first]].tiles()) {
                 (block, first) = (later, first + 1);
             }
-            for (sums, &weight) in sums.chunks_mut(tokens.len()).zip(&op.weights[first..]) {
+            for (sums, &weight) in sums.chunks_mut(tokens).zip(&op.weights[first..]) {
                 let tile_bytes = BLOCK * shapes[weight].row_bytes();
                 let kernel = tile::kernel(shapes[weight].format);
                 kernel(simd, &weights[weight][block * tile_bytes..][..tile_bytes], input, sums);
@@ -41,14 +40,14 @@ impl<S: Simd> Cpu<S> {
                 #[inline(always)]
                 || {
                     let mut fault = false;
-                    for (sums, &bias) in sums.chunks_mut(tokens.len()).zip(&op.biases[first..]) {
+                    for (sums, &bias) in sums.chunks_mut(tokens).zip(&op.biases[first..]) {
                         let bias = vector(vectors, bias).map(|bias| &bias[block * BLOCK..]);
                         for (sums, factor) in sums.iter_mut().zip(factors) {
                             fault |= combine_with(sums, Some(&[*factor; BLOCK]), |sum, factor| sum * factor);
                             fault |= combine_with(sums, bias, |product, bias| product + bias);
                         }
                     }
-                    let (products, ups) = sums.as_flattened_mut().split_at_mut(tokens.len() * BLOCK);
+                    let (products, ups) = sums.as_flattened_mut().split_at_mut(tokens * BLOCK);
                     if let Combine::Gate(activation) | Combine::Activate(activation, _) = op.combine {
                         activate(activation, products);
                     }
@@ -59,13 +58,13 @@ impl<S: Simd> Cpu<S> {
     }
 
     /// Puts the products in rows.
-    fn combine(&mut self, op: &Matmul, tokens: &Range<usize>) {
+    fn combine(&mut self, op: &Matmul, tokens: usize) {
         let mut output = std::mem::take(&mut self.floats[op.output]);
         let (simd, floats, values) = (self.simd, &self.floats, &self.plan.values);
-        let (products, run) = (self.scratch.as_chunks::<BLOCK>().0, products_per_block(op) * tokens.len());
+        let (products, run) = (self.scratch.as_chunks::<BLOCK>().0, products_per_block(op) * tokens);
         let width = values[op.output].width();
-        self.fault |= self.pool.for_each_chunk(&mut output[..tokens.len() * width], width, |token, row| {
-            let row_of = |value: usize| &floats[value][token * values[value].width()..];
+        self.fault |= self.pool.for_each_chunk(&mut output[..tokens * width], width, |token, row| {
+            let row_of = |value: ValueId| &floats[value][token * values[value].width()..];
             simd.vectorize(
                 #[inline(always)]
                 || {

@@ -1,15 +1,15 @@
-//! Norms that no matmul takes over.
+//! Norms that no matmul takes over, and element-wise steps.
 
 use super::simd::Simd;
-use super::{Cpu, combine_with, vector};
+use super::state::{Cpu, combine_with};
 use crate::exact::{BLOCK, flush};
-use crate::plan::Normalize;
+use crate::plan::{Normalize, RowStep};
 
 impl<S: Simd> Cpu<S> {
     pub(super) fn normalize(&mut self, op: &Normalize, tokens: usize) {
         let mut output = std::mem::take(&mut self.floats[op.output]);
-        let (simd, floats, stride) = (self.simd, &self.floats, op.size.next_multiple_of(BLOCK));
-        let [gain, bias, learned_scale] = [op.gain, op.bias, op.learned_scale].map(|id| vector(&self.vectors, id));
+        let Self { simd, floats, vectors, .. } = self;
+        let stride = op.size.next_multiple_of(BLOCK);
         let rows = &mut output[..tokens * self.plan.values[op.output].width()];
         self.fault |= self.pool.for_each_chunk(rows, stride, |span, output| {
             simd.vectorize(
@@ -18,24 +18,32 @@ impl<S: Simd> Cpu<S> {
                     let input = &floats[op.input][span * stride..][..op.size];
                     let (output, padding) = output.split_at_mut(op.size);
                     padding.fill(0.0);
-                    let (mut mean, mut factor) = (0.0, 1.0);
-                    if let Some(norm) = op.norm {
-                        mean = if op.centres { norm.mean(input) } else { 0.0 };
-                        factor = norm.factor_of(input, mean);
-                    }
-                    let addend = op.addend.map(|addend| &floats[addend][span * stride..]);
+                    let (mean, factor) = match op.norm {
+                        Some(norm) => norm.mean_and_factor(input),
+                        None => (0.0, 1.0),
+                    };
                     let mut fault = combine_with(output, Some(input), |_, value| flush(value - mean) * factor);
-                    fault |= combine_with(output, gain, |value, gain| value * gain);
-                    fault |= combine_with(output, bias, |value, bias| value + bias);
-                    fault |= combine_with(output, addend, |value, addend| value + addend);
-                    for scale in [Some(op.scale), learned_scale.map(|scale| scale[0])].into_iter().flatten() {
-                        fault |= combine_with(output, Some(input), |value, _| value * scale);
+                    for &step in &op.steps {
+                        fault |= match step {
+                            RowStep::Gain(gain) => combine_with(output, Some(&vectors[gain]), |a, b| a * b),
+                            RowStep::Bias(bias) => combine_with(output, Some(&vectors[bias]), |a, b| a + b),
+                            RowStep::Plus(addend) => {
+                                combine_with(output, Some(&floats[addend][span * stride..]), |a, b| a + b)
+                            }
+                            RowStep::Scale(scale) => combine_with(output, Some(input), |value, _| value * scale),
+                            RowStep::LearnedScale(scale) => {
+                                let scale = vectors[scale][0];
+                                combine_with(output, Some(input), |value, _| value * scale)
+                            }
+                        };
                     }
                     fault
                 },
             )
         });
         self.floats[op.output] = output;
-        op.pack.iter().for_each(|pack| self.pack(pack, tokens));
+        if let Some(pack) = &op.pack {
+            self.pack(pack, tokens);
+        }
     }
 }

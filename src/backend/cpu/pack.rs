@@ -1,51 +1,12 @@
 //! Readies activations for a matmul.
 
 use super::dot::Operand;
+use super::packed::Packed;
 use super::pool::Pool;
 use super::simd::Simd;
-use super::tile::Tokens;
-use super::{Cpu, combine_with, vector};
-use crate::error::Result;
+use super::state::{Cpu, combine_with, vector};
 use crate::exact::{BLOCK, quantize, round_to_13_bits, sum_of_squares};
-use crate::plan::{Pack, Plan, ValueId};
-use crate::reserve::filled;
-use std::ops::Range;
-
-/// A packed value, by token and block. Only the forms that some matmul reads are made; the others are empty.
-pub struct Packed<S: Simd> {
-    integers: Vec<Operand<S>>,
-    floats: Vec<[f32; BLOCK]>,
-    squares: Vec<f32>,
-    blocks: usize,
-}
-
-impl<S: Simd> Packed<S> {
-    pub fn new(plan: &Plan, value: ValueId, batch: usize) -> Result<Self> {
-        let (blocks, readers) = (plan.values[value].blocks, || plan.matmuls().filter(|op| op.input == value));
-        let count = |is_needed: bool| if is_needed { (batch * blocks) as u64 } else { 0 };
-        let reads =
-            |floats| readers().flat_map(|op| &op.weights).any(|&id| plan.weights[id].format.is_float() == floats);
-        Ok(Self {
-            integers: filled(Operand::default(), count(reads(false)), "activations")?,
-            floats: filled([0.0; BLOCK], count(reads(true)), "activations")?,
-            squares: filled(0.0, count(readers().any(|op| op.norm.is_some())), "activations")?,
-            blocks,
-        })
-    }
-
-    pub fn tokens(&self, tokens: &Range<usize>) -> Tokens<'_, S> {
-        let range = tokens.start * self.blocks..tokens.end * self.blocks;
-        Tokens {
-            integers: self.integers.get(range.clone()).unwrap_or_default(),
-            floats: self.floats.get(range).unwrap_or_default(),
-            blocks: self.blocks,
-        }
-    }
-
-    pub fn squares(&self, token: usize) -> &[f32] {
-        &self.squares[token * self.blocks..][..self.blocks]
-    }
-}
+use crate::plan::Pack;
 
 impl<S: Simd> Cpu<S> {
     pub(super) fn pack(&mut self, op: &Pack, tokens: usize) {

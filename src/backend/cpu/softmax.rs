@@ -1,7 +1,7 @@
 //! A few queries' attention over one KV head. They share each widening of the cache's f16 values, which costs more than
 //! the multiplying. Lanes are positions for the scores, and a head's elements for the values.
 
-use super::cache::Cache;
+use super::cache::Head;
 use super::simd::{Halves, LANES, Simd};
 use crate::exact::{ATTENTION_TILE as TILE, NO_SCORE, exp, merge_factors, reciprocal, rescaled_sum, round_to_13_bits};
 use std::ops::Range;
@@ -17,11 +17,11 @@ pub struct Queries<'a, const N: usize> {
 #[inline(never)]
 pub fn attend<S: Simd, const N: usize, const V: usize>(
     simd: S,
-    cache: &Cache,
-    head: usize,
+    head: Head<'_>,
     queries: Queries<'_, N>,
     mixed: &mut [f32],
 ) {
+    let cache = head.cache;
     simd.vectorize(
         #[inline(always)]
         || {
@@ -30,7 +30,7 @@ pub fn attend<S: Simd, const N: usize, const V: usize>(
             let all = queries.visible[0].start..queries.visible[N - 1].end;
             mixed.fill(0.0);
             for tile in all.start / TILE..all.end.div_ceil(TILE) {
-                let ((keys, values), slots) = (cache.runs(tile, head), in_tile(&all, tile));
+                let ((keys, values), slots) = (head.runs(tile), in_tile(&all, tile));
                 let (mut weights, mut factors) = ([[0.0; TILE]; N], [None; N]);
                 for strip in slots.start / (V * LANES)..slots.end.div_ceil(V * LANES) {
                     let sums = weighted_sums::<S, N, V>(simd, queries.heads, keys, TILE / LANES, strip);

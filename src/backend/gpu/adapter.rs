@@ -1,6 +1,6 @@
 //! Finds a GPU, and opens it with the limits that it has.
 
-use super::{Device, DeviceOptions};
+use super::device::{AdapterFacts, Device, DeviceOptions};
 use crate::error::{Result, error};
 use futures_util::future::LocalBoxFuture;
 use std::cell::RefCell;
@@ -14,7 +14,7 @@ const MAX_BINDING_BYTES: u64 = 1 << 30;
 /// A GPU that has been found but not opened.
 pub struct Adapter {
     adapter: wgpu::Adapter,
-    pub(super) packed_dot: bool,
+    packed_dot: bool,
 }
 
 impl Adapter {
@@ -64,7 +64,8 @@ impl Adapter {
         let descriptor = wgpu::DeviceDescriptor { required_limits, required_features, ..Default::default() };
         let opened = self.adapter.request_device(&descriptor).await;
         let (device, queue) = opened.map_err(|cause| error!(GpuUnavailable, "the GPU could not be opened: {cause}"))?;
-        Ok(Rc::new(Device::new(&self, device, queue, binding_bytes, options)))
+        let facts = AdapterFacts { name: self.name(), is_software: self.is_software(), packed_dot: self.packed_dot };
+        Ok(Rc::new(Device::new(facts, device, queue, binding_bytes, options)))
     }
 }
 

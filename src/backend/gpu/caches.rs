@@ -1,45 +1,48 @@
-//! The KV caches' buffers, which double in size as the context fills.
+//! A KV cache's buffers, which double in size as more pages are needed.
 
-use super::device::Device;
 use super::dispatch::Dispatch;
 use super::resources::Resources;
-use crate::backend::{Capacity, FIRST_CACHE_TILES};
+use crate::backend::Capacity;
 use crate::error::Result;
-use crate::exact::ATTENTION_TILE;
-use crate::plan::Cache;
-use wgpu::Buffer;
+use crate::plan::{Cache, PageId};
+use wgpu::{Buffer, CommandEncoder};
 
 const PURPOSE: &str = "the KV cache";
+const FIRST_PAGES: usize = 8;
 
 pub struct CacheBuffers {
     /// Keys and values.
     pub buffers: [Buffer; 2],
-    /// After this many tiles, the cache starts over.
-    pub ring: usize,
-    tiles: usize,
-    tile_bytes: u64,
+    pub pages: usize,
+    max_pages: usize,
+    page_bytes: u64,
 }
 
 impl CacheBuffers {
     pub fn new(resources: &Resources, shape: Cache, capacity: Capacity) -> Result<Self> {
-        let (ring, tile_bytes) = (shape.tiles(capacity.context, capacity.batch), shape.tile_bytes());
-        resources.check_size(ring as u64 * tile_bytes, PURPOSE)?;
-        // A window's ring is small, and is soon full.
-        let tiles =
-            if shape.window.is_some() && ring <= 2 * FIRST_CACHE_TILES { ring } else { ring.min(FIRST_CACHE_TILES) };
-        let buffer = || resources.storage(tiles as u64 * tile_bytes, PURPOSE);
-        Ok(Self { buffers: [buffer()?, buffer()?], ring, tiles, tile_bytes })
+        let max_pages = capacity.pages[shape.kind()];
+        let page_bytes = shape.tile_bytes();
+        resources.check_size(max_pages as u64 * page_bytes, PURPOSE)?;
+        let pages = max_pages.min(FIRST_PAGES);
+        let buffers = [(); 2].map(|()| resources.plain_storage(pages as u64 * page_bytes));
+        Ok(Self { buffers, pages, max_pages, page_bytes })
     }
 
-    /// Makes room for the positions before `end`. If the GPU has none, all stays as it was.
-    pub async fn grow(&mut self, end: usize, resources: &Resources, dispatches: [&mut [Dispatch]; 2]) -> Result<()> {
-        let needed = end.div_ceil(ATTENTION_TILE).min(self.ring);
-        if needed <= self.tiles {
+    /// Makes room for `count` pages. If the GPU has none, all stays as it was.
+    pub async fn grow(
+        &mut self,
+        count: usize,
+        resources: &Resources,
+        dispatches: impl Iterator<Item = &mut Dispatch>,
+    ) -> Result<()> {
+        assert!(count <= self.max_pages);
+        if count <= self.pages {
             return Ok(());
         }
-        let (tiles, device): (_, &Device) = (needed.next_power_of_two().min(self.ring), &resources.device);
+        let device = &resources.device;
+        let pages = count.next_power_of_two().min(self.max_pages);
         let (larger, verdict) =
-            device.checked(|| [(); 2].map(|()| resources.plain_storage(tiles as u64 * self.tile_bytes)));
+            device.checked(|| [(); 2].map(|()| resources.plain_storage(pages as u64 * self.page_bytes)));
         if let Err(error) = verdict.await {
             larger.iter().for_each(|buffer| resources.release(buffer));
             return Err(error);
@@ -49,9 +52,17 @@ impl CacheBuffers {
                 encoder.copy_buffer_to_buffer(old, 0, new, 0, old.size());
             }
         });
-        dispatches.into_iter().flatten().for_each(|dispatch| dispatch.replace(device, &self.buffers, &larger));
+        dispatches.for_each(|dispatch| dispatch.replace(device, &self.buffers, &larger));
         std::mem::replace(&mut self.buffers, larger).iter().for_each(|old| resources.release(old));
-        self.tiles = tiles;
+        self.pages = pages;
         Ok(())
+    }
+
+    /// WebGPU cannot copy within a buffer, so the page goes by way of `spare`.
+    pub fn copy(&self, encoder: &mut CommandEncoder, spare: &Buffer, from: PageId, to: PageId) {
+        for buffer in &self.buffers {
+            encoder.copy_buffer_to_buffer(buffer, from.0 as u64 * self.page_bytes, spare, 0, self.page_bytes);
+            encoder.copy_buffer_to_buffer(spare, 0, buffer, to.0 as u64 * self.page_bytes, self.page_bytes);
+        }
     }
 }

@@ -1,11 +1,9 @@
 //! An open GPU. Every object, submit and readback goes through here, to be counted and checked for errors.
 
-use super::Adapter;
 use super::fields::Fields;
 use super::readback::Flight;
 use super::shader::{Binding, Shader};
-use crate::error::Remedy;
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Remedy, Result, error};
 use futures_channel::oneshot;
 use futures_util::future::LocalBoxFuture;
 use std::cell::{Cell, RefCell};
@@ -39,7 +37,8 @@ pub struct Device {
     pub name: String,
     pub is_software: bool,
     pub(super) packed_dot: bool,
-    pub(super) binding_bytes: u64,
+    /// The size of the largest buffer that a shader can use.
+    pub binding_bytes: u64,
     pub(super) options: DeviceOptions,
     device: wgpu::Device,
     queue: wgpu::Queue,
@@ -47,6 +46,12 @@ pub struct Device {
     failure: Arc<OnceLock<Error>>,
     pipelines: RefCell<Vec<Rc<Pipeline>>>,
     counters: Cell<Counters>,
+}
+
+pub(super) struct AdapterFacts {
+    pub name: String,
+    pub is_software: bool,
+    pub packed_dot: bool,
 }
 
 pub(super) struct Pipeline {
@@ -59,7 +64,7 @@ pub(super) struct Pipeline {
 
 impl Device {
     pub(super) fn new(
-        adapter: &Adapter,
+        adapter: AdapterFacts,
         device: wgpu::Device,
         queue: wgpu::Queue,
         binding_bytes: u64,
@@ -72,8 +77,8 @@ impl Device {
             _ = on_loss.set(error!(GpuFailed, "the GPU was lost: {cause}").with_remedy(Remedy::NewGpu));
         });
         Self {
-            name: adapter.name(),
-            is_software: adapter.is_software(),
+            name: adapter.name,
+            is_software: adapter.is_software,
             packed_dot: adapter.packed_dot && !options.default_limits,
             binding_bytes,
             device,
@@ -192,6 +197,11 @@ impl Device {
         let mut encoder = self.device.create_command_encoder(&Default::default());
         record(&mut encoder);
         self.queue.submit([encoder.finish()])
+    }
+
+    /// Submits what `encoder` has recorded so far, and lets it go on.
+    pub(super) fn flush(&self, encoder: &mut wgpu::CommandEncoder) {
+        self.send(|fresh| std::mem::swap(fresh, encoder));
     }
 
     /// Submits what `record` encodes, and starts to read the first `bytes` of `readback`.

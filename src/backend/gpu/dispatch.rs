@@ -7,10 +7,11 @@ use crate::plan::Cache;
 use std::rc::Rc;
 use wgpu::Buffer;
 
-/// What the number of workgroups depends on; `Batch` in exact.wgsl.
+/// What the number of workgroups depends on.
 #[derive(Clone, Copy, Default)]
-pub struct Batch {
+pub struct Extent {
     pub tokens: usize,
+    /// Of the first token.
     pub position: usize,
     pub logit_rows: usize,
 }
@@ -19,7 +20,11 @@ pub struct Batch {
 #[derive(Clone, Copy)]
 pub enum Groups {
     Fixed(usize),
-    PerLogitRow(usize),
+    /// This many for each tile of so many logit rows.
+    PerLogitRows {
+        groups: usize,
+        rows: usize,
+    },
     /// For one token: its heads times the tiles that it sees.
     PerHeadAndTile(Cache),
     /// This many for each tile of so many tokens.
@@ -46,10 +51,10 @@ impl Dispatch {
         Self { bindings: device.bind(&pipeline, &buffers), buffers, pipeline, groups }
     }
 
-    pub fn record(&self, pass: &mut wgpu::ComputePass<'_>, Batch { tokens, position, logit_rows }: Batch) {
+    pub fn record(&self, pass: &mut wgpu::ComputePass<'_>, Extent { tokens, position, logit_rows }: Extent) {
         let groups = match self.groups {
             Groups::Fixed(groups) => groups,
-            Groups::PerLogitRow(groups) => groups * logit_rows,
+            Groups::PerLogitRows { groups, rows } => groups * logit_rows.div_ceil(rows),
             Groups::PerHeadAndTile(cache) => {
                 cache.queries * (position / ATTENTION_TILE + 1 - cache.visible(position).start / ATTENTION_TILE)
             }

@@ -50,6 +50,7 @@ fn shape(kind: &str) -> (usize, usize) {
         "u32" | "f32" | "atomic<u32>" => (1, 1),
         "vec2<u32>" | "vec2<f32>" => (2, 2),
         "vec3<u32>" => (4, 3),
+        "vec4<u32>" => (4, 4),
         _ => panic!("no layout is known for the WGSL type {kind}"),
     }
 }

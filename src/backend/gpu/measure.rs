@@ -1,47 +1,42 @@
 //! What the benchmark asks of a GPU itself.
 
-use super::dispatch::{Dispatch, Groups};
-use super::resources::READBACK;
-use super::{Device, GpuBackend, Shader};
-use crate::backend::Step;
+use super::dispatch::{Dispatch, Extent, Groups};
+use super::resources::{READBACK, Resources};
+use super::{Device, Shader};
 use crate::error::{Result, bail};
 use wgpu::BufferUsages;
 
-impl GpuBackend {
-    /// Runs a step with a pass for each dispatch, and returns each one's name and milliseconds.
-    pub async fn profile(&mut self, step: &Step<'_>) -> Result<Vec<(String, f64)>> {
-        let batch = self.prepare(step).await?;
-        let (resources, dispatches) = (&self.resources, self.dispatches(batch).collect::<Vec<_>>());
-        let count = 2 * dispatches.len() as u32;
-        let Some((queries, period)) = resources.device.timestamps(count) else {
-            bail!(GpuUnavailable, "{} has no timestamp queries for {count} timestamps", resources.device.name);
-        };
-        let bytes = 8 * u64::from(count);
-        let resolved = resources.buffer(bytes, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC);
-        let readback = resources.buffer(bytes, READBACK);
-        let flight = resources.device.launch(&readback, bytes, |encoder| {
-            for (&dispatch, index) in dispatches.iter().zip(0..) {
-                let timestamp_writes = Some(wgpu::ComputePassTimestampWrites {
-                    query_set: &queries,
-                    beginning_of_pass_write_index: Some(2 * index),
-                    end_of_pass_write_index: Some(2 * index + 1),
-                });
-                let pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
-                resources.record_in(pass, [dispatch], batch);
-            }
-            encoder.resolve_query_set(&queries, 0..count, &resolved, 0);
-            encoder.copy_buffer_to_buffer(&resolved, 0, &readback, 0, bytes);
-        });
-        let words = flight.words().await?;
-        let times =
-            words.as_chunks().0.iter().map(|&[start, _, end, _]| f64::from(end.wrapping_sub(start)) * period * 1e-6);
-        Ok(dispatches.iter().map(|&dispatch| name(dispatch)).zip(times).collect())
-    }
+/// Runs each dispatch in a pass of its own, and returns its name and milliseconds.
+pub async fn profile(resources: &Resources, dispatches: &[&Dispatch], extent: Extent) -> Result<Vec<(String, f64)>> {
+    let count = 2 * dispatches.len() as u32;
+    let Some((queries, period)) = resources.device.timestamps(count) else {
+        bail!(GpuUnavailable, "{} has no timestamp queries for {count} timestamps", resources.device.name);
+    };
+    let bytes = 8 * u64::from(count);
+    let resolved = resources.buffer(bytes, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC);
+    let readback = resources.buffer(bytes, READBACK);
+    let flight = resources.device.launch(&readback, bytes, |encoder| {
+        for (&dispatch, index) in dispatches.iter().zip(0..) {
+            let timestamp_writes = Some(wgpu::ComputePassTimestampWrites {
+                query_set: &queries,
+                beginning_of_pass_write_index: Some(2 * index),
+                end_of_pass_write_index: Some(2 * index + 1),
+            });
+            let pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
+            resources.record_in(pass, [dispatch], extent);
+        }
+        encoder.resolve_query_set(&queries, 0..count, &resolved, 0);
+        encoder.copy_buffer_to_buffer(&resolved, 0, &readback, 0, bytes);
+    });
+    let words = flight.words().await?;
+    let times =
+        words.as_chunks().0.iter().map(|&[start, _, end, _]| f64::from(end.wrapping_sub(start)) * period * 1e-6);
+    Ok(dispatches.iter().map(|&dispatch| name(dispatch)).zip(times).collect())
 }
 
 fn name(dispatch: &Dispatch) -> String {
     match &dispatch.pipeline.shader {
-        _ if matches!(dispatch.groups, Groups::PerLogitRow(_)) => "Head".to_owned(),
+        _ if matches!(dispatch.groups, Groups::PerLogitRows { .. }) => "Head".to_owned(),
         Shader::Matmul(matmul) => format!("Matmul({:?} of {})", matmul.combine, matmul.formats.len()),
         other => format!("{other:?}").replace(" { packs: true }", "").replace(" { packs: false }", ""),
     }

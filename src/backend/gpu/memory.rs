@@ -2,17 +2,17 @@
 
 use super::caches::CacheBuffers;
 use super::resources::Resources;
+use super::shader::OPERAND_SIZE;
+use super::table;
 use crate::backend::Capacity;
 use crate::error::Result;
-use crate::exact::BLOCK;
-use crate::plan::{Plan, Role, Weight, WeightId};
+use crate::exact::{ATTENTION_TILE, BLOCK};
+use crate::plan::{Plan, Role, ValueId, Weight, WeightId};
 use crate::quant::Layout;
 use wgpu::Buffer;
 
-/// See matrix.wgsl, operand.wgsl and vectors.wgsl.
+/// See matrix.wgsl.
 const LAYOUT: Layout = Layout { rows: BLOCK, unit: 16 };
-const OPERAND_BYTES: usize = 11 * 16;
-pub const ABSENT: u32 = u32::MAX;
 
 /// A matrix, split by rows over as many buffers as the binding limit demands.
 #[derive(Default)]
@@ -21,7 +21,6 @@ pub struct Shards {
     /// Tiles in each buffer but the last. If there are several, a power of two, so that matrices split in step.
     pub tiles: usize,
     shard_bytes: u64,
-    uploaded: u64,
 }
 
 impl Shards {
@@ -35,18 +34,19 @@ impl Shards {
         let sizes =
             (0..weight.tiles()).step_by(tiles).map(|first| tiles.min(weight.tiles() - first) as u64 * tile_bytes);
         let buffers = sizes.map(|bytes| resources.storage(bytes, "a matrix")).collect::<Result<_>>()?;
-        Ok(Self { buffers, tiles, shard_bytes: tiles as u64 * tile_bytes, uploaded: 0 })
+        Ok(Self { buffers, tiles, shard_bytes: tiles as u64 * tile_bytes })
     }
 
-    fn append(&mut self, resources: &Resources, weight: &Weight, rows: &[u8]) {
+    fn write(&self, resources: &Resources, weight: &Weight, first_row: usize, rows: &[u8]) {
         let mut packed = Vec::new();
         LAYOUT.repack(weight.format, weight.blocks(), rows, &mut packed);
         let mut bytes = &packed[..];
+        let mut start = first_row as u64 * weight.row_bytes() as u64;
         while !bytes.is_empty() {
-            let (shard, offset) = ((self.uploaded / self.shard_bytes) as usize, self.uploaded % self.shard_bytes);
+            let (shard, offset) = ((start / self.shard_bytes) as usize, start % self.shard_bytes);
             let (piece, rest) = bytes.split_at(bytes.len().min((self.shard_bytes - offset) as usize));
             resources.device.write(&self.buffers[shard], offset, piece);
-            self.uploaded += piece.len() as u64;
+            start += piece.len() as u64;
             bytes = rest;
         }
     }
@@ -65,21 +65,23 @@ pub struct Memory {
     pub partials: Buffer,
     /// The batch's cosines and sines, by rope.
     pub angles: Vec<Buffer>,
-    /// The batch's tokens.
-    pub ids: Buffer,
+    /// The batch's rows and page tables.
+    pub table: Buffer,
+    /// Holds a page's keys or values while they are copied.
+    pub spare_page: Buffer,
 }
 
 impl Memory {
     pub fn new(resources: &Resources, plan: &Plan, capacity: Capacity) -> Result<Self> {
-        let values = plan.values.iter().enumerate().map(|(id, value)| {
-            let block_bytes = if value.packed { OPERAND_BYTES } else { 4 * BLOCK };
+        let values = ValueId::each(&plan.values).map(|(id, value)| {
+            let block_bytes = if value.packed { 16 * OPERAND_SIZE } else { 4 * BLOCK };
             resources.storage((capacity.rows(plan, id) * block_bytes) as u64 * value.blocks as u64, "a batch")
         });
         let angles =
             plan.ropes.iter().map(|rope| resources.storage((8 * capacity.batch * rope.pairs()) as u64, "RoPE"));
         let query_width = plan.caches.iter().map(|cache| (cache.queries * cache.size).next_multiple_of(BLOCK)).max();
         let partial_bytes = plan.caches.iter().map(|cache| {
-            let tiles = cache.tiles(capacity.context, capacity.batch) + 1;
+            let tiles = cache.visible(capacity.context - 1).len().div_ceil(ATTENTION_TILE) + 1;
             4 * tiles as u64 * (cache.queries * (2 + cache.size)) as u64
         });
         let (mut vector_starts, mut vector_bytes) = (Vec::new(), 0);
@@ -97,13 +99,14 @@ impl Memory {
             matrices: plan.weights.iter().map(|weight| Shards::new(resources, weight)).collect::<Result<_>>()?,
             vectors: resources.storage(vector_bytes, "the gains")?,
             vector_starts,
-            ids: resources.storage(4 * capacity.batch as u64, "a batch")?,
+            table: resources.storage(table::bytes(capacity), "a batch")?,
+            spare_page: resources.plain_storage(plan.caches.iter().map(|cache| cache.tile_bytes()).max().unwrap_or(0)),
         })
     }
 
-    pub fn upload(&mut self, resources: &Resources, id: WeightId, weight: &Weight, rows: &[u8]) {
+    pub fn upload(&self, resources: &Resources, id: WeightId, weight: &Weight, first_row: usize, rows: &[u8]) {
         match weight.role {
-            Role::Matrix => self.matrices[id].append(resources, weight, rows),
+            Role::Matrix => self.matrices[id].write(resources, weight, first_row, rows),
             _ => resources.device.write(&self.vectors, 4 * u64::from(self.vector_starts[id]), rows),
         }
     }

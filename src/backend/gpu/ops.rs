@@ -1,11 +1,12 @@
 //! Turns a plan's ops into dispatches.
 
-use super::dispatch::{Dispatch, Groups};
-use super::memory::{ABSENT, Memory};
+use super::dispatch::{Dispatch, Extent, Groups};
+use super::memory::Memory;
 use super::resources::Resources;
-use super::shader::{AttentionShader, CombineShader, MatmulShader, Shader};
+use super::shader::{ABSENT, AttentionShader, CombineShader, MatmulShader, RowStepKind, Shader, TOKEN_TILE};
 use crate::exact::{Activation, BLOCK, Norm, PARTS};
-use crate::plan::{Attend, Combine, Embed, Matmul, Normalize, Op, Pack, Plan, WeightId};
+use crate::plan::{Attend, Combine, Embed, MAX_ROW_STEPS, Matmul, Normalize, Op, Pack, Plan, Program};
+use crate::plan::{RowNorm, RowStep, ValueId, WeightId};
 use wgpu::Buffer;
 
 pub struct Lowering<'a> {
@@ -16,21 +17,48 @@ pub struct Lowering<'a> {
 
 type Buffers<'a> = Vec<(&'static str, &'a Buffer)>;
 
-impl Lowering<'_> {
-    /// The body, with matmuls that take `token_tile` tokens at a time. With 1, it runs only one token.
-    pub fn body(&self, token_tile: usize) -> Vec<Dispatch> {
-        let ops = self.plan.body.iter().flat_map(|op| match op {
-            Op::Embed(op) => self.embed(op),
-            Op::Pack(op) => vec![self.pack(op)],
-            Op::Matmul(op) => self.matmul(op, Some(token_tile)),
-            Op::Normalize(op) => vec![self.normalize(op)],
-            Op::Attend(op) => self.attend(op, token_tile == 1),
-        });
-        ops.collect()
+/// One op's dispatches.
+pub struct Lowered {
+    for_one_row: Vec<Dispatch>,
+    for_several: Vec<Dispatch>,
+    is_head: bool,
+}
+
+impl Lowered {
+    pub fn dispatches(&self, extent: Extent) -> &[Dispatch] {
+        let rows = if self.is_head { extent.logit_rows } else { extent.tokens };
+        match rows {
+            0 => &[],
+            1 => &self.for_one_row,
+            _ => &self.for_several,
+        }
     }
 
-    pub fn head(&self) -> Vec<Dispatch> {
-        self.matmul(&self.plan.head, None)
+    pub fn all_mut(&mut self) -> impl Iterator<Item = &mut Dispatch> {
+        self.for_one_row.iter_mut().chain(&mut self.for_several)
+    }
+}
+
+impl Lowering<'_> {
+    pub fn program(&self, program: &Program) -> Vec<Lowered> {
+        let lower = |op| Lowered {
+            for_one_row: self.op(op, 1),
+            for_several: self.op(op, TOKEN_TILE),
+            is_head: matches!(op, Op::Head(_)),
+        };
+        program.ops.iter().map(lower).collect()
+    }
+
+    /// Matmuls take `token_tile` tokens at a time. With 1, the dispatches run only one token.
+    fn op(&self, op: &Op, token_tile: usize) -> Vec<Dispatch> {
+        match op {
+            Op::Embed(op) => self.embed(op),
+            Op::Pack(op) => vec![self.pack(op)],
+            Op::Matmul(op) => self.matmul(op, token_tile, false),
+            Op::Normalize(op) => vec![self.normalize(op)],
+            Op::Attend(op) => self.attend(op, token_tile == 1),
+            Op::Head(op) => self.matmul(op, token_tile, true),
+        }
     }
 
     fn vector(&self, vector: Option<WeightId>) -> u32 {
@@ -38,7 +66,7 @@ impl Lowering<'_> {
     }
 
     /// The buffers that every op has, and where its pack's gain starts.
-    fn buffers(&self, input: usize, output: usize, pack: Option<&Pack>) -> (Buffers<'_>, [u32; 1]) {
+    fn buffers(&self, input: ValueId, output: ValueId, pack: Option<&Pack>) -> (Buffers<'_>, [u32; 1]) {
         let values = &self.memory.values;
         let mut buffers =
             vec![("input", &values[input]), ("output", &values[output]), ("vectors", &self.memory.vectors)];
@@ -57,7 +85,8 @@ impl Lowering<'_> {
                 ("by_position", &[op.by_position.into()]),
                 ("scale", &[op.scale.to_bits()]),
             ];
-            let buffers = [("ids", &self.memory.ids), ("weights_0", shard), ("output", &self.memory.values[op.output])];
+            let buffers =
+                [("table", &self.memory.table), ("weights_0", shard), ("output", &self.memory.values[op.output])];
             let groups = Groups::Threads { per_token: table.blocks(), size: 64 };
             self.resources.dispatch(&Shader::Embed(table.format), &params, &buffers, groups)
         });
@@ -73,29 +102,45 @@ impl Lowering<'_> {
 
     fn normalize(&self, op: &Normalize) -> Dispatch {
         let (mut buffers, pack_gain) = self.buffers(op.input, op.output, op.pack.as_ref());
-        buffers.push(("addend", &self.memory.values[op.addend.unwrap_or(op.input)]));
-        let (width, stride) = (self.plan.values[op.input].width(), op.size.next_multiple_of(BLOCK));
-        let [inverse_width, epsilon] = norm_bits(op.norm);
+        let mut addend = op.input;
+        let mut kinds = [0; MAX_ROW_STEPS];
+        let mut operands = [0; MAX_ROW_STEPS];
+        for (index, &step) in op.steps.iter().enumerate() {
+            let (kind, operand) = match step {
+                RowStep::Gain(gain) => (RowStepKind::Gain, self.vector(Some(gain))),
+                RowStep::Bias(bias) => (RowStepKind::Bias, self.vector(Some(bias))),
+                RowStep::Plus(value) => {
+                    addend = value;
+                    (RowStepKind::Plus, 0)
+                }
+                RowStep::Scale(scale) => (RowStepKind::Scale, scale.to_bits()),
+                RowStep::LearnedScale(scale) => (RowStepKind::LearnedScale, self.vector(Some(scale))),
+            };
+            kinds[index] = kind as u32;
+            operands[index] = operand;
+        }
+        buffers.push(("addend", &self.memory.values[addend]));
+        let width = self.plan.values[op.input].width();
+        let stride = op.size.next_multiple_of(BLOCK);
+        let [inverse_width, epsilon] = norm_bits(op.norm.map(|(RowNorm::Rms(norm) | RowNorm::Layer(norm))| norm));
         let params = [
             ("width", &[width as u32][..]),
             ("stride", &[stride as u32]),
             ("size", &[op.size as u32]),
-            ("centres", &[op.centres.into()]),
+            ("centres", &[matches!(op.norm, Some(RowNorm::Layer(_))).into()]),
             ("inverse_width", &inverse_width),
             ("epsilon", &epsilon),
-            ("gain", &[self.vector(op.gain)]),
-            ("bias", &[self.vector(op.bias)]),
-            ("adds", &[op.addend.is_some().into()]),
-            ("scale", &[op.scale.to_bits()]),
-            ("learned_scale", &[self.vector(op.learned_scale)]),
             ("pack_gain", &pack_gain),
+            ("step_count", &[op.steps.len() as u32]),
+            ("step_kinds", &kinds),
+            ("step_operands", &operands),
         ];
         let groups = Groups::PerTokens { groups: width / stride * stride.div_ceil(256), tokens: 1 };
         self.resources.dispatch(&Shader::Normalize { packs: op.pack.is_some() }, &params, &buffers, groups)
     }
 
-    /// One dispatch, unless a matrix is split. With no `token_tile`, only the tokens that get logits are multiplied.
-    fn matmul(&self, op: &Matmul, token_tile: Option<usize>) -> Vec<Dispatch> {
+    /// One dispatch, unless a matrix is split.
+    fn matmul(&self, op: &Matmul, token_tile: usize, is_head: bool) -> Vec<Dispatch> {
         let (mut buffers, pack_gain) = self.buffers(op.input, op.output, op.pack.as_ref());
         let (combine, activation, other) = match op.combine {
             Combine::Concatenate => (CombineShader::Concatenate, None, None),
@@ -116,7 +161,7 @@ impl Lowering<'_> {
             formats: matrices.iter().map(|(shape, _)| shape.format).collect(),
             combine,
             packs: op.pack.is_some(),
-            tokens: token_tile.unwrap_or(1),
+            tokens: token_tile,
             packed_dot: self.resources.device.packed_dot,
         });
 
@@ -141,7 +186,7 @@ impl Lowering<'_> {
                 ("blocks", &[blocks as u32][..]),
                 ("part_blocks", &[blocks.div_ceil(PARTS) as u32]),
                 ("output_blocks", &[self.plan.values[op.output].blocks as u32]),
-                ("is_head", &[token_tile.is_none().into()]),
+                ("is_head", &[is_head.into()]),
                 ("inverse_width", &inverse_width),
                 ("epsilon", &epsilon),
                 ("activation", &[activation]),
@@ -155,7 +200,11 @@ impl Lowering<'_> {
                 ("first_block", &first_block),
                 ("biases", &biases),
             ];
-            let groups = token_tile.map_or(Groups::PerLogitRow(groups), |tokens| Groups::PerTokens { groups, tokens });
+            let groups = if is_head {
+                Groups::PerLogitRows { groups, rows: token_tile }
+            } else {
+                Groups::PerTokens { groups, tokens: token_tile }
+            };
             self.resources.dispatch(&shader, &params, &buffers, groups)
         });
         dispatches.collect()
@@ -165,6 +214,7 @@ impl Lowering<'_> {
         let (shape, cache) = (self.plan.caches[op.cache], &self.memory.caches[op.cache]);
         let (mut buffers, pack_gain) = self.buffers(op.input, op.output, op.pack.as_ref());
         buffers.extend([
+            ("table", &self.memory.table),
             ("angles", &self.memory.angles[op.rope]),
             ("queries", &self.memory.queries),
             ("partials", &self.memory.partials),
@@ -179,8 +229,7 @@ impl Lowering<'_> {
             ("input_width", &[self.plan.values[op.input].width() as u32]),
             ("width", &[width as u32]),
             ("window", &[shape.window.map_or(u32::MAX, |window| window as u32)]),
-            ("ring_tiles", &[cache.ring as u32]),
-            ("sees_ahead", &[shape.sees_ahead.into()]),
+            ("page_kind", &[shape.kind() as u32]),
             ("stores", &[op.stores.into()]),
             ("score_scale", &[op.score_scale.to_bits()]),
             ("inverse_width", &inverse_width),

@@ -1,6 +1,6 @@
 //! Chooses a token on the GPU, so that only the choice is read back.
 
-use super::dispatch::{Batch, Dispatch, Groups};
+use super::dispatch::{Dispatch, Extent, Groups};
 use super::fields::Fields;
 use super::resources::Resources;
 use super::shader::Shader;
@@ -25,13 +25,27 @@ enum Goal {
     Alternatives,
 }
 
+/// What it takes to read a pick's result.
+#[derive(Clone, Copy)]
+pub struct PickShape {
+    candidates: usize,
+    report: Option<usize>,
+}
+
+impl PickShape {
+    pub fn of(pick: &Pick) -> Self {
+        Self { candidates: pick.candidates, report: pick.report }
+    }
+}
+
 /// The argmax of the raw logits, and the buffers that every way of choosing shares.
 pub struct Greedy {
     pub picked: Buffer,
-    pub picked_fields: Fields,
+    picked_fields: Fields,
     settings: Buffer,
     settings_fields: Fields,
     group_best: Buffer,
+    /// The row that is being picked from.
     logits: Buffer,
     vocabulary: usize,
     argmax: Vec<Dispatch>,
@@ -55,20 +69,20 @@ pub struct Sampler {
 }
 
 impl Greedy {
-    pub fn new(resources: &Resources, logits: &Buffer, vocabulary: usize) -> Result<Self> {
+    pub fn new(resources: &Resources, vocabulary: usize) -> Result<Self> {
         let source = Shader::Argmax.source();
         let (picked_fields, settings_fields) = (Fields::of(&source, "Picked"), Fields::of(&source, "Pick"));
         let mut greedy = Self {
             picked: resources.storage(picked_fields.bytes(), "the argmax")?,
             settings: resources.uniform(&settings_fields),
             group_best: resources.storage(8 * MAX_GROUPS as u64, "the argmax")?,
-            logits: logits.clone(),
+            logits: resources.storage(4 * vocabulary as u64, "the argmax")?,
             picked_fields,
             settings_fields,
             vocabulary,
             argmax: Vec::new(),
         };
-        greedy.argmax = greedy.argmax_of(resources, logits, true);
+        greedy.argmax = greedy.argmax_of(resources, &greedy.logits, true);
         Ok(greedy)
     }
 
@@ -94,14 +108,17 @@ impl Greedy {
         stages.into()
     }
 
-    /// Without a sampler, `pick` must be a plain argmax.
+    /// Picks from the row of `logits` that begins at the byte `start`. Without a sampler, `pick` must be a plain argmax.
     pub fn record(
         &self,
         resources: &Resources,
         encoder: &mut wgpu::CommandEncoder,
         sampler: Option<&Sampler>,
+        (logits, start): (&Buffer, u64),
         pick: &Pick,
     ) {
+        assert!(sampler.is_some() || pick.is_plain_argmax());
+        encoder.copy_buffer_to_buffer(logits, start, &self.logits, 0, 4 * self.vocabulary as u64);
         let draw = pick.draw;
         let settings = [
             ("candidates", &[pick.candidates as u32][..]),
@@ -116,16 +133,16 @@ impl Greedy {
         resources.device.write(&self.settings, 0, &self.settings_fields.encode(&settings));
         match sampler.filter(|_| !pick.is_plain_argmax()) {
             Some(sampler) => sampler.record(self, resources, encoder, pick),
-            None => resources.record(encoder, &self.argmax, Batch::default()),
+            None => resources.record(encoder, &self.argmax, Extent::default()),
         }
     }
 
     /// How much of `picked` has to be read back.
-    pub fn result_bytes(&self, pick: &Pick) -> u64 {
+    pub fn result_bytes(&self, pick: PickShape) -> u64 {
         if pick.report.is_some() { self.picked_fields.bytes() } else { 4 }
     }
 
-    pub fn decode(&self, words: &[u32], pick: &Pick) -> Result<Picked> {
+    pub fn decode(&self, words: &[u32], pick: PickShape) -> Result<Picked> {
         let field = |name| &words[self.picked_fields.range(name)];
         let mut picked = Picked { token: field("token")[0], ..Picked::default() };
         // A fault leaves an id that no token has.
@@ -213,7 +230,7 @@ impl Sampler {
         resources.record(
             encoder,
             stages.into_iter().filter(|(_, wanted)| *wanted).flat_map(|(stage, _)| stage),
-            Batch::default(),
+            Extent::default(),
         );
     }
 }

@@ -1,7 +1,6 @@
 //! Results on their way back from the GPU.
 
-use crate::error::Remedy;
-use crate::error::{Result, error};
+use crate::error::{Remedy, Result, error};
 use futures_channel::oneshot;
 use futures_util::future::LocalBoxFuture;
 use std::panic::{AssertUnwindSafe, catch_unwind};

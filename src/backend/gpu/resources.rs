@@ -1,9 +1,10 @@
 //! The buffers that a back end owns, and those that all of its dispatches share.
 
 use super::device::Device;
-use super::dispatch::{Batch, Dispatch, Groups};
+use super::dispatch::{Dispatch, Extent, Groups};
 use super::fields::Fields;
 use super::shader::Shader;
+use crate::backend::MAX_SEQUENCES;
 use crate::error::{Result, bail};
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -65,10 +66,16 @@ impl Resources {
         buffer
     }
 
-    pub fn set_batch(&self, batch: Batch) {
-        let [tokens, position, logit_rows] =
-            [batch.tokens, batch.position, batch.logit_rows].map(|count| [count as u32]);
-        let fields = [("zero", &[0][..]), ("tokens", &tokens), ("position", &position), ("logit_rows", &logit_rows)];
+    /// `logit_rows` are the rows that the head reads.
+    pub fn set_batch(&self, extent: Extent, logit_rows: &[usize]) {
+        let head_rows: [u32; MAX_SEQUENCES] = std::array::from_fn(|at| logit_rows.get(at).map_or(0, |&row| row as u32));
+        let fields = [
+            ("zero", &[0][..]),
+            ("tokens", &[extent.tokens as u32]),
+            ("position", &[extent.position as u32]),
+            ("logit_rows", &[extent.logit_rows as u32]),
+            ("head_rows", &head_rows),
+        ];
         self.device.write(&self.batch, 0, &self.batch_fields.encode(&fields));
     }
 
@@ -92,19 +99,19 @@ impl Resources {
         &self,
         encoder: &mut wgpu::CommandEncoder,
         dispatches: impl IntoIterator<Item = &'a Dispatch>,
-        batch: Batch,
+        extent: Extent,
     ) {
-        self.record_in(encoder.begin_compute_pass(&Default::default()), dispatches, batch);
+        self.record_in(encoder.begin_compute_pass(&Default::default()), dispatches, extent);
     }
 
     pub fn record_in<'a>(
         &self,
         mut pass: wgpu::ComputePass<'_>,
         dispatches: impl IntoIterator<Item = &'a Dispatch>,
-        batch: Batch,
+        extent: Extent,
     ) {
         for dispatch in dispatches {
-            dispatch.record(&mut pass, batch);
+            dispatch.record(&mut pass, extent);
             self.device.count(|counters| counters.dispatches += 1);
         }
     }

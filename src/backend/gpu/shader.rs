@@ -1,5 +1,8 @@
 //! Joins the pieces in shaders/ into whole shaders.
 
+use super::table::{ROW_WORDS, TILE_WORDS};
+use crate::exact::{ATTENTION_TILE, BLOCK, Norm, PARTS};
+use crate::plan::MAX_HEAD_SIZE;
 use crate::quant::Format;
 
 /// Workgroups in one row of a dispatch; see `group_index` in exact.wgsl.
@@ -7,6 +10,41 @@ pub const GRID_WIDTH: u32 = 4096;
 
 /// Tokens that a matmul's workgroup takes in prefill.
 pub const TOKEN_TILE: usize = 8;
+
+/// The vec4s of one packed block; see operand.wgsl.
+pub const OPERAND_SIZE: usize = 11;
+
+/// Stands for a gain or a bias that an op does not have.
+pub const ABSENT: u32 = u32::MAX;
+
+/// What normalize.wgsl tells a `RowStep` by.
+#[derive(Clone, Copy)]
+pub enum RowStepKind {
+    Gain,
+    Bias,
+    Plus,
+    Scale,
+    LearnedScale,
+}
+
+/// Every shader opens with these.
+const CONSTANTS: [(&str, usize); 15] = [
+    ("GRID_WIDTH", GRID_WIDTH as usize),
+    ("BLOCK", BLOCK),
+    ("PARTS", PARTS),
+    ("TILE", ATTENTION_TILE),
+    ("NORM_LANES", Norm::LANES),
+    ("MAX_PAIRS", MAX_HEAD_SIZE / 2),
+    ("OPERAND_SIZE", OPERAND_SIZE),
+    ("ABSENT", ABSENT as usize),
+    ("ROW_WORDS", ROW_WORDS),
+    ("TILE_WORDS", TILE_WORDS),
+    ("STEP_GAIN", RowStepKind::Gain as usize),
+    ("STEP_BIAS", RowStepKind::Bias as usize),
+    ("STEP_PLUS", RowStepKind::Plus as usize),
+    ("STEP_SCALE", RowStepKind::Scale as usize),
+    ("STEP_LEARNED_SCALE", RowStepKind::LearnedScale as usize),
+];
 
 macro_rules! piece {
     ($name:literal) => {
@@ -89,7 +127,7 @@ impl Shader {
     }
 
     pub(super) fn source_and_bindings(&self) -> (String, Vec<Binding>) {
-        let mut source = format!("const GRID_WIDTH = {GRID_WIDTH}u;\n");
+        let mut source = CONSTANTS.map(|(name, value)| format!("const {name} = {value}u;\n")).concat();
         let mut bindings = Vec::new();
         for line in piece!("exact").lines().chain(self.body().lines()) {
             if let Some(binding) = declared_binding(line) {
@@ -105,7 +143,9 @@ impl Shader {
     fn body(&self) -> String {
         let search = |kernel| [piece!("scores"), piece!("sample/search"), kernel].concat();
         match self {
-            Self::Embed(format) => [piece!("packing"), &for_matrix(piece!("embed"), *format, 0)].concat(),
+            Self::Embed(format) => {
+                [piece!("table"), piece!("packing"), &for_matrix(piece!("embed"), *format, 0)].concat()
+            }
             Self::Pack => [packer(true), piece!("pack")].concat(),
             Self::Matmul(matmul) => matmul.body(),
             Self::Normalize { packs } => [packer(*packs), piece!("lane_sum"), piece!("normalize")].concat(),
@@ -120,7 +160,7 @@ impl Shader {
                     AttentionShader::Split => [head, tile, piece!("attention/split")],
                     AttentionShader::Merge { packs } => [packer(packs), "", piece!("attention/merge")],
                 };
-                piece!("attention/cache").to_owned() + &pieces.concat()
+                concat!(piece!("table"), piece!("attention/cache")).to_owned() + &pieces.concat()
             }
             Self::Argmax => [piece!("scores"), piece!("argmax")].concat(),
             Self::Mask => [piece!("scores"), piece!("sample/mask")].concat(),

@@ -1,18 +1,14 @@
 //! RoPE, the KV cache and attention.
 
-use super::Reference;
-use crate::backend::Step;
-use crate::exact::{ATTENTION_TILE, NO_SCORE, cache_half, exp, half_to_float, merge_factors, reciprocal};
-use crate::exact::{rescaled_sum, round_to_13_bits, settle};
+use super::state::{Entry, Reference};
+use crate::backend::Segment;
+use crate::backend::inputs::Batch;
+use crate::exact::{
+    ATTENTION_TILE, NO_SCORE, cache_half, exp, half_to_float, merge_factors, reciprocal, rescaled_sum,
+    round_to_13_bits, settle,
+};
 use crate::plan::Attend;
 use std::ops::Range;
-
-/// What the cache holds for one position, rounded to f16.
-#[derive(Clone)]
-pub struct Entry {
-    keys: Vec<f32>,
-    values: Vec<f32>,
-}
 
 fn rotated(heads: &[f32], angles: &[[f32; 2]], fault: &mut bool) -> Vec<f32> {
     let mut turned = Vec::new();
@@ -24,11 +20,17 @@ fn rotated(heads: &[f32], angles: &[[f32; 2]], fault: &mut bool) -> Vec<f32> {
     turned
 }
 
-/// One head's attention. `columns` are those of its KV head in a cache entry.
-fn attend(query: &[f32], cache: &[Entry], visible: Range<usize>, columns: Range<usize>) -> Vec<f32> {
+/// One head's attention. `page` finds a tile's entries, and `columns` are those of the query's KV head in an entry.
+fn attend<'a>(
+    query: &[f32],
+    page: impl Fn(usize) -> &'a [Entry],
+    visible: Range<usize>,
+    columns: Range<usize>,
+) -> Vec<f32> {
     let (mut peak, mut total, mut mixed) = (NO_SCORE, 0.0, vec![0.0; query.len()]);
     for first in (0..visible.end).step_by(ATTENTION_TILE).skip(visible.start / ATTENTION_TILE) {
-        let tile = &cache[first.max(visible.start)..visible.end.min(first + ATTENTION_TILE)];
+        let slots = visible.start.saturating_sub(first)..ATTENTION_TILE.min(visible.end - first);
+        let tile = &page(first / ATTENTION_TILE)[slots];
         let score = |entry: &Entry| query.iter().zip(&entry.keys[columns.clone()]).fold(0.0, |sum, (q, k)| sum + q * k);
         let scores: Vec<f32> = tile.iter().map(score).collect();
         let tile_peak = scores.iter().copied().fold(NO_SCORE, f32::max);
@@ -59,28 +61,29 @@ impl Reference {
         normed
     }
 
-    pub(super) fn fill_cache(&mut self, op: &Attend, token: usize, step: &Step<'_>) {
+    pub(super) fn fill_cache(&mut self, op: &Attend, token: usize, batch: &Batch, segments: &[Segment<'_>]) {
         let shape = self.plan.caches[op.cache];
-        let angles = &step.angles[op.rope][token * shape.size / 2..][..shape.size / 2];
+        let angles = &batch.angles[op.rope][token * shape.size / 2..][..shape.size / 2];
         let keys = rotated(&self.heads(op, token, 1, shape.kv), angles, &mut self.fault);
         let [keys, values] = [keys, self.heads(op, token, 2, shape.kv)]
             .map(|row| row.iter().map(|&value| half_to_float(cache_half(value, &mut self.fault))).collect());
-        let zeros = vec![0.0; shape.kv * shape.size];
-        self.caches[op.cache].resize(step.position + token, Entry { keys: zeros.clone(), values: zeros });
-        self.caches[op.cache].push(Entry { keys, values });
+        let row = batch.rows[token];
+        let page = segments[row.segment].pages[row.position / ATTENTION_TILE][shape.kind()];
+        self.caches[op.cache][page][row.position % ATTENTION_TILE] = Entry { keys, values };
     }
 
-    pub(super) fn attend(&mut self, op: &Attend, token: usize, step: &Step<'_>) {
+    pub(super) fn attend(&mut self, op: &Attend, token: usize, batch: &Batch, segments: &[Segment<'_>]) {
         let shape = self.plan.caches[op.cache];
-        let position = shape.viewpoint(step.position + token, step.end());
-        let angles = &step.angles[op.rope][token * shape.size / 2..][..shape.size / 2];
+        let row = batch.rows[token];
+        let angles = &batch.angles[op.rope][token * shape.size / 2..][..shape.size / 2];
         let mut queries = rotated(&self.heads(op, token, 0, shape.queries), angles, &mut self.fault);
         queries
             .iter_mut()
             .for_each(|query| *query = round_to_13_bits(settle(*query * op.score_scale, &mut self.fault)));
+        let page = |tile: usize| &self.caches[op.cache][segments[row.segment].pages[tile][shape.kind()]][..];
         let output = queries.chunks(shape.size).enumerate().flat_map(|(head, query)| {
             let start = head / (shape.queries / shape.kv) * shape.size;
-            attend(query, &self.caches[op.cache], shape.visible(position), start..start + shape.size)
+            attend(query, page, shape.visible(row.viewpoint), start..start + shape.size)
         });
         self.store(op.output, token, output.collect());
         op.pack.iter().for_each(|pack| self.pack(pack, token));

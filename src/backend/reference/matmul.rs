@@ -1,19 +1,9 @@
 //! Pack and matmul.
 
-use super::Reference;
+use super::state::{Operand, Reference};
 use crate::exact::{BLOCK, quantize, round_to_13_bits, row_sum, settle, sum_of_squares};
 use crate::plan::{Combine, Matmul, Pack};
 use crate::quant::Block;
-
-/// One block of activations, in the form that each kind of weight is multiplied with.
-#[derive(Clone)]
-pub struct Operand {
-    scale: f32,
-    integers: [i8; BLOCK],
-    floats: [f32; BLOCK],
-    /// Of the values before their gain.
-    squares: f32,
-}
 
 fn term(weights: &Block, operand: &Operand) -> f32 {
     match weights {

@@ -1,27 +1,34 @@
-//! Norms that no matmul takes over.
+//! Norms that no matmul takes over, and element-wise steps.
 
-use super::Reference;
-use crate::exact::{flush, settle};
-use crate::plan::Normalize;
+use super::state::Reference;
+use crate::exact::{BLOCK, flush, settle};
+use crate::plan::{Normalize, RowStep};
 
 impl Reference {
     pub(super) fn normalize(&mut self, op: &Normalize, token: usize) {
-        let (input, addend) = (self.row(op.input, token), op.addend.map(|addend| self.row(addend, token)));
-        let [gain, bias, learned_scale] = [op.gain, op.bias, op.learned_scale].map(|id| self.vector(id));
-        let (mut output, fault) = (Vec::new(), &mut self.fault);
-        for span in input.chunks(op.size.next_multiple_of(crate::exact::BLOCK)).map(|span| &span[..op.size]) {
-            let mean = op.norm.filter(|_| op.centres).map_or(0.0, |norm| norm.mean(span));
-            let factor = op.norm.map_or(1.0, |norm| norm.factor_of(span, mean));
-            for (column, value) in span.iter().enumerate() {
-                let mut value = settle(flush(value - mean) * factor, fault);
-                value = gain.as_ref().map_or(value, |gain| settle(value * gain[column], fault));
-                value = bias.as_ref().map_or(value, |bias| settle(value + bias[column], fault));
-                value = addend.as_ref().map_or(value, |addend| settle(value + addend[output.len()], fault));
-                value = settle(value * op.scale, fault);
-                output.push(learned_scale.as_ref().map_or(value, |scale| settle(value * scale[0], fault)));
+        let mut output = Vec::new();
+        for span in self.row(op.input, token).chunks(op.size.next_multiple_of(BLOCK)) {
+            let span = &span[..op.size];
+            let (mean, factor) = op.norm.map_or((0.0, 1.0), |norm| norm.mean_and_factor(span));
+            let mut values: Vec<f32> =
+                span.iter().map(|value| settle(flush(value - mean) * factor, &mut self.fault)).collect();
+            for &step in &op.steps {
+                let operands = match step {
+                    RowStep::Gain(vector) | RowStep::Bias(vector) => self.weight_row(vector, 0),
+                    RowStep::Plus(addend) => self.row(addend, token).split_off(output.len()),
+                    RowStep::Scale(scale) => vec![scale; op.size],
+                    RowStep::LearnedScale(scale) => vec![self.weight_row(scale, 0)[0]; op.size],
+                };
+                let adds = matches!(step, RowStep::Bias(_) | RowStep::Plus(_));
+                for (value, operand) in values.iter_mut().zip(operands) {
+                    *value = settle(if adds { *value + operand } else { *value * operand }, &mut self.fault);
+                }
             }
+            output.extend(values);
         }
         self.store(op.output, token, output);
-        op.pack.iter().for_each(|pack| self.pack(pack, token));
+        if let Some(pack) = &op.pack {
+            self.pack(pack, token);
+        }
     }
 }

@@ -8,14 +8,15 @@ mod rates;
 
 use super::load_flags::{LoadFlags, load_bare};
 use crate::api::{LoadOptions, Route};
+use crate::backend::{Backend, Driver};
 use crate::check::{Synthetic, Values};
 use crate::cli::output::show;
 use crate::error::{Result, bail};
+use crate::exact::ATTENTION_TILE;
 use crate::load::Placer;
 use crate::native::PLATFORM;
-use crate::plan::{Plan, Role};
+use crate::plan::{Plan, Role, Weight, WeightId};
 use crate::quant::Format;
-use crate::schedule::Session;
 use clap::ValueEnum;
 use median::median;
 use serde_json::{Value, json};
@@ -38,6 +39,9 @@ pub struct Bench {
     /// Context lengths to time decoding at
     #[arg(long, value_delimiter = ',', default_value = "128", value_name = "TOKENS", value_parser = count())]
     depth: Vec<usize>,
+    /// Numbers of streams to decode at once; a rate is of all of them together
+    #[arg(long, value_delimiter = ',', default_value = "1", value_name = "N", value_parser = count())]
+    sequences: Vec<usize>,
     /// Tokens to decode
     #[arg(long, default_value_t = 32, value_parser = count())]
     tokens: usize,
@@ -79,7 +83,13 @@ impl Bench {
         if *options.context_length.get_or_insert(needed) < needed {
             bail!(InvalidOption, "these measurements need a context of {needed} tokens");
         }
-        options.speculate = Some(false);
+        let streams = self.sequences.iter().copied().max().unwrap_or(1);
+        if streams > 1 {
+            options.max_sequences.get_or_insert(streams);
+            // Each stream has its context, and a copy of its cached prompt's last page.
+            let each = options.context_length.unwrap_or(needed).next_multiple_of(ATTENTION_TILE) + ATTENTION_TILE;
+            options.cache_tokens.get_or_insert(streams.saturating_mul(each));
+        }
         options.testing.device.timestamps = self.ops;
         options.testing.device.shader_edit = self.without_pins.then(|| (" | batch.zero".to_owned(), String::new()));
         let report = if self.picks { picks::measure(&options).await? } else { self.measure(&options).await? };
@@ -90,33 +100,33 @@ impl Bench {
     }
 
     async fn measure(&self, options: &LoadOptions) -> Result<Value> {
-        let (model, device, threads, mut session) = match self.synthetic {
+        let (model, device, threads, backend) = match self.synthetic {
             Some(preset) => self.synthesize(preset, options).await?,
             None => {
                 let loaded = load_bare(self.model.as_deref().unwrap_or_default(), options).await?;
-                (loaded.info.model, loaded.info.device, loaded.info.threads, loaded.session)
+                (loaded.info.model, loaded.info.device, loaded.info.threads, loaded.backend)
             }
         };
+        let mut timer = rates::Timer::new(backend)?;
         let mut rows = Vec::new();
         for &tokens in &self.prefill {
-            rows.push(row("prefill", tokens, 0, rates::prefill(&mut session, tokens, self.repeats).await?));
+            rows.push(row("prefill", tokens, 0, 1, timer.prefill(tokens, self.repeats).await?));
         }
         for &depth in &self.depth {
-            rows.push(row(
-                "decode",
-                self.tokens,
-                depth,
-                rates::decode(&mut session, depth, self.tokens, self.repeats).await?,
-            ));
+            for &streams in &self.sequences {
+                let rates = timer.decode(streams, depth, self.tokens, self.repeats).await?;
+                rows.push(row("decode", self.tokens, depth, streams, rates));
+            }
         }
-        let ops = if self.ops { rates::ops(session.backend(), self.depth[0]).await? } else { Vec::new() };
-        let (route, bandwidth) = match session.gpu() {
+        let mut driver = Driver::new(timer.into_backend()?);
+        let ops = if self.ops { rates::ops(&mut driver, self.depth[0]).await? } else { Vec::new() };
+        let (route, bandwidth) = match driver.backend.gpu() {
             Some(gpu) => (Route::Gpu, gpu.bandwidth(PLATFORM.milliseconds).await?),
             None => (Route::Cpu, bandwidth::of_memory(threads)),
         };
         Ok(json!({
             "model": model, "route": route, "device": device, "threads": threads,
-            "weightBytes": bytes_read_per_token(session.backend().plan()), "bandwidth": bandwidth, "rows": rows, "ops": ops,
+            "weightBytes": bytes_read_per_token(driver.backend.plan()), "bandwidth": bandwidth, "rows": rows, "ops": ops,
         }))
     }
 
@@ -124,28 +134,28 @@ impl Bench {
         &self,
         preset: presets::Preset,
         options: &LoadOptions,
-    ) -> Result<(String, String, usize, Session)> {
+    ) -> Result<(String, String, usize, Box<dyn Backend>)> {
         options.check()?;
         let (settings, plan) = preset.plan(self.format)?;
         let (plan, context) = (Rc::new(plan), options.context_length.unwrap_or_default());
         let mut placed =
             Placer { plan: &plan, settings: &settings, context, options, platform: PLATFORM }.place().await?;
-        Synthetic { plan, values: Values::Ordinary, seed: 1 }.upload(&mut placed.backend).await?;
+        Synthetic { plan, values: Values::Ordinary, seed: 1 }.upload(&mut *placed.backend).await?;
         let name = preset.to_possible_value().map_or(String::new(), |value| value.get_name().to_owned());
-        let session = Session::new(placed.backend, placed.gpu, false, PLATFORM.milliseconds);
-        Ok((format!("synthetic {name} {}", self.format.row().name), placed.device, placed.threads, session))
+        Ok((format!("synthetic {name} {}", self.format.row().name), placed.device, placed.threads, placed.backend))
     }
 }
 
 /// A table that is not the head too is read only a row at a time.
 fn bytes_read_per_token(plan: &Plan) -> u64 {
-    let is_read =
-        |id: &usize| plan.weights[*id].role != Role::Matrix || plan.matmuls().any(|op| op.weights.contains(id));
-    (0..plan.weights.len()).filter(is_read).map(|id| plan.weights[id].bytes()).sum()
+    let is_read = |(id, weight): &(WeightId, &Weight)| {
+        weight.role != Role::Matrix || plan.matmuls().any(|op| op.weights.contains(id))
+    };
+    WeightId::each(&plan.weights).filter(is_read).map(|(_, weight)| weight.bytes()).sum()
 }
 
-fn row(test: &str, tokens: usize, depth: usize, rates: Vec<f64>) -> Value {
-    json!({ "test": test, "tokens": tokens, "depth": depth, "rates": rates, "median": median(rates.clone()) })
+fn row(test: &str, tokens: usize, depth: usize, sequences: usize, rates: Vec<f64>) -> Value {
+    json!({ "test": test, "tokens": tokens, "depth": depth, "sequences": sequences, "rates": rates, "median": median(rates.clone()) })
 }
 
 fn in_words(report: &Value) -> String {
@@ -163,6 +173,10 @@ fn in_words(report: &Value) -> String {
         let (bandwidth, read) = (number(&report["bandwidth"]), rate * number(&report["weightBytes"]));
         lines.push(match row["test"] == "prefill" {
             true => format!("prefill of {}: {rate:.1} tokens/s ({spread})", row["tokens"]),
+            false if row["sequences"] != 1 => format!(
+                "decode of {} streams at depth {}: {rate:.1} tokens/s in all ({spread})",
+                row["sequences"], row["depth"]
+            ),
             false => format!(
                 "decode at depth {}: {rate:.1} tokens/s ({spread}), {:.0}% of {:.1} GB/s",
                 row["depth"],

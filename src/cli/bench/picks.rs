@@ -2,6 +2,8 @@
 
 use super::median::median;
 use crate::api::{LoadOptions, SamplerPlace};
+use crate::backend::cpu::Picker;
+use crate::backend::{Driver, Wants};
 use crate::check::{Shape, Synthetic, Values};
 use crate::error::Result;
 use crate::load::Placer;
@@ -21,7 +23,9 @@ pub async fn measure(options: &LoadOptions) -> Result<Value> {
     let (settings, plan) = (SHAPE.settings("llama"), Rc::new(SHAPE.plan("llama", &|_| Some(Format::Q4_0))?));
     let mut placed =
         Placer { plan: &plan, settings: &settings, context: 2, options, platform: PLATFORM }.place().await?;
-    Synthetic { plan, values: Values::Ordinary, seed: 1 }.upload(&mut placed.backend).await?;
+    Synthetic { plan, values: Values::Ordinary, seed: 1 }.upload(&mut *placed.backend).await?;
+    let mut driver = Driver::new(placed.backend);
+    let mut picker = Picker::new(SHAPE.vocabulary)?;
 
     let chain = Settings { temperature: Some(0.8), top_k: 40, top_p: 0.95, min_p: 0.05, ..Settings::GREEDY };
     let mut kinds =
@@ -29,13 +33,17 @@ pub async fn measure(options: &LoadOptions) -> Result<Value> {
     for token in 0..STEPS as u32 {
         for (sampler, times) in &mut kinds {
             let start = (PLATFORM.milliseconds)();
-            placed.backend.run(&[token], 0, Some(sampler.pick(&[token]))).await?;
+            let pick = sampler.pick(&[token]);
+            let wants = if driver.backend.can_pick(pick) { Wants::Pick(pick) } else { Wants::Logits(1) };
+            for logits in driver.run_alone(&[token], 0, wants).await?.rows() {
+                picker.pick(logits, pick)?;
+            }
             times.push((PLATFORM.milliseconds)() - start);
         }
     }
     let [argmax, sampled] = kinds.map(|(_, times)| median(times));
     Ok(json!({
-        "model": "a head alone", "route": if placed.gpu.is_some() { "gpu" } else { "cpu" }, "device": placed.device,
+        "model": "a head alone", "route": if driver.backend.gpu().is_some() { "gpu" } else { "cpu" }, "device": placed.device,
         "threads": placed.threads,
         "picks": { "candidates": SHAPE.vocabulary, "argmaxMs": argmax, "readBackAndSampleMs": sampled },
     }))

@@ -2,8 +2,8 @@
 
 use crate::check::{Shape, invent};
 use crate::error::Result;
-use crate::format::{Layer, RopeSettings, Settings};
-use crate::plan::Plan;
+use crate::models::Settings;
+use crate::plan::{Layer, Plan, RopeSettings};
 use crate::quant::Format;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

@@ -99,8 +99,10 @@ impl Serve {
         let mut engines =
             vec![load_showing_progress(self.model.as_deref().unwrap_or_default(), options.clone()).await?];
         if let Some(model) = &self.embedding_model {
-            // The context length is meant for the chat model, and may be more than this one has positions.
-            let engine = load_showing_progress(model, LoadOptions { context_length: None, ..options }).await?;
+            // These two are meant for the chat model, whose context may be longer than this one has positions.
+            let engine =
+                load_showing_progress(model, LoadOptions { context_length: None, cache_tokens: None, ..options })
+                    .await?;
             if engine.info().embedding_size.is_none() {
                 bail!(InvalidOption, "--embedding-model names {}, which is not one", engine.info().model);
             }

@@ -94,7 +94,9 @@ async fn health(State(server): Shared, head: Parts) -> Response {
     let Answerer::Local(engines) = &server.answerer else { return json_response(&json!({ "status": "ok" })) };
     let shown = server.access.check_key(&head.headers).is_ok().then(|| &engines[0]);
     let pending: usize = engines.iter().map(Engine::pending).sum();
-    json_response(&json!({ "status": "ok", "pending": pending, "info": shown.map(Engine::info) }))
+    json_response(
+        &json!({ "status": "ok", "pending": pending, "info": shown.map(Engine::info), "stats": shown.map(Engine::stats) }),
+    )
 }
 
 async fn wrong_method(head: Parts) -> Error {

@@ -1,7 +1,6 @@
 //! What a GGUF container holds: typed key-value pairs and a table of tensors.
 
-use super::mistyped;
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail, error};
 use crate::format::Strings;
 use std::collections::BTreeMap;
 
@@ -27,12 +26,12 @@ pub struct TensorEntry {
 
 #[derive(Default)]
 pub struct Header {
-    pub(super) values: BTreeMap<String, Value>,
+    pub values: BTreeMap<String, Value>,
     pub(super) tensors: Vec<TensorEntry>,
 }
 
 impl Header {
-    pub(super) fn string(&self, key: &str) -> Result<Option<&str>> {
+    pub fn string(&self, key: &str) -> Result<Option<&str>> {
         match self.values.get(key) {
             None => Ok(None),
             Some(Value::String(text)) => Ok(Some(text)),
@@ -40,7 +39,7 @@ impl Header {
         }
     }
 
-    pub(super) fn count(&self, key: &str) -> Result<Option<usize>> {
+    pub fn count(&self, key: &str) -> Result<Option<usize>> {
         let count = |value: &Value| value.count().ok_or_else(|| mistyped(key, "one whole number below 2^32"));
         self.values.get(key).map(count).transpose()
     }
@@ -91,4 +90,12 @@ pub(super) fn number_size(kind: u32) -> Result<u64> {
         9 => bail!(InvalidModel, "the GGUF header holds a list of lists"),
         _ => bail!(InvalidModel, "the GGUF header holds a value of the unknown type {kind}"),
     })
+}
+
+pub fn missing(key: &str) -> Error {
+    error!(InvalidModel, "the GGUF header lacks {key}")
+}
+
+pub fn mistyped(key: &str, expected: &str) -> Error {
+    error!(InvalidModel, "the GGUF key {key} is not {expected}")
 }

@@ -1,15 +1,13 @@
-//! From GGUF headers to a [`Checkpoint`].
+//! GGUF: its header's keys, its parts, and its tensors.
 
 mod header;
 mod parser;
-mod settings;
-mod vocabulary;
 
-use super::{Arrangement, Checkpoint, Settings, Tensor};
-use crate::error::{Error, Result, bail, error};
+use super::Tensor;
+use crate::error::{Result, bail};
 use crate::quant::Format;
-pub use header::Header;
 use header::TensorEntry;
+pub use header::{Header, Value, missing, mistyped};
 pub use parser::Parser;
 
 /// The names of the weight formats that do not run, for the error that says so.
@@ -48,33 +46,17 @@ impl Header {
         Ok(())
     }
 
-    pub fn into_checkpoint(mut self) -> Result<Checkpoint> {
-        let settings = settings::settings(&self)?;
-        let tensors = std::mem::take(&mut self.tensors).into_iter().map(|entry| tensor(entry, &settings));
-        Ok(Checkpoint { tensors: tensors.collect::<Result<_>>()?, vocabulary: self.into_vocabulary()?, settings })
+    pub fn take_tensors(&mut self) -> Result<Vec<Tensor>> {
+        std::mem::take(&mut self.tensors).into_iter().map(tensor).collect()
     }
 }
 
-fn tensor(entry: TensorEntry, settings: &Settings) -> Result<Tensor> {
+fn tensor(entry: TensorEntry) -> Result<Tensor> {
     let Some(format) = Format::ALL.into_iter().find(|format| format.row().gguf_type == entry.gguf_type) else {
         let known = OTHER_FORMATS.iter().find(|(id, _)| *id == entry.gguf_type);
         let name = known.map_or_else(|| format!("type {}", entry.gguf_type), |(_, name)| (*name).to_owned());
         let supported = Format::ALL.map(|format| format.row().name).join(", ");
         bail!(UnsupportedFormat, "tensor {} is stored as {name}; use a file in {supported}", entry.name);
     };
-    // The converter reorders these models' query and key heads so that RoPE turns neighbours.
-    let is_paired = matches!(&*settings.architecture, "llama" | "smollm3")
-        && (entry.name.contains(".attn_q.") || entry.name.contains(".attn_k."));
-    let arrangement = if is_paired { Arrangement::Paired(settings.layers[0].head_size) } else { Arrangement::Plain };
-    let mut tensor = Tensor::new(entry.name, &entry.shape, format, entry.file, entry.offset)?;
-    tensor.drop_other_segments();
-    Ok(Tensor { arrangement, ..tensor })
-}
-
-fn missing(key: &str) -> Error {
-    error!(InvalidModel, "the GGUF header lacks {key}")
-}
-
-fn mistyped(key: &str, expected: &str) -> Error {
-    error!(InvalidModel, "the GGUF key {key} is not {expected}")
+    Tensor::new(entry.name, &entry.shape, format, entry.file, entry.offset)
 }

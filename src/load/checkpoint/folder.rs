@@ -2,16 +2,16 @@
 
 use super::found::{Found, not_found};
 use crate::error::{ErrorCode, Result};
-use crate::format::hugging_face::{self, Config, Modules, TextFiles, safetensors};
-use crate::format::{Checkpoint, Tensor};
+use crate::format::{Config, Tensor, safetensors};
 use crate::load::reader::{Reader, small_file};
-use crate::models;
+use crate::models::{self, Architecture, Checkpoint, Modules};
 use crate::store::{Fetcher, INDEX, WEIGHTS, shards, without_secrets};
+use crate::vocabulary::{self, TextFiles};
 
-async fn safetensors_table(reader: &mut Reader, file: usize) -> Result<Vec<Tensor>> {
+async fn safetensors_table(model: &dyn Architecture, reader: &mut Reader, file: usize) -> Result<Vec<Tensor>> {
     let length = safetensors::header_length(&reader.read(0, safetensors::PROBE_BYTES).await?)?;
     reader.expect_length(length as u64)?;
-    safetensors::tensors(&reader.read_exact(0, length).await?, file)
+    safetensors::tensors(&reader.read_exact(0, length).await?, file, &|name| models::is_needed(model, name))
 }
 
 pub async fn read_folder(fetcher: &Fetcher, prefix: &str, suffix: &str) -> Result<Found> {
@@ -24,8 +24,8 @@ pub async fn read_folder(fetcher: &Fetcher, prefix: &str, suffix: &str) -> Resul
     };
 
     let config = Config::parse(&without_secrets(&at("config.json")), &required("config.json").await?)?;
-    models::find(config.architecture()?)?;
-    let mut settings = hugging_face::settings(&config)?;
+    let model = models::find(config.model_type()?)?;
+    let mut settings = model.read_config(config.clone())?.checked()?;
     let tokenizer_config = optional("tokenizer_config.json").await?;
     if let Some(modules) = optional("modules.json").await?.as_deref().map(Modules::parse).transpose()? {
         let pooling = required(&format!("{}/config.json", modules.pooling_folder)).await?;
@@ -43,16 +43,18 @@ pub async fn read_folder(fetcher: &Fetcher, prefix: &str, suffix: &str) -> Resul
     if let Some(index) = index {
         for name in shards::indexed_files(&index).map_err(|error| error.about(INDEX))? {
             let mut reader = Reader::open(fetcher, &at(&name)).await?.ok_or_else(|| not_found(&at(&name)))?;
-            tensors.extend(safetensors_table(&mut reader, readers.len()).await.map_err(|error| reader.blame(error))?);
+            tensors.extend(
+                safetensors_table(model, &mut reader, readers.len()).await.map_err(|error| reader.blame(error))?,
+            );
             reader.close();
             readers.push(reader);
         }
     } else {
         let mut reader = single.ok_or_else(|| not_found(&at(WEIGHTS)))?;
-        tensors = safetensors_table(&mut reader, 0).await.map_err(|error| reader.blame(error))?;
+        tensors = safetensors_table(model, &mut reader, 0).await.map_err(|error| reader.blame(error))?;
         readers.push(reader);
     }
-    hugging_face::translate(&mut tensors, &config, settings.embedding.is_some())
+    models::translate(model, &mut tensors, &config, settings.embedding.is_some())
         .map_err(|error| readers[0].blame(error))?;
 
     let chat_template = optional("chat_template.jinja").await?;
@@ -65,7 +67,9 @@ pub async fn read_folder(fetcher: &Fetcher, prefix: &str, suffix: &str) -> Resul
         chat_template,
     };
     let rows = tensors.iter().find(|tensor| tensor.name == "token_embd.weight").map_or(usize::MAX, |table| table.rows);
-    let checkpoint = Checkpoint { settings, tensors, vocabulary: hugging_face::vocabulary(&files, &config, rows)? };
+    let mut vocabulary = vocabulary::from_folder(&files, &config, rows)?;
+    vocabulary.add_bos |= model.needs_bos();
+    let checkpoint = Checkpoint { settings, tensors, vocabulary };
     Ok(Found { checkpoint, readers, is_safetensors: true })
 }
 

@@ -1,8 +1,8 @@
 //! What the readers of both containers return.
 
 use crate::error::{Error, error};
-use crate::format::Checkpoint;
 use crate::load::reader::Reader;
+use crate::models::Checkpoint;
 use crate::store::without_secrets;
 
 pub struct Found {

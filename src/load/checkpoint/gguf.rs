@@ -2,10 +2,9 @@
 
 use super::found::{Found, not_found};
 use crate::error::{Result, bail, error};
-use crate::format::gguf;
-use crate::format::hugging_face::safetensors;
+use crate::format::{gguf, safetensors};
 use crate::load::reader::Reader;
-use crate::models;
+use crate::models::{self, Checkpoint};
 use crate::store::{Fetcher, shards, without_secrets};
 
 pub async fn read_gguf(fetcher: &Fetcher, location: &str) -> Result<Found> {
@@ -35,7 +34,7 @@ pub async fn read_gguf(fetcher: &Fetcher, location: &str) -> Result<Found> {
         header.join(more).map_err(|error| reader.blame(error))?;
         readers.push(reader);
     }
-    let checkpoint = header.into_checkpoint().map_err(|error| readers[0].blame(error))?;
+    let checkpoint = Checkpoint::from_gguf(header).map_err(|error| readers[0].blame(error))?;
     Ok(Found { checkpoint, readers, is_safetensors: false })
 }
 

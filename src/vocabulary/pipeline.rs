@@ -1,7 +1,7 @@
 //! Recognises what the normaliser and the pre-tokenizer of tokenizer.json do.
 
+use super::{Scheme, SpacePrefix, SplitRule};
 use crate::error::{Result, bail};
-use crate::format::{Scheme, SpacePrefix, SplitRule};
 use serde_json::Value;
 
 /// Llama 3's expression and Qwen's differ only in how many digits they take at once.

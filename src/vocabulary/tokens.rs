@@ -1,7 +1,7 @@
 //! What a model's files say about text: tokens, merges, special ids and the chat template.
 
-use super::Strings;
 use crate::error::{Result, error};
+use crate::format::Strings;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TokenKind {

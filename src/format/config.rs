@@ -4,8 +4,8 @@ use super::parse_file;
 use crate::error::{Result, bail, error};
 use serde_json::{Map, Value};
 
-#[derive(Default)]
-pub struct Config(pub(super) Map<String, Value>);
+#[derive(Clone, Default)]
+pub struct Config(pub Map<String, Value>);
 
 impl Config {
     /// A multimodal model's text settings count as its own.
@@ -20,12 +20,9 @@ impl Config {
         Ok(config)
     }
 
-    /// As GGUF spells it.
-    pub fn architecture(&self) -> Result<&str> {
-        match self.get("model_type").and_then(Value::as_str) {
-            Some(name) => Ok(name.strip_suffix("_text").unwrap_or(name)),
-            None => bail!(NotAModel, "config.json has no model_type, so it describes no Transformers model"),
-        }
+    pub fn model_type(&self) -> Result<&str> {
+        let name = self.get("model_type").and_then(Value::as_str);
+        name.ok_or_else(|| error!(NotAModel, "config.json has no model_type, so it describes no Transformers model"))
     }
 
     pub fn is_multimodal(&self) -> bool {
@@ -33,26 +30,26 @@ impl Config {
     }
 
     /// The ids under a key that holds one id or a list of them.
-    pub(super) fn ids(&self, key: &str) -> Vec<u32> {
+    pub fn ids(&self, key: &str) -> Vec<u32> {
         let values =
             self.get(key).map_or(&[][..], |ids| ids.as_array().map_or(std::slice::from_ref(ids), Vec::as_slice));
         values.iter().filter_map(|id| u32::try_from(id.as_u64()?).ok()).collect()
     }
 
-    pub(super) fn get(&self, key: &str) -> Option<&Value> {
+    pub fn get(&self, key: &str) -> Option<&Value> {
         self.0.get(key).filter(|value| !value.is_null())
     }
 
     /// The settings under a key; none if it holds no object.
-    pub(super) fn section(&self, key: &str) -> Self {
+    pub fn section(&self, key: &str) -> Self {
         Self(self.get(key).and_then(Value::as_object).cloned().unwrap_or_default())
     }
 
-    pub(super) fn flag(&self, key: &str) -> Option<bool> {
+    pub fn flag(&self, key: &str) -> Option<bool> {
         self.get(key).and_then(Value::as_bool)
     }
 
-    pub(super) fn count(&self, key: &str) -> Result<Option<usize>> {
+    pub fn count(&self, key: &str) -> Result<Option<usize>> {
         let Some(value) = self.get(key) else { return Ok(None) };
         match value.as_f64() {
             Some(count) if count == f64::from(count as u32) => Ok(Some(count as usize)),
@@ -60,7 +57,18 @@ impl Config {
         }
     }
 
-    pub(super) fn float(&self, key: &str) -> Result<Option<f32>> {
+    pub fn required(&self, key: &str) -> Result<usize> {
+        self.count(key)?.ok_or_else(|| error!(InvalidModel, "config.json lacks {key}"))
+    }
+
+    /// Sets `key`, unless the file has it.
+    pub fn set_default(&mut self, key: &str, value: impl Into<Value>) {
+        if self.get(key).is_none() {
+            self.0.insert(key.to_owned(), value.into());
+        }
+    }
+
+    pub fn float(&self, key: &str) -> Result<Option<f32>> {
         let Some(value) = self.get(key) else { return Ok(None) };
         let number =
             value.as_f64().ok_or_else(|| error!(InvalidModel, "config.json: {key} is {value}, not a number"))?;

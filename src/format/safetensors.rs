@@ -1,6 +1,5 @@
 //! The safetensors container: a length, a JSON table of tensors, then their bytes.
 
-use super::names::is_needed;
 use crate::error::{Result, bail, error};
 use crate::format::{MAX_HEADER_BYTES, Tensor, not_a_model};
 use crate::quant::Format;
@@ -23,8 +22,8 @@ pub fn header_length(start: &[u8]) -> Result<usize> {
     }
 }
 
-/// The tensors in a whole header that the text model reads.
-pub fn tensors(header: &[u8], file: usize) -> Result<Vec<Tensor>> {
+/// The tensors in a whole header. One that is not needed may have any type.
+pub fn tensors(header: &[u8], file: usize, is_needed: &dyn Fn(&str) -> bool) -> Result<Vec<Tensor>> {
     let table: Map<String, Value> = serde_json::from_slice(header.get(8..).unwrap_or_default())
         .map_err(|cause| error!(InvalidModel, "the header is damaged: {cause}"))?;
     let entries = table.iter().filter(|(name, _)| *name != "__metadata__" && is_needed(name));

@@ -1,9 +1,32 @@
 //! What sentence-transformers' files say about making one vector of a text.
 
-use super::Config;
 use crate::error::{Result, bail, error};
-use crate::format::{Embedding, Pooling, parse_json};
+use crate::format::{Config, parse_json};
 use serde_json::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Embedding {
+    pub pooling: Pooling,
+    /// Scales the vector to length 1.
+    pub normalizes: bool,
+    /// What the model was tuned for, where that is less than it has positions.
+    pub max_tokens: Option<usize>,
+}
+
+impl Embedding {
+    /// No GGUF key says whether to normalise. llama.cpp does.
+    pub fn as_in_gguf(pooling: Pooling) -> Self {
+        Self { pooling, normalizes: true, max_tokens: None }
+    }
+}
+
+/// Which tokens' rows make the vector.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pooling {
+    Mean,
+    First,
+    Last,
+}
 
 /// modules.json.
 pub struct Modules {

@@ -1,22 +1,18 @@
-//! A model's description, in one spelling whatever its files were.
+//! Where a tensor is in a model's files, and how it is stored.
 
-use super::{Settings, Vocabulary};
 use crate::error::{Result, bail, error};
 use crate::quant::Format;
 
 /// The most entries in a vocabulary, rows or columns in a tensor, and positions in a context.
 pub const MAX_DIMENSION: usize = 1 << 24;
 
-pub struct Checkpoint {
-    pub settings: Settings,
-    pub tensors: Vec<Tensor>,
-    pub vocabulary: Vocabulary,
-}
-
 #[derive(Clone, Debug)]
 pub struct Tensor {
-    /// As GGUF spells it.
+    /// As the file spells it, until the model gives it GGUF's name.
     pub name: String,
+    /// As the file has it, the outermost dimension first.
+    pub shape: Vec<u64>,
+    /// The matrix that the model reads: at first the last dimension's columns, and the others' rows.
     pub rows: usize,
     pub columns: usize,
     pub format: Format,
@@ -54,6 +50,7 @@ impl Tensor {
         }
         Ok(Self {
             name,
+            shape: shape.to_vec(),
             rows: rows as usize,
             columns: columns as usize,
             format,
@@ -61,13 +58,6 @@ impl Tensor {
             offset,
             arrangement: Arrangement::Plain,
         })
-    }
-
-    /// A text on its own is all of BERT's first kind of segment, so only that row of its table is read.
-    pub(super) fn drop_other_segments(&mut self) {
-        if self.name == "token_types.weight" {
-            self.rows = self.rows.min(1);
-        }
     }
 
     pub fn row_bytes(&self) -> u64 {

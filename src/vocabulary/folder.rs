@@ -1,11 +1,10 @@
 //! tokenizer.json and the files beside it.
 
 use super::pipeline::{self, steps};
-use super::{Config, parse_file};
+use super::tokens::joined_merge;
+use super::{Merges, Scheme, Strip, TokenKind, Vocabulary};
 use crate::error::{Result, bail, error};
-use crate::format::checkpoint::MAX_DIMENSION;
-use crate::format::vocabulary::joined_merge;
-use crate::format::{Merges, Scheme, Strings, Strip, TokenKind, Vocabulary};
+use crate::format::{Config, MAX_DIMENSION, Strings, parse_file};
 use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
@@ -118,7 +117,7 @@ impl<'de> Visitor<'de> for Entries {
 }
 
 /// `rows` is how many tokens the model has embeddings for.
-pub fn vocabulary(files: &TextFiles, config: &Config, rows: usize) -> Result<Vocabulary> {
+pub fn from_folder(files: &TextFiles, config: &Config, rows: usize) -> Result<Vocabulary> {
     let optional = |name, bytes: &Option<Vec<u8>>| Config::parse(name, bytes.as_deref().unwrap_or(b"{}"));
     let mut file: TokenizerFile = parse_file("tokenizer.json", &files.tokenizer)?;
     let settings = optional("tokenizer_config.json", &files.tokenizer_config)?;
@@ -152,8 +151,7 @@ pub fn vocabulary(files: &TextFiles, config: &Config, rows: usize) -> Result<Voc
             _ => special("bos_token").or(opening_token),
         },
         eos: special("eos_token"),
-        // Some Gemma 4 folders do not ask for the BOS token that the model needs.
-        add_bos: opening_token.is_some() || add_bos == Some(true) || config.architecture() == Ok("gemma4"),
+        add_bos: opening_token.is_some() || add_bos == Some(true),
         closing: file.closing_token().and_then(find),
         stop_ids: [config.ids("eos_token_id"), generation.ids("eos_token_id")].concat(),
         chat_template: chat_template(files, &settings)?,

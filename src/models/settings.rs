@@ -1,7 +1,9 @@
 //! A model's shape, in one spelling whatever its files were.
 
-use super::MAX_DIMENSION;
+use super::Embedding;
 use crate::error::{Result, bail};
+use crate::format::MAX_DIMENSION;
+use crate::plan::{Layer, RopeScaling, RopeSettings};
 
 const MAX_LAYERS: usize = 1024;
 const MAX_HEADS: usize = 1024;
@@ -9,7 +11,7 @@ const MAX_HEADS: usize = 1024;
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// As GGUF spells it.
-    pub architecture: String,
+    pub architecture: &'static str,
     pub width: usize,
     pub layers: Vec<Layer>,
     /// Of the embedding that each layer has for itself; 0 for none.
@@ -22,79 +24,9 @@ pub struct Settings {
     pub embedding: Option<Embedding>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Embedding {
-    pub pooling: Pooling,
-    /// Scales the vector to length 1.
-    pub normalizes: bool,
-    /// What the model was tuned for, where that is less than it has positions.
-    pub max_tokens: Option<usize>,
-}
-
-/// Which tokens' rows make the vector.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pooling {
-    Mean,
-    First,
-    Last,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Layer {
-    pub feed_forward: usize,
-    pub heads: usize,
-    pub kv_heads: usize,
-    pub head_size: usize,
-    /// How many positions a query sees, in a sliding layer.
-    pub window: Option<usize>,
-    pub rope: RopeSettings,
-    /// Scores are divided by the square root of this, or else of the head size.
-    pub score_divisor: Option<f32>,
-    /// Reads the cache of the last layer that has one, and that slides if this one does.
-    pub shares_cache: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct RopeSettings {
-    pub theta: f32,
-    /// The share of a head's pairs that turn: the fastest ones.
-    pub fraction: f32,
-    pub scaling: RopeScaling,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum RopeScaling {
-    /// Divides every frequency.
-    Linear(f32),
-    /// Divides the frequencies that make fewer than `turns[0]` turns in the original context, keeps those that make
-    /// more than `turns[1]`, and blends in between.
-    Llama3 { factor: f32, turns: [f32; 2], original_context: f32 },
-}
-
-impl RopeSettings {
-    pub const NONE: Self = Self { fraction: 0.0, ..Self::plain(1.0) };
-
-    pub const fn plain(theta: f32) -> Self {
-        Self { theta, fraction: 1.0, scaling: RopeScaling::Linear(1.0) }
-    }
-
-    fn check(self) -> Result<()> {
-        check_number("RoPE base", self.theta, 1.0, f32::MAX)?;
-        check_number("share of RoPE", self.fraction, 0.0, 1.0)?;
-        match self.scaling {
-            RopeScaling::Linear(factor) => check_number("RoPE factor", factor, 1e-3, 1e6),
-            RopeScaling::Llama3 { factor, turns: [low, high], original_context } => {
-                check_number("RoPE factor", factor, 1e-3, 1e6)?;
-                check_number("range of RoPE's frequency factors", high - low, 1e-3, 1e6)?;
-                check_number("original context length", original_context, 1.0, MAX_DIMENSION as f32)
-            }
-        }
-    }
-}
-
 impl Settings {
     /// Refuses settings so far out of range that computing with them could overflow.
-    pub(super) fn checked(self) -> Result<Self> {
+    pub fn checked(self) -> Result<Self> {
         check_count("width", self.width, MAX_DIMENSION)?;
         check_count("context length", self.trained_context, MAX_DIMENSION)?;
         check_count("width per layer", self.per_layer_width.max(1), MAX_DIMENSION / MAX_LAYERS)?;
@@ -107,7 +39,7 @@ impl Settings {
             check_count("head size", layer.head_size, MAX_DIMENSION / MAX_HEADS)?;
             check_count("sliding window", layer.window.unwrap_or(1), MAX_DIMENSION)?;
             check_number("attention scale", layer.score_divisor.unwrap_or(1.0), 1e-3, 1e6)?;
-            layer.rope.check()?;
+            check_rope(layer.rope)?;
         }
         Ok(self)
     }
@@ -136,4 +68,17 @@ fn check_number(name: &str, value: f32, least: f32, most: f32) -> Result<()> {
         bail!(InvalidModel, "the model's {name} is {value}; it must be between {least} and {most:e}");
     }
     Ok(())
+}
+
+fn check_rope(rope: RopeSettings) -> Result<()> {
+    check_number("RoPE base", rope.theta, 1.0, f32::MAX)?;
+    check_number("share of RoPE", rope.fraction, 0.0, 1.0)?;
+    match rope.scaling {
+        RopeScaling::Linear(factor) => check_number("RoPE factor", factor, 1e-3, 1e6),
+        RopeScaling::Llama3 { factor, turns: [low, high], original_context } => {
+            check_number("RoPE factor", factor, 1e-3, 1e6)?;
+            check_number("range of RoPE's frequency factors", high - low, 1e-3, 1e6)?;
+            check_number("original context length", original_context, 1.0, MAX_DIMENSION as f32)
+        }
+    }
 }

@@ -1,0 +1,44 @@
+//! What the CPU back end holds between ops, and what its ops share.
+
+use super::cache::Cache;
+use super::packed::Packed;
+use super::pick::Picker;
+use super::pool::Pool;
+use super::simd::Simd;
+use crate::exact::settle;
+use crate::plan::{Plan, WeightId};
+use std::rc::Rc;
+
+pub struct Cpu<S: Simd> {
+    pub simd: S,
+    pub plan: Rc<Plan>,
+    pub pool: Pool,
+    /// By weight; a weight is either here or in `vectors`.
+    pub weights: Vec<Vec<u8>>,
+    pub vectors: Vec<Vec<f32>>,
+    /// By value; a value has its rows either here or in `packed`.
+    pub floats: Vec<Vec<f32>>,
+    pub packed: Vec<Packed<S>>,
+    pub caches: Vec<Cache>,
+    /// Where threads leave an op's sums before they are put in rows.
+    pub scratch: Vec<f32>,
+    /// What a matmul's norm multiplies each token's sums by.
+    pub factors: Vec<f32>,
+    pub picker: Picker,
+    pub fault: bool,
+}
+
+#[inline(always)]
+pub fn vector(vectors: &[Vec<f32>], weight: Option<WeightId>) -> Option<&[f32]> {
+    weight.map(|weight| &vectors[weight.0][..])
+}
+
+/// Sets each value to the settled `join` of it and its partner, if there are partners. Returns the fault flag.
+#[inline(always)]
+pub fn combine_with(values: &mut [f32], partners: Option<&[f32]>, join: impl Fn(f32, f32) -> f32) -> bool {
+    let mut fault = false;
+    for (value, &partner) in values.iter_mut().zip(partners.unwrap_or_default()) {
+        *value = settle(join(*value, partner), &mut fault);
+    }
+    fault
+}

@@ -1,0 +1,116 @@
+//! Runs one step at a time on a back end, without a scheduler: for checks and measurements.
+
+use super::{Backend, Input, Outputs, Pages, Segment, Step, Wants};
+use crate::error::Result;
+use crate::exact::ATTENTION_TILE;
+use crate::plan::{PageId, PageKind, Pick, Picked, ValueId};
+
+/// A segment whose pages the driver finds.
+#[derive(Clone, Copy)]
+pub struct Piece<'a> {
+    pub sequence: usize,
+    pub tokens: &'a [u32],
+    pub position: usize,
+    pub wants: Wants<'a>,
+}
+
+/// Gives out pages as positions are reached, and takes none back. With too few sliding pages for that, it can run only
+/// one sequence, which goes round them.
+pub struct Driver {
+    pub backend: Box<dyn Backend>,
+    /// By sequence.
+    tables: Vec<Vec<Pages>>,
+}
+
+impl Driver {
+    pub fn new(backend: Box<dyn Backend>) -> Self {
+        Self { tables: vec![Vec::new(); backend.capacity().sequences], backend }
+    }
+
+    /// Positions that were never run hold zeros.
+    pub async fn run(&mut self, pieces: &[Piece<'_>]) -> Result<&Outputs> {
+        self.run_in_submits(pieces, usize::MAX).await
+    }
+
+    /// The same, with at most `ops` ops in each submit.
+    pub async fn run_in_submits(&mut self, pieces: &[Piece<'_>], ops: usize) -> Result<&Outputs> {
+        self.add_pages(pieces).await?;
+        let segments = segments(&*self.backend, &self.tables, pieces);
+        let mut step = Step::whole(self.backend.plan(), &segments);
+        while step.ops.len() > ops {
+            let ticket = self.backend.submit(Step { ops: step.ops.start..step.ops.start + ops, ..step }).await?;
+            self.backend.collect(ticket).await?;
+            step.ops.start += ops;
+        }
+        let ticket = self.backend.submit(step).await?;
+        self.backend.collect(ticket).await
+    }
+
+    /// Runs the first sequence alone.
+    pub async fn run_alone(&mut self, tokens: &[u32], position: usize, wants: Wants<'_>) -> Result<&Outputs> {
+        self.run(&[Piece { sequence: 0, tokens, position, wants }]).await
+    }
+
+    /// As [`Backend::profile`].
+    pub async fn profile(&mut self, piece: Piece<'_>) -> Result<Vec<(String, f64)>> {
+        self.add_pages(&[piece]).await?;
+        let segments = segments(&*self.backend, &self.tables, &[piece]);
+        let step = Step::whole(self.backend.plan(), &segments);
+        self.backend.profile(step).await
+    }
+
+    /// Picks from logits that the caller made.
+    pub async fn pick_from(&mut self, logits: &[f32], pick: &Pick) -> Result<Picked> {
+        let plan = self.backend.plan().clone();
+        assert_eq!(logits.len(), plan.vocabulary);
+        self.backend.write(plan.main().output, logits);
+        let segments = [Segment {
+            pages: &[],
+            position: 0,
+            input: Input::Tokens(&[0]),
+            sees_until: None,
+            wants: Wants::Pick(pick),
+        }];
+        let mut step = Step::whole(&plan, &segments);
+        step.ops.start = step.ops.end;
+        let ticket = self.backend.submit(step).await?;
+        Ok(self.backend.collect(ticket).await?.picks[0])
+    }
+
+    /// Every value's floats after a step of so many rows and logit rows. Packed values come back empty.
+    pub async fn read_values(&mut self, rows: usize, logit_rows: usize) -> Result<Vec<Vec<f32>>> {
+        let plan = self.backend.plan();
+        let counts = ValueId::each(&plan.values).map(|(id, value)| {
+            let rows = if plan.is_logits(id) { logit_rows } else { rows };
+            if value.packed { 0 } else { rows * value.width() }
+        });
+        let counts: Vec<usize> = counts.collect();
+        self.backend.read(&counts).await
+    }
+
+    async fn add_pages(&mut self, pieces: &[Piece<'_>]) -> Result<()> {
+        let sliding_pages = self.backend.capacity().pages.sliding;
+        let mut taken = self.tables.iter().map(Vec::len).sum();
+        for piece in pieces {
+            let table = &mut self.tables[piece.sequence];
+            while table.len() * ATTENTION_TILE < piece.position + piece.tokens.len() {
+                table.push(Pages { full: PageId(taken), sliding: PageId(taken % sliding_pages.max(1)) });
+                taken += 1;
+            }
+        }
+        self.backend.grow(PageKind::Full, taken).await?;
+        self.backend.grow(PageKind::Sliding, taken.min(sliding_pages)).await
+    }
+}
+
+fn segments<'a>(backend: &dyn Backend, tables: &'a [Vec<Pages>], pieces: &[Piece<'a>]) -> Vec<Segment<'a>> {
+    let is_bidirectional = backend.plan().main().is_bidirectional;
+    let segment = |piece: &Piece<'a>| Segment {
+        pages: &tables[piece.sequence],
+        position: piece.position,
+        input: Input::Tokens(piece.tokens),
+        sees_until: is_bidirectional.then_some(piece.position + piece.tokens.len()),
+        wants: piece.wants,
+    };
+    pieces.iter().map(segment).collect()
+}

@@ -1,0 +1,33 @@
+//! A step's rows and page tables, in one buffer. shaders/table.wgsl reads it.
+
+use crate::backend::inputs::Row;
+use crate::backend::{Capacity, Segment};
+use crate::exact::ATTENTION_TILE;
+
+/// A row's token, position and viewpoint, and where its page table starts.
+pub const ROW_WORDS: usize = 4;
+/// A tile's pages, in the order of `PageKind`.
+pub const TILE_WORDS: usize = 2;
+
+pub fn bytes(capacity: Capacity) -> u64 {
+    let tiles = capacity.sequences as u64 * capacity.context.div_ceil(ATTENTION_TILE) as u64;
+    4 * ((capacity.batch * ROW_WORDS) as u64 + tiles * TILE_WORDS as u64)
+}
+
+/// In bytes.
+pub fn token_offset(row: usize) -> u64 {
+    (4 * ROW_WORDS * row) as u64
+}
+
+pub fn encode(rows: &[Row], segments: &[Segment<'_>]) -> Vec<u32> {
+    let mut words = vec![0; rows.len() * ROW_WORDS];
+    let mut table_starts = Vec::new();
+    for segment in segments {
+        table_starts.push(words.len() as u32);
+        words.extend(segment.pages.iter().flat_map(|pages| [pages.full.0 as u32, pages.sliding.0 as u32]));
+    }
+    for (words, row) in words.as_chunks_mut::<ROW_WORDS>().0.iter_mut().zip(rows) {
+        *words = [row.token, row.position as u32, row.viewpoint as u32, table_starts[row.segment]];
+    }
+    words
+}

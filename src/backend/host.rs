@@ -1,0 +1,136 @@
+//! A back end that computes on the calling thread: the reference, or the CPU's kernels.
+
+use super::inputs::{Batch, Inputs};
+use super::interface::later;
+use super::{Backend, Capacity, Outputs, Pending, Segment, Step, StoredRows, Ticket, Wants, numerical_error, ready};
+use crate::error::Result;
+use crate::plan::{ByKind, CacheId, Op, PageId, PageKind, Pick, Picked, Plan, Role, ValueId, WeightId};
+use std::ops::Range;
+use std::rc::Rc;
+
+pub trait Kernels {
+    fn upload(&mut self, weight: WeightId, first_row: usize, rows: &[u8]);
+    fn grow(&mut self, cache: CacheId, pages: usize) -> Result<()>;
+    fn copy(&mut self, cache: CacheId, from: PageId, to: PageId);
+    fn run(&mut self, op: &Op, batch: &Batch, segments: &[Segment<'_>]);
+    /// Whether a value has left the arithmetic's range since the last call.
+    fn take_fault(&mut self) -> bool;
+    fn floats(&mut self, value: ValueId) -> &mut [f32];
+    /// `logits` is where one row of them lies in `value`.
+    fn pick(&mut self, value: ValueId, logits: Range<usize>, pick: &Pick) -> Result<Picked>;
+}
+
+/// Writes `bytes` from `start` on, and lengthens `buffer` as far as that takes.
+pub fn write_at(buffer: &mut Vec<u8>, start: usize, bytes: &[u8]) {
+    buffer.resize(buffer.len().max(start), 0);
+    let (inside, beyond) = bytes.split_at(bytes.len().min(buffer.len() - start));
+    buffer[start..][..inside.len()].copy_from_slice(inside);
+    buffer.extend_from_slice(beyond);
+}
+
+pub struct Host {
+    kernels: Box<dyn Kernels>,
+    plan: Rc<Plan>,
+    capacity: Capacity,
+    pages: ByKind<usize>,
+    inputs: Inputs,
+    outputs: Outputs,
+}
+
+impl Host {
+    pub fn new(kernels: Box<dyn Kernels>, plan: Rc<Plan>, capacity: Capacity) -> Self {
+        let mut outputs = Outputs::default();
+        outputs.picks.reserve(capacity.sequences);
+        Self { kernels, inputs: Inputs::new(&plan, capacity), plan, capacity, pages: ByKind::default(), outputs }
+    }
+
+    fn run(&mut self, step: &Step<'_>) -> Result<Ticket> {
+        for op in &self.plan.programs[step.program].ops[step.ops.clone()] {
+            self.kernels.run(op, &self.inputs.batch, step.segments);
+        }
+        self.outputs.clear();
+        if self.kernels.take_fault() {
+            return Err(numerical_error());
+        }
+        if step.has_outputs(&self.plan) {
+            self.gather_outputs(step)?;
+        }
+        Ok(Ticket(Box::new(())))
+    }
+
+    fn gather_outputs(&mut self, step: &Step<'_>) -> Result<()> {
+        let program = &self.plan.programs[step.program];
+        let width = self.plan.values[program.output].width();
+        let columns = |row: usize| row * width..row * width + program.columns;
+        for (segment, rows) in step.output_rows() {
+            for row in rows {
+                match segment.wants {
+                    Wants::Pick(pick) => {
+                        self.outputs.picks.push(self.kernels.pick(program.output, columns(row), pick)?)
+                    }
+                    _ => self.outputs.push_row(&self.kernels.floats(program.output)[columns(row)]),
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Backend for Host {
+    fn plan(&self) -> &Rc<Plan> {
+        &self.plan
+    }
+
+    fn capacity(&self) -> Capacity {
+        self.capacity
+    }
+
+    fn upload<'a>(&'a mut self, weight: WeightId, first_row: usize, rows: &'a [u8]) -> Pending<'a, ()> {
+        if self.plan.weights[weight].role == Role::Divisors {
+            return ready(self.inputs.divide_ropes(weight, rows));
+        }
+        self.kernels.upload(weight, first_row, rows);
+        ready(Ok(()))
+    }
+
+    fn attach(&mut self, rows: Box<dyn StoredRows>) {
+        self.inputs.attach(rows);
+    }
+
+    fn pages(&self) -> ByKind<usize> {
+        self.pages
+    }
+
+    fn grow(&mut self, kind: PageKind, count: usize) -> Pending<'_, ()> {
+        assert!(count <= self.capacity.pages[kind]);
+        let grown = self.plan.caches_of(kind).try_for_each(|cache| self.kernels.grow(cache, count));
+        ready(grown.map(|()| self.pages[kind] = self.pages[kind].max(count)))
+    }
+
+    fn copy(&mut self, kind: PageKind, from: PageId, to: PageId) {
+        for cache in self.plan.caches_of(kind) {
+            self.kernels.copy(cache, from, to);
+        }
+    }
+
+    fn submit<'a>(&'a mut self, step: Step<'a>) -> Pending<'a, Ticket> {
+        let Some(lookup) = self.inputs.prepare(&self.plan, &step) else { return ready(self.run(&step)) };
+        later(async move {
+            let rows = self.inputs.look_up(&lookup).await?;
+            self.write(lookup.output, &rows);
+            self.run(&step)
+        })
+    }
+
+    fn collect(&mut self, _ticket: Ticket) -> Pending<'_, &Outputs> {
+        ready(Ok(&self.outputs))
+    }
+
+    fn write(&mut self, value: ValueId, floats: &[f32]) {
+        self.kernels.floats(value)[..floats.len()].copy_from_slice(floats);
+    }
+
+    fn read<'a>(&'a mut self, counts: &'a [usize]) -> Pending<'a, Vec<Vec<f32>>> {
+        ready(Ok(ValueId::each(counts).map(|(value, &count)| self.kernels.floats(value)[..count].to_vec()).collect()))
+    }
+}

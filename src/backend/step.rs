@@ -1,0 +1,122 @@
+//! What a back end is asked to compute, and what it gives back.
+
+use crate::error::{Error, error};
+use crate::plan::{ByKind, PageId, Pick, Picked, Plan, ProgramId};
+use std::ops::Range;
+
+/// Where the keys and values of one attention tile are.
+pub type Pages = ByKind<PageId>;
+
+/// Some ops of a program, run on the rows of several sequences at once. No row's result depends on the other segments.
+#[derive(Clone)]
+pub struct Step<'a> {
+    pub program: ProgramId,
+    /// A long step may be sent in pieces, in order and with the same segments. The last piece has the outputs.
+    pub ops: Range<usize>,
+    pub segments: &'a [Segment<'a>],
+}
+
+impl<'a> Step<'a> {
+    /// Every op of the main program.
+    pub fn whole(plan: &Plan, segments: &'a [Segment<'a>]) -> Self {
+        Self { program: ProgramId::MAIN, ops: 0..plan.main().ops.len(), segments }
+    }
+
+    pub(super) fn has_outputs(&self, plan: &Plan) -> bool {
+        self.ops.end == plan.programs[self.program].ops.len()
+    }
+
+    /// Each segment, and the rows of the program's output that it wants.
+    pub(super) fn output_rows(&self) -> impl Iterator<Item = (&'a Segment<'a>, Range<usize>)> {
+        let mut rows_before = 0;
+        let mut logit_rows_before = 0;
+        self.segments.iter().map(move |segment| {
+            let wanted = match segment.wants {
+                Wants::Rows => rows_before..rows_before + segment.rows(),
+                _ => logit_rows_before..logit_rows_before + segment.logit_rows(),
+            };
+            rows_before += segment.rows();
+            logit_rows_before += segment.logit_rows();
+            (segment, wanted)
+        })
+    }
+}
+
+/// Consecutive positions of one sequence. Their keys and values replace what its pages held there.
+#[derive(Clone, Copy)]
+pub struct Segment<'a> {
+    /// The sequence's page table: by tile, from position 0 to the segment's end. Sliding pages behind the window are
+    /// never read.
+    pub pages: &'a [Pages],
+    /// Of the first row.
+    pub position: usize,
+    pub input: Input<'a>,
+    /// Makes attention bidirectional among the positions before this one, which all have to be there after the step.
+    pub sees_until: Option<usize>,
+    pub wants: Wants<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Input<'a> {
+    Tokens(&'a [u32]),
+    /// The token that this segment of the step before picks, which has not been read back yet.
+    LastPicked(usize),
+}
+
+#[derive(Clone, Copy)]
+pub enum Wants<'a> {
+    Nothing,
+    /// The token after the last row.
+    Pick(&'a Pick),
+    /// Those after each of so many last rows.
+    Logits(usize),
+    /// Every row of a program that ends in rows.
+    Rows,
+}
+
+impl Segment<'_> {
+    pub fn rows(&self) -> usize {
+        match self.input {
+            Input::Tokens(tokens) => tokens.len(),
+            Input::LastPicked(_) => 1,
+        }
+    }
+
+    pub(super) fn logit_rows(&self) -> usize {
+        match self.wants {
+            Wants::Nothing | Wants::Rows => 0,
+            Wants::Pick(_) => 1,
+            Wants::Logits(count) => count,
+        }
+    }
+}
+
+/// What the segments wanted, in their order.
+#[derive(Default)]
+pub struct Outputs {
+    pub picks: Vec<Picked>,
+    /// Logits or rows, without padding.
+    floats: Vec<f32>,
+    columns: usize,
+}
+
+impl Outputs {
+    /// Keeps the memory, so that a step allocates nothing.
+    pub fn clear(&mut self) {
+        self.picks.clear();
+        self.floats.clear();
+    }
+
+    pub fn push_row(&mut self, row: &[f32]) {
+        self.columns = row.len();
+        self.floats.extend_from_slice(row);
+    }
+
+    pub fn rows(&self) -> std::slice::ChunksExact<'_, f32> {
+        self.floats.chunks_exact(self.columns.max(1))
+    }
+}
+
+pub fn numerical_error() -> Error {
+    error!(Numerical, "the model produced a NaN or a value out of range; its weights are damaged or unsuitable")
+}

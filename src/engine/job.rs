@@ -1,0 +1,162 @@
+//! A request on the runner's side: its tasks' events on their way to its reader.
+//!
+//! A request whose reader has gone is dropped. One whose reader has stopped reading is paused. So no caller can hold
+//! up the others.
+
+use super::choice::Choice;
+use super::embed::Texts;
+use super::generate::Generation;
+use super::outbox::Outbox;
+use crate::error::Result;
+use crate::request::Event;
+use crate::schedule::{RequestId, Scheduler, Sharing, Task, Tasks};
+use futures_channel::mpsc;
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::task::Context;
+
+/// How many tokens a choice may run ahead of its reader, at first.
+const READ_AHEAD: usize = 32;
+/// A request with more tasks than this has no more room for unread events.
+const MOST_TASKS_AHEAD: usize = 8;
+
+pub enum Work {
+    Generate(Box<Generation>),
+    Embed(Texts),
+}
+
+impl Work {
+    /// How many unread events the request may have before it is paused.
+    pub fn read_ahead(&self) -> usize {
+        READ_AHEAD * self.tasks().min(MOST_TASKS_AHEAD)
+    }
+
+    fn tasks(&self) -> usize {
+        match self {
+            Self::Generate(generation) => generation.choices(),
+            Self::Embed(texts) => texts.texts.len(),
+        }
+    }
+
+    fn prompt_tokens(&self) -> usize {
+        let prompts = match self {
+            Self::Generate(generation) => &generation.prompts,
+            Self::Embed(texts) => &texts.texts,
+        };
+        prompts.iter().map(Vec::len).sum()
+    }
+
+    fn sharing(&self) -> Sharing {
+        match self {
+            Self::Generate(generation) if generation.request.cache_prompt => Sharing::Open,
+            Self::Generate(generation) => Sharing::Private { choices: generation.request.choices },
+            Self::Embed(_) => Sharing::Private { choices: 1 },
+        }
+    }
+
+    fn into_tasks(self, outbox: Rc<RefCell<Outbox>>) -> Tasks {
+        let generation: Rc<Generation> = match self {
+            Self::Generate(generation) => generation.into(),
+            Self::Embed(texts) => return texts.into_tasks(outbox),
+        };
+        let choices = 0..generation.choices();
+        Box::new(choices.map(move |index| Box::new(Choice::new(generation.clone(), index, &outbox)) as Box<dyn Task>))
+    }
+}
+
+/// Counts against the limit for as long as it lives.
+pub struct Place(Arc<AtomicUsize>);
+
+impl Place {
+    /// Also returns how many were taken before.
+    pub fn take(taken: &Arc<AtomicUsize>) -> (Self, usize) {
+        (Self(taken.clone()), taken.fetch_add(1, SeqCst))
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, SeqCst);
+    }
+}
+
+/// What crosses from a caller's thread to the runner's.
+pub struct Submission {
+    pub work: Work,
+    pub reports_progress: bool,
+    pub events: mpsc::Sender<Result<Event>>,
+    pub place: Place,
+}
+
+pub struct Job {
+    id: RequestId,
+    outbox: Rc<RefCell<Outbox>>,
+    events: mpsc::Sender<Result<Event>>,
+    /// How many events may wait in the outbox while the request runs.
+    allowance: usize,
+    has_been_paused: bool,
+    /// Held only while the request can run, so that forgotten streams cannot fill the queue.
+    place: Option<Place>,
+    taken_places: Arc<AtomicUsize>,
+}
+
+impl Job {
+    pub fn start(id: RequestId, submission: Submission, scheduler: &mut Scheduler) -> Self {
+        let Submission { work, reports_progress, events, place } = submission;
+        let outbox = Outbox::new(work.tasks(), work.prompt_tokens(), reports_progress);
+        let sharing = work.sharing();
+        scheduler.add(id, work.into_tasks(outbox.clone()), sharing);
+        Self {
+            id,
+            outbox,
+            events,
+            allowance: 0,
+            has_been_paused: false,
+            taken_places: place.0.clone(),
+            place: Some(place),
+        }
+    }
+
+    /// Hands on what the reader has room for, and pauses, resumes or ends the request. Returns false once it is over.
+    pub fn tend(&mut self, context: &mut Context<'_>, scheduler: &mut Scheduler) -> bool {
+        let is_finished = self.outbox.borrow().is_finished;
+        // The place is freed first, so that a caller who has the last event finds room for a next request.
+        if is_finished && self.place.take().is_some() {
+            scheduler.cancel(self.id);
+        }
+        let has_caught_up = self.deliver(context);
+        if self.events.is_closed() {
+            scheduler.cancel(self.id);
+            return false;
+        }
+        let mut outbox = self.outbox.borrow_mut();
+        if is_finished {
+            return !outbox.events.is_empty();
+        }
+        // A pause has cost a prefill. Running twice as far ahead each time keeps those few, however slow the reader.
+        if std::mem::take(&mut outbox.has_lost_pages) && self.has_been_paused {
+            self.allowance = 2 * self.allowance + READ_AHEAD;
+        }
+        if self.place.is_none() && has_caught_up {
+            self.place = Some(Place::take(&self.taken_places).0);
+            scheduler.set_paused(self.id, false);
+        } else if self.place.is_some() && !has_caught_up && outbox.events.len() >= self.allowance {
+            self.place = None;
+            self.has_been_paused = true;
+            scheduler.set_paused(self.id, true);
+        }
+        true
+    }
+
+    /// Returns whether the reader has room for more than there was.
+    fn deliver(&mut self, context: &mut Context<'_>) -> bool {
+        while self.events.poll_ready(context).is_ready() {
+            let Some(event) = self.outbox.borrow_mut().events.pop_front() else { return true };
+            // A reader that has gone is noticed by `tend`.
+            _ = self.events.start_send(event);
+        }
+        false
+    }
+}

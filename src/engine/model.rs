@@ -1,0 +1,74 @@
+//! What callers on any thread and the runner share.
+
+use crate::api::{Info, Stats};
+use crate::backend::gpu::Counters;
+use crate::load::Loader;
+use crate::models::Embedding;
+use crate::platform::Platform;
+use crate::sample::Grammars;
+use crate::text::{ChatFormat, Tokenizer};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+pub struct Model {
+    info: Infos,
+    pub tokenizer: Tokenizer,
+    pub chat: ChatFormat,
+    pub embedding: Option<Embedding>,
+    pub grammars: Box<dyn Grammars>,
+    pub platform: Platform,
+    pub loaded_at: u64,
+    activity: Mutex<Activity>,
+    pub must_lose_gpu: AtomicBool,
+}
+
+/// As of the last step.
+#[derive(Default)]
+pub struct Activity {
+    pub counters: Counters,
+    pub stats: Stats,
+}
+
+/// An info, and any that replaced it after a lost GPU. Callers may still hold the earlier ones.
+struct Infos(Info, OnceLock<Box<Infos>>);
+
+impl Infos {
+    fn latest(&self) -> &Self {
+        std::iter::successors(Some(self), |infos| infos.1.get().map(Box::as_ref)).last().unwrap_or(self)
+    }
+}
+
+impl Model {
+    #[cfg_attr(target_arch = "wasm32", expect(clippy::arc_with_non_send_sync, reason = "natively it crosses threads"))]
+    pub fn new(
+        info: Info,
+        tokenizer: Tokenizer,
+        chat: ChatFormat,
+        embedding: Option<Embedding>,
+        loader: &Loader,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            info: Infos(info, OnceLock::new()),
+            tokenizer,
+            chat,
+            embedding,
+            grammars: loader.host.grammars(),
+            platform: loader.platform,
+            loaded_at: (loader.platform.unix_seconds)(),
+            activity: Mutex::default(),
+            must_lose_gpu: AtomicBool::new(false),
+        })
+    }
+
+    pub fn info(&self) -> &Info {
+        &self.info.latest().0
+    }
+
+    pub fn set_info(&self, info: Info) {
+        _ = self.info.latest().1.set(Box::new(Infos(info, OnceLock::new())));
+    }
+
+    pub fn activity(&self) -> MutexGuard<'_, Activity> {
+        self.activity.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

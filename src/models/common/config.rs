@@ -1,0 +1,160 @@
+//! The fields of config.json that mean the same for every architecture, as Transformers 4 and 5 write them.
+
+use crate::error::{Error, Result, bail, error};
+use crate::format::Config;
+use crate::models::Settings;
+use crate::models::settings::layers;
+use crate::plan::{Layer, RopeScaling, RopeSettings};
+use serde_json::Value;
+
+/// Multimodal checkpoints leave out whatever equals their class's default.
+pub fn set_defaults(config: &mut Config, defaults: &[(&str, f64)]) {
+    for &(key, value) in defaults {
+        config.set_default(key, value);
+    }
+}
+
+/// Gives the value of each of a model's own keys to the key that other models use.
+pub fn set_aliases(config: &mut Config, aliases: &[(&str, &str)]) {
+    for &(own, usual) in aliases {
+        if let Some(value) = config.get(own).cloned() {
+            config.set_default(usual, value);
+        }
+    }
+}
+
+/// `layer` reads the layer of an index.
+pub fn settings(
+    config: &Config,
+    architecture: &'static str,
+    layer: impl Fn(usize) -> Result<Layer>,
+) -> Result<Settings> {
+    refuse_unsupported(config)?;
+    Ok(Settings {
+        architecture,
+        layers: layers(config.required("num_hidden_layers")?, layer)?,
+        width: config.required("hidden_size")?,
+        per_layer_width: 0,
+        norm_epsilon: config.float("rms_norm_eps")?.unwrap_or(1e-6),
+        soft_cap: None,
+        trained_context: config.count("max_position_embeddings")?.unwrap_or(2048),
+        embedding: None,
+    })
+}
+
+pub fn layer(config: &Config, index: usize, window: Option<usize>, rope: RopeSettings) -> Result<Layer> {
+    let width = config.required("hidden_size")?;
+    let heads = config.required("num_attention_heads")?;
+    let overrides = config.get("per_layer_config").and_then(Value::as_object);
+    let own = overrides.and_then(|all| all.iter().find(|(key, _)| key.parse() == Ok(index))?.1.as_object());
+    let own = Config(own.cloned().unwrap_or_default());
+    let size = |key: &str| Ok::<_, Error>(own.count(key)?.or(config.count(key)?));
+    Ok(Layer {
+        feed_forward: size("intermediate_size")?.ok_or_else(|| lacks("intermediate_size"))?,
+        heads,
+        kv_heads: size("num_key_value_heads")?.unwrap_or(heads),
+        head_size: size("head_dim")?.unwrap_or(width / heads.max(1)),
+        window,
+        rope,
+        score_divisor: None,
+        shares_cache: false,
+    })
+}
+
+/// The window of a layer that slides. `by_index` says whether it does in a file that has no `layer_types`.
+pub fn window(config: &Config, index: usize, by_index: impl FnOnce() -> Result<bool>) -> Result<Option<usize>> {
+    let slides = match config.get("layer_types") {
+        Some(types) => types[index] == "sliding_attention",
+        None => by_index()?,
+    };
+    if slides { config.count("sliding_window") } else { Ok(None) }
+}
+
+/// The same for a model whose windows are off unless `use_sliding_window` is set.
+pub fn optional_window(
+    config: &Config,
+    index: usize,
+    by_index: impl FnOnce() -> Result<bool>,
+) -> Result<Option<usize>> {
+    if config.flag("use_sliding_window") == Some(true) { window(config, index, by_index) } else { Ok(None) }
+}
+
+/// For a model with one RoPE for all of its layers.
+pub fn rope(config: &Config) -> Result<RopeSettings> {
+    rope_from(&with_scaling(config.section("rope_parameters"), config), config.float("rope_theta")?)
+}
+
+/// Lays Transformers 4's `rope_scaling` over Transformers 5's `parameters`.
+pub fn with_scaling(mut parameters: Config, config: &Config) -> Config {
+    for (key, value) in config.section("rope_scaling").0 {
+        parameters.0.insert(if key == "type" { "rope_type".to_owned() } else { key }, value);
+    }
+    parameters
+}
+
+pub fn rope_type(parameters: &Config) -> Option<&str> {
+    parameters.get("rope_type").or(parameters.get("type")).and_then(Value::as_str)
+}
+
+/// `theta` is where Transformers 4 has it, outside the parameters.
+pub fn rope_from(parameters: &Config, theta: Option<f32>) -> Result<RopeSettings> {
+    let theta = parameters.float("rope_theta")?.or(theta);
+    let mut rope = RopeSettings::plain(theta.unwrap_or(RopeSettings::USUAL_THETA));
+    let required = |key: &str| parameters.float(key)?.ok_or_else(|| lacks(&format!("RoPE's {key}")));
+    match rope_type(parameters) {
+        None | Some("default") => {}
+        Some("linear") => rope.scaling = RopeScaling::Linear(required("factor")?),
+        Some("proportional") => {
+            rope.fraction = parameters.float("partial_rotary_factor")?.unwrap_or(1.0);
+            rope.scaling = RopeScaling::Linear(parameters.float("factor")?.unwrap_or(1.0));
+        }
+        Some("llama3") => {
+            rope.scaling = RopeScaling::Llama3 {
+                turns: [required("low_freq_factor")?, required("high_freq_factor")?],
+                factor: required("factor")?,
+                original_context: required("original_max_position_embeddings")?,
+            }
+        }
+        Some(kind) => bail!(UnsupportedArchitecture, "RoPE scaling ({kind}) is not supported"),
+    }
+    Ok(rope)
+}
+
+/// `names` all mean the one activation that the forward pass has.
+pub fn require_activation(config: &Config, key: &str, names: &[&str]) -> Result<()> {
+    match config.get(key) {
+        Some(activation) if names.iter().all(|name| activation != name) => {
+            bail!(UnsupportedArchitecture, "the activation {activation} is not supported; {} is", names[0])
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Refuses a switch that asks for something that is not implemented. `plain` is the value that leaves it off.
+pub fn require_plain(config: &Config, key: &str, plain: impl Into<Value>) -> Result<()> {
+    match config.get(key) {
+        Some(value) if *value != plain.into() => Err(unsupported(key, value)),
+        _ => Ok(()),
+    }
+}
+
+fn refuse_unsupported(config: &Config) -> Result<()> {
+    if let Some(quantization) = config.get("quantization_config") {
+        let method = quantization.get("quant_method").unwrap_or(quantization);
+        bail!(UnsupportedFormat, "the weights are quantised with {method}; use the unquantised folder or a GGUF file");
+    }
+    const BIDIRECTIONAL: &str = "use_bidirectional_attention";
+    if let Some(mode) = config.get(BIDIRECTIONAL).filter(|&mode| mode == true || mode == "all") {
+        return Err(unsupported(BIDIRECTIONAL, mode));
+    }
+    require_plain(config, "add_cross_attention", false)?;
+    require_plain(config, "attn_logit_softcapping", Value::Null)
+}
+
+fn unsupported(key: &str, value: &Value) -> Error {
+    error!(UnsupportedArchitecture, "config.json sets {key} to {value}, which is not supported")
+}
+
+fn lacks(key: &str) -> Error {
+    error!(InvalidModel, "config.json lacks {key}")
+}

@@ -1,0 +1,23 @@
+//! The architectures that run.
+
+use super::{Architecture, bert, gemma3, gemma4, gpt2, llama, qwen2, qwen3, smollm3};
+use crate::error::{Result, error};
+
+pub const MODELS: [&dyn Architecture; 8] = [
+    &llama::Llama,
+    &smollm3::SmolLm3,
+    &qwen2::Qwen2,
+    &qwen3::Qwen3,
+    &gemma3::Gemma3,
+    &gemma4::Gemma4,
+    &gpt2::Gpt2,
+    &bert::Bert,
+];
+
+/// By any of its names.
+pub fn find(name: &str) -> Result<&'static dyn Architecture> {
+    MODELS.into_iter().find(|model| model.names().contains(&name)).ok_or_else(|| {
+        let supported = MODELS.map(|model| model.names()[0]).join(", ");
+        error!(UnsupportedArchitecture, "the architecture {name:?} is not supported; these are: {supported}")
+    })
+}

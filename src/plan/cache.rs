@@ -1,0 +1,69 @@
+//! The shape of a layer's KV cache, which is kept in pages of one attention tile each.
+
+use crate::exact::ATTENTION_TILE;
+use std::ops::{Index, IndexMut, Range};
+
+/// The attention kernels keep one head's sums in fast memory.
+pub const MAX_HEAD_SIZE: usize = 512;
+
+/// One KV cache, and the heads that read it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cache {
+    pub queries: usize,
+    pub kv: usize,
+    pub size: usize,
+    /// How many positions a query sees, its own among them.
+    pub window: Option<usize>,
+}
+
+impl Cache {
+    /// The positions that the query at `position` sees.
+    #[inline(always)]
+    pub fn visible(self, position: usize) -> Range<usize> {
+        self.window.map_or(0, |window| (position + 1).saturating_sub(window))..position + 1
+    }
+
+    #[inline(always)]
+    pub fn kind(self) -> PageKind {
+        if self.window.is_some() { PageKind::Sliding } else { PageKind::Full }
+    }
+
+    /// The size of one page's f16 keys, and of its values.
+    pub fn tile_bytes(self) -> u64 {
+        (2 * ATTENTION_TILE) as u64 * (self.kv * self.size) as u64
+    }
+}
+
+/// Sliding layers give up their pages sooner than the others, so each kind has pages of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PageKind {
+    Full,
+    Sliding,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ByKind<T> {
+    pub full: T,
+    pub sliding: T,
+}
+
+impl<T> Index<PageKind> for ByKind<T> {
+    type Output = T;
+
+    #[inline(always)]
+    fn index(&self, kind: PageKind) -> &T {
+        match kind {
+            PageKind::Full => &self.full,
+            PageKind::Sliding => &self.sliding,
+        }
+    }
+}
+
+impl<T> IndexMut<PageKind> for ByKind<T> {
+    fn index_mut(&mut self, kind: PageKind) -> &mut T {
+        match kind {
+            PageKind::Full => &mut self.full,
+            PageKind::Sliding => &mut self.sliding,
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! The shape of one layer of a transformer.
+
+use super::RopeSettings;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Layer {
+    pub feed_forward: usize,
+    pub heads: usize,
+    pub kv_heads: usize,
+    pub head_size: usize,
+    /// How many positions a query sees, in a sliding layer.
+    pub window: Option<usize>,
+    pub rope: RopeSettings,
+    /// Scores are divided by the square root of this, or else of the head size.
+    pub score_divisor: Option<f32>,
+    /// Reads the cache of the last layer that has one, and that slides if this one does.
+    pub shares_cache: bool,
+}

@@ -1,0 +1,108 @@
+//! A plan, its programs, and what follows from them.
+
+use super::{ByKind, Cache, CacheId, Embed, Matmul, Op, PageKind, ProgramId, Rope, ValueId, Weight};
+use crate::exact::{ATTENTION_TILE, BLOCK};
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub weights: Vec<Weight>,
+    pub values: Vec<Value>,
+    pub caches: Vec<Cache>,
+    pub ropes: Vec<Rope>,
+    pub programs: Vec<Program>,
+    /// How many tokens have an embedding, and how many logits there are.
+    pub vocabulary: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Program {
+    /// A lookup that the host does before the ops run, in a table that stays in storage.
+    pub stored: Option<Embed>,
+    pub ops: Vec<Op>,
+    /// A query sees the later positions of its text too, so a text has to be one segment.
+    pub is_bidirectional: bool,
+    pub ending: Ending,
+    /// The last op's result, and its width without padding.
+    pub output: ValueId,
+    pub columns: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// The last op is an [`Op::Head`].
+    Logits,
+    /// A row for each token.
+    Rows,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Value {
+    pub blocks: usize,
+    /// Holds what a matmul reads, instead of floats.
+    pub packed: bool,
+}
+
+impl Value {
+    pub fn width(self) -> usize {
+        self.blocks * BLOCK
+    }
+}
+
+impl Plan {
+    pub fn main(&self) -> &Program {
+        &self.programs[ProgramId::MAIN]
+    }
+
+    /// Of every program.
+    pub fn ops(&self) -> impl Iterator<Item = &Op> {
+        self.programs.iter().flat_map(|program| &program.ops)
+    }
+
+    pub fn matmuls(&self) -> impl Iterator<Item = &Matmul> {
+        self.ops().filter_map(|op| match op {
+            Op::Matmul(matmul) | Op::Head(matmul) => Some(matmul),
+            _ => None,
+        })
+    }
+
+    /// Logits have rows only for the tokens that ask for them, where every other value has one for each token.
+    pub fn is_logits(&self, value: ValueId) -> bool {
+        self.programs.iter().any(|program| program.ending == Ending::Logits && program.output == value)
+    }
+
+    /// What a back end holds; a table that stays in storage is not counted.
+    pub fn weight_bytes(&self) -> u64 {
+        self.weights.iter().map(Weight::bytes).sum()
+    }
+
+    pub fn caches_of(&self, kind: PageKind) -> impl Iterator<Item = CacheId> {
+        CacheId::each(&self.caches).filter(move |(_, cache)| cache.kind() == kind).map(|(id, _)| id)
+    }
+
+    /// The widest window of any sliding layer.
+    pub fn window(&self) -> Option<usize> {
+        self.caches.iter().filter_map(|cache| cache.window).max()
+    }
+
+    /// The size of so many pages of the KV caches.
+    pub fn page_bytes(&self, pages: ByKind<usize>) -> u64 {
+        self.caches.iter().map(|cache| 2 * cache.tile_bytes() * pages[cache.kind()] as u64).sum()
+    }
+
+    /// The size of the keys and values that one full context needs, in steps of `batch` tokens.
+    pub fn context_bytes(&self, context: usize, batch: usize) -> u64 {
+        let bytes = |cache: &Cache| {
+            let needed = cache.window.map_or(context, |window| (window + batch).next_multiple_of(ATTENTION_TILE));
+            4 * (cache.kv * cache.size) as u64 * needed.min(context) as u64
+        };
+        self.caches.iter().map(bytes).sum()
+    }
+
+    /// How many positions the model has learned embeddings for, if it has any.
+    pub fn max_context(&self) -> Option<usize> {
+        self.main().ops.iter().find_map(|op| match op {
+            Op::Embed(embed) if embed.by_position => Some(self.weights[embed.table].rows),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,199 @@
+//! Fills one step's budget of rows: decodes first, then pieces of prefill, then drafts.
+
+use super::kv_cache::KvCache;
+use super::part::{Goal, Part, RunId, Source};
+use super::prompts::{Hit, common_prefix};
+use super::sequence::{Ahead, Run, Sequence};
+use super::{Note, Want, draft};
+use crate::backend::Backend;
+use crate::error::Result;
+
+/// The shortest prompt goes first, but for one step in this many, so that a long one is never starved.
+const TURN_OF_THE_OLDEST: u64 = 4;
+/// Fewer of another request's tokens than this are not worth waiting for, or changing pages for.
+const WORTH_SHARING: usize = 16;
+const LONGEST_DRAFT: usize = 15;
+
+pub struct Composer<'a> {
+    pub backend: &'a mut dyn Backend,
+    pub cache: &'a mut KvCache,
+    /// The oldest is first.
+    pub running: &'a mut [Sequence],
+    /// Of the last step that is in flight.
+    pub previous: &'a [Part],
+    /// How many runs have begun.
+    pub runs: &'a mut u64,
+    pub parts: Vec<Part>,
+}
+
+impl Composer<'_> {
+    /// `step` is the step's number. No part is made for a sequence that has to wait.
+    pub async fn compose(mut self, step: u64, speculates: bool) -> Result<Vec<Part>> {
+        let suspect_rows = |sequence: &Sequence| sequence.run.as_ref().map_or(0, |run| run.suspect_rows);
+        if let Some(index) = self.running.iter().position(|sequence| suspect_rows(sequence) > 0) {
+            self.add_tokens(index, suspect_rows(&self.running[index])).await?;
+            return Ok(self.parts);
+        }
+        for index in 0..self.running.len() {
+            if self.running[index].is_decoding() && self.spare_rows() > 0 {
+                self.add_decode(index).await?;
+            }
+        }
+        for index in self.prefill_order(step) {
+            self.add_prefill(index).await?;
+        }
+        if speculates {
+            for part in 0..self.parts.len() {
+                self.add_draft(part).await?;
+            }
+        }
+        Ok(self.parts)
+    }
+
+    fn spare_rows(&self) -> usize {
+        self.cache.capacity.batch - self.parts.iter().map(Part::rows).sum::<usize>()
+    }
+
+    async fn add_decode(&mut self, index: usize) -> Result<()> {
+        let sequence = &mut self.running[index];
+        let pick = match sequence.ahead(self.backend) {
+            None => return self.add_tokens(index, 1).await,
+            Some(Ahead::Possible(pick)) => pick,
+            Some(Ahead::Satisfied | Ahead::Blocked) => return Ok(()),
+        };
+        let Some(run) = &mut sequence.run else { return Ok(()) };
+        // Only the step just before can feed a token. A sequence that missed it waits for its own to land.
+        let Some(feeder) = self.previous.iter().position(|part| part.run == run.id) else { return Ok(()) };
+        if self.cache.reserve(self.backend, &mut run.table, run.computed, run.sent + 1).await? {
+            let source = Source::LastPicked(feeder);
+            self.parts.push(Part { run: run.id, position: run.sent, source, goal: Goal::Pick(pick) });
+        }
+        Ok(())
+    }
+
+    fn prefill_order(&self, step: u64) -> Vec<usize> {
+        let mut order: Vec<_> = (0..self.running.len()).filter(|&index| self.running[index].is_prefilling()).collect();
+        if step % TURN_OF_THE_OLDEST != TURN_OF_THE_OLDEST - 1 {
+            order.sort_by_cached_key(|&index| {
+                let sequence = &self.running[index];
+                sequence.unsent().min(sequence.task.tokens().len() - self.cached(sequence).length)
+            });
+        }
+        order
+    }
+
+    fn cached(&self, sequence: &Sequence) -> Hit {
+        self.cache.prompts.find(sequence.reusable_tokens(), sequence.audience)
+    }
+
+    async fn add_prefill(&mut self, index: usize) -> Result<()> {
+        let sequence = &self.running[index];
+        let least_rows = if self.backend.plan().main().is_bidirectional { sequence.unsent() } else { 1 };
+        if self.spare_rows() < least_rows {
+            return Ok(());
+        }
+        let hit = self.cached(sequence);
+        let begins = match &sequence.run {
+            // Another sequence may have computed more of this prompt meanwhile.
+            Some(run) => run.sent == run.computed && hit.length >= run.sent + WORTH_SHARING,
+            None => self.may_begin(index, hit),
+        };
+        if begins {
+            self.begin_run(index, hit);
+        }
+        if self.running[index].task.wants() == Want::Nothing {
+            return Ok(());
+        }
+        self.add_tokens(index, self.spare_rows()).await
+    }
+
+    fn may_begin(&mut self, index: usize, hit: Hit) -> bool {
+        let sequence = &self.running[index];
+        let is_behind_older = self.running[..index].iter().any(|older| older.lacks_room);
+        if is_behind_older || self.running.iter().any(|other| self.is_about_to_cache(other, sequence, hit)) {
+            return false;
+        }
+        let table = self.cache.prompts.pages(hit);
+        let begun =
+            self.running.iter().filter_map(|other| Some((&other.run.as_ref()?.table, other.task.tokens().len())));
+        let is_alone = begun.clone().next().is_none();
+        let fits = is_alone || self.cache.fits(begun.chain([(&table, sequence.task.tokens().len())]));
+        self.running[index].lacks_room = !fits;
+        fits
+    }
+
+    /// Whether `other`'s prompt, whose last piece is on its way, will spare `sequence` work that `hit` does not.
+    fn is_about_to_cache(&self, other: &Sequence, sequence: &Sequence, hit: Hit) -> bool {
+        let Some(run) = &other.run else { return false };
+        let sent = self.parts.iter().find(|part| part.run == run.id).map_or(run.sent, Part::end);
+        let is_landing = run.computed < other.prompt_length && sent >= other.prompt_length;
+        let least_gain = if other.request == sequence.request { 1 } else { WORTH_SHARING };
+        is_landing
+            && other.audience == sequence.audience
+            && common_prefix(other.task.tokens(), sequence.reusable_tokens()) >= hit.length + least_gain
+    }
+
+    fn begin_run(&mut self, index: usize, hit: Hit) {
+        let table = self.cache.prompts.pages(hit);
+        self.cache.prompts.touch(hit);
+        *self.runs += 1;
+        let sequence = &mut self.running[index];
+        sequence.run =
+            Some(Run { id: RunId(*self.runs), table, computed: hit.length, sent: hit.length, suspect_rows: 0 });
+        sequence.task.note(Note::Reused { end: hit.length });
+    }
+
+    /// Adds up to `most` of a sequence's known tokens.
+    async fn add_tokens(&mut self, index: usize, most: usize) -> Result<()> {
+        let count = self.running[index].unsent().min(most);
+        if !self.make_room(index, count).await? {
+            return Ok(());
+        }
+        let Sequence { task, run: Some(run), .. } = &mut self.running[index] else { return Ok(()) };
+        let end = run.sent + count;
+        let goal = match task.wants() {
+            Want::Rows { .. } => Goal::Rows,
+            _ if end < task.tokens().len() => Goal::Nothing,
+            _ => task.pick(0).filter(|pick| self.backend.can_pick(pick)).map_or(Goal::Logits, Goal::Pick),
+        };
+        let source = Source::Tokens { tokens: task.tokens()[run.sent..end].to_vec(), drafted: 0 };
+        self.parts.push(Part { run: run.id, position: run.sent, source, goal });
+        Ok(())
+    }
+
+    /// Finds pages for `count` more positions, at the cost of younger sequences if need be. So the oldest always goes on.
+    async fn make_room(&mut self, index: usize, count: usize) -> Result<bool> {
+        let (older, rest) = self.running.split_at_mut(index);
+        let [sequence, younger @ ..] = rest else { return Ok(false) };
+        let Some(run) = &mut sequence.run else { return Ok(false) };
+        while !self.cache.reserve(self.backend, &mut run.table, run.computed, run.sent + count).await? {
+            let Some(victim) = younger.iter_mut().rfind(|other| other.run.is_some()) else {
+                if run.sent == run.computed && older.iter().all(|other| other.run.is_none()) {
+                    sequence.failure = Some(self.cache.take_refusal());
+                }
+                return Ok(false);
+            };
+            self.parts.retain(|part| !victim.is(part.run));
+            victim.park(&mut self.cache.prompts);
+        }
+        Ok(true)
+    }
+
+    async fn add_draft(&mut self, part: usize) -> Result<()> {
+        let logit_rows: usize = self.parts.iter().map(|part| 1 + part.draft().len()).sum();
+        let room = self.spare_rows().min(self.cache.capacity.logit_rows() - logit_rows).min(LONGEST_DRAFT);
+        let part = &mut self.parts[part];
+        let sequence = self.running.iter_mut().find(|sequence| sequence.is(part.run));
+        let Some(Sequence { task, run: Some(run), .. }) = sequence else { return Ok(()) };
+        let (Want::Tokens { most }, Goal::Pick(_), 1) = (task.wants(), &part.goal, part.rows()) else { return Ok(()) };
+        let draft = draft::from_context(task.tokens(), room.min(most - 1));
+        if !draft.is_empty()
+            && self.cache.reserve(self.backend, &mut run.table, run.computed, part.end() + draft.len()).await?
+        {
+            let tokens = [&task.tokens()[part.position..], draft].concat();
+            part.source = Source::Tokens { tokens, drafted: draft.len() };
+            part.goal = Goal::Logits;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,275 @@
+//! A back end and a task for the scheduler's tests.
+//!
+//! The back end keeps a hash of each position in its page, and picks by the hashes that a query would see. So a wrong,
+//! stale or uncopied page changes the answer, as it would with a real model.
+
+use super::{Note, Reload, Task, Want};
+use crate::backend::{Backend, Capacity, Input, Outputs, Pending, Segment, Step, StoredRows, Ticket, Wants};
+use crate::backend::{numerical_error, ready};
+use crate::error::{Error, Result, error};
+use crate::exact::{ATTENTION_TILE as TILE, random};
+use crate::plan::{ByKind, Cache, Ending, PageId, PageKind, Pick, Picked, Plan, Program, ValueId, WeightId};
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use std::cell::RefCell;
+use std::rc::Rc;
+
+pub const VOCABULARY: usize = 100;
+/// Running this token faults. The model never picks it.
+pub const POISON: u32 = 99;
+
+#[derive(Clone, Copy)]
+pub struct Machine {
+    pub capacity: Capacity,
+    pub window: Option<usize>,
+    /// 1 makes it a CPU.
+    pub max_in_flight: usize,
+    /// Answers use only the tokens below this. With 2 they repeat themselves, which leads to drafts.
+    pub alphabet: u32,
+}
+
+/// What a test sets and sees of a back end that the scheduler owns.
+#[derive(Default)]
+pub struct Probe {
+    /// For each step, each segment's position and rows.
+    pub steps: Vec<Vec<(usize, usize)>>,
+    pub fed_rows: usize,
+    pub must_lose: bool,
+    pub losses: usize,
+    pub failing_reloads: usize,
+    /// Growing beyond this many pages is out of memory.
+    pub most_pages: Option<usize>,
+}
+
+impl Machine {
+    fn plan(self) -> Plan {
+        let cache = |window| Cache { queries: 1, kv: 1, size: 2, window };
+        let (ending, output) = (Ending::Logits, ValueId(0));
+        let program =
+            Program { stored: None, ops: Vec::new(), is_bidirectional: false, ending, output, columns: VOCABULARY };
+        let caches = vec![cache(None), cache(self.window)];
+        Plan {
+            weights: Vec::new(),
+            values: Vec::new(),
+            caches,
+            ropes: Vec::new(),
+            programs: vec![program],
+            vocabulary: VOCABULARY,
+        }
+    }
+
+    pub fn with_pages(self, tiles: usize, windows: usize) -> Self {
+        Self { capacity: self.capacity.with_pages(&self.plan(), tiles, windows), ..self }
+    }
+
+    /// The answer by the definition, with no pages.
+    pub fn answer(self, prompt: &[u32], count: usize) -> Vec<u32> {
+        let mut tokens = prompt.to_vec();
+        for _ in 0..count {
+            tokens.push(self.next(tokens.len() - 1, |_, position| entry(tokens[position], position)));
+        }
+        tokens.split_off(prompt.len())
+    }
+
+    fn next(self, position: usize, stored: impl Fn(PageKind, usize) -> u64) -> u32 {
+        let window = self.window.map_or(0..0, |window| (position + 1).saturating_sub(window)..position + 1);
+        let full = (0..=position).map(|seen| stored(PageKind::Full, seen));
+        let hash = full.chain(window.map(|seen| stored(PageKind::Sliding, seen))).fold(0, random);
+        (hash % u64::from(self.alphabet)) as u32
+    }
+}
+
+fn entry(token: u32, position: usize) -> u64 {
+    random(token.into(), position as u64)
+}
+
+pub struct Fake {
+    machine: Machine,
+    probe: Rc<RefCell<Probe>>,
+    plan: Rc<Plan>,
+    pages: ByKind<Vec<[u64; TILE]>>,
+    last_picked: Vec<u32>,
+    outputs: Outputs,
+}
+
+impl Fake {
+    pub fn new(machine: Machine, probe: &Rc<RefCell<Probe>>) -> Self {
+        let (plan, probe) = (Rc::new(machine.plan()), probe.clone());
+        Self { machine, probe, plan, pages: ByKind::default(), last_picked: Vec::new(), outputs: Outputs::default() }
+    }
+
+    /// Stores a segment's positions, and returns whether one faults.
+    fn store(&mut self, segment: &Segment<'_>) -> bool {
+        let tokens = match segment.input {
+            Input::Tokens(tokens) => tokens.to_vec(),
+            Input::LastPicked(index) => {
+                self.probe.borrow_mut().fed_rows += 1;
+                vec![self.last_picked[index]]
+            }
+        };
+        let kinds = [PageKind::Full, PageKind::Sliding];
+        for (&token, position) in tokens.iter().zip(segment.position..) {
+            for kind in kinds.into_iter().take(1 + usize::from(self.machine.window.is_some())) {
+                self.pages[kind][segment.pages[position / TILE][kind]][position % TILE] = entry(token, position);
+            }
+        }
+        tokens.contains(&POISON)
+    }
+
+    fn run(&mut self, segments: &[Segment<'_>]) -> Result<Outputs> {
+        let capacity = self.machine.capacity;
+        assert!(
+            segments.len() <= capacity.sequences && segments.iter().map(Segment::rows).sum::<usize>() <= capacity.batch
+        );
+        let faults = segments.iter().filter(|segment| self.store(segment)).count();
+        let mut outputs = Outputs::default();
+        let mut picked = Vec::new();
+        for segment in segments {
+            let stored = |kind, seen: usize| self.pages[kind][segment.pages[seen / TILE][kind]][seen % TILE];
+            let end = segment.position + segment.rows();
+            picked.push(self.machine.next(end - 1, stored));
+            match segment.wants {
+                Wants::Pick(_) => outputs.picks.push(Picked { token: picked[picked.len() - 1], ..Picked::default() }),
+                Wants::Logits(count) => {
+                    for position in end - count..end {
+                        let mut logits = [0.0; VOCABULARY];
+                        logits[self.machine.next(position, stored) as usize] = 1.0;
+                        outputs.push_row(&logits);
+                    }
+                }
+                Wants::Nothing | Wants::Rows => {}
+            }
+        }
+        assert!(outputs.picks.len() + outputs.rows().len() <= capacity.logit_rows());
+        self.last_picked = picked;
+        if faults > 0 { Err(numerical_error()) } else { Ok(outputs) }
+    }
+}
+
+impl Backend for Fake {
+    fn plan(&self) -> &Rc<Plan> {
+        &self.plan
+    }
+
+    fn capacity(&self) -> Capacity {
+        self.machine.capacity
+    }
+
+    fn pages(&self) -> ByKind<usize> {
+        ByKind { full: self.pages.full.len(), sliding: self.pages.sliding.len() }
+    }
+
+    fn grow(&mut self, kind: PageKind, count: usize) -> Pending<'_, ()> {
+        assert!(count <= self.machine.capacity.pages[kind]);
+        if self.probe.borrow().most_pages.is_some_and(|most| count > most) {
+            return ready(Err(error!(OutOfMemory, "no more pages")));
+        }
+        let count = count.max(self.pages[kind].len());
+        self.pages[kind].resize(count, [0; TILE]);
+        ready(Ok(()))
+    }
+
+    fn copy(&mut self, kind: PageKind, from: PageId, to: PageId) {
+        self.pages[kind][to] = self.pages[kind][from];
+    }
+
+    fn max_in_flight(&self) -> usize {
+        self.machine.max_in_flight
+    }
+
+    fn submit<'a>(&'a mut self, step: Step<'a>) -> Pending<'a, Ticket> {
+        let shape = step.segments.iter().map(|segment| (segment.position, segment.rows())).collect();
+        self.probe.borrow_mut().steps.push(shape);
+        ready(Ok(Ticket(Box::new(self.run(step.segments)))))
+    }
+
+    fn collect(&mut self, ticket: Ticket) -> Pending<'_, &Outputs> {
+        if std::mem::take(&mut self.probe.borrow_mut().must_lose) {
+            return ready(Err(error!(GpuFailed, "the GPU was lost")));
+        }
+        let outcome = *ticket.0.downcast::<Result<Outputs>>().unwrap();
+        ready(outcome.map(|outputs| {
+            self.outputs = outputs;
+            &self.outputs
+        }))
+    }
+
+    fn upload<'a>(&'a mut self, _: WeightId, _: usize, _: &'a [u8]) -> Pending<'a, ()> {
+        unreachable!("it has no weights")
+    }
+
+    fn attach(&mut self, _: Box<dyn StoredRows>) {
+        unreachable!("it has no weights")
+    }
+
+    fn write(&mut self, _: ValueId, _: &[f32]) {
+        unreachable!("it has no values")
+    }
+
+    fn read<'a>(&'a mut self, _: &'a [usize]) -> Pending<'a, Vec<Vec<f32>>> {
+        unreachable!("it has no values")
+    }
+}
+
+impl Reload for Fake {
+    fn note_loss(&mut self, _: &Error) {
+        self.probe.borrow_mut().losses += 1;
+    }
+
+    fn reload(&mut self) -> LocalBoxFuture<'_, Result<Box<dyn Backend>>> {
+        let failing_reloads = &mut self.probe.borrow_mut().failing_reloads;
+        let outcome = match std::mem::replace(failing_reloads, failing_reloads.saturating_sub(1)) {
+            0 => Ok(Box::new(Self::new(self.machine, &self.probe)) as Box<dyn Backend>),
+            _ => Err(error!(GpuFailed, "it could not be loaded again")),
+        };
+        std::future::ready(outcome).boxed_local()
+    }
+}
+
+/// What a task has got so far.
+#[derive(Default)]
+pub struct Outcome {
+    pub answer: Vec<u32>,
+    pub error: Option<Error>,
+    pub reused: usize,
+    pub drafts_accepted: usize,
+}
+
+pub struct Greedy {
+    pub tokens: Vec<u32>,
+    pub end: usize,
+    /// As with a grammar or a penalty.
+    pub needs_host: bool,
+    pub outcome: Rc<RefCell<Outcome>>,
+}
+
+impl Task for Greedy {
+    fn tokens(&self) -> &[u32] {
+        &self.tokens
+    }
+
+    fn wants(&self) -> Want {
+        if self.tokens.len() < self.end { Want::Tokens { most: self.end - self.tokens.len() } } else { Want::Nothing }
+    }
+
+    fn pick(&mut self, ahead: usize) -> Option<Pick> {
+        (ahead == 0 || !self.needs_host).then(|| Pick { candidates: VOCABULARY, ..Pick::default() })
+    }
+
+    fn accept_token(&mut self, picked: &Picked) {
+        self.tokens.push(picked.token);
+        self.outcome.borrow_mut().answer.push(picked.token);
+    }
+
+    fn note(&mut self, note: Note) {
+        match note {
+            Note::Reused { end } => self.outcome.borrow_mut().reused = end,
+            Note::DraftAccepted => self.outcome.borrow_mut().drafts_accepted += 1,
+            Note::Computed { .. } | Note::Drafted { .. } => {}
+        }
+    }
+
+    fn fail(&mut self, error: Error) {
+        self.outcome.borrow_mut().error = Some(error);
+    }
+}

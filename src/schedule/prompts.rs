@@ -1,0 +1,117 @@
+//! The prompt cache: token sequences whose pages are kept until their room is needed.
+
+use super::RequestId;
+use super::pages::{PageTable, tiles};
+use crate::exact::ATTENTION_TILE;
+use std::collections::VecDeque;
+
+/// A lookup reads every entry, so their number is bounded whatever the room.
+const MAX_ENTRIES: usize = 1024;
+
+/// Which sequences may reuse an entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Audience {
+    Everyone,
+    /// The choices of one prompt of a request with `cache_prompt: false`, for as long as one of them is left.
+    Only {
+        request: RequestId,
+        prompt: usize,
+    },
+}
+
+struct Entry {
+    tokens: Vec<u32>,
+    table: PageTable,
+    audience: Audience,
+}
+
+/// The start of a sequence that needs no computing.
+#[derive(Clone, Copy, Default)]
+pub struct Hit {
+    pub length: usize,
+    entry: usize,
+}
+
+pub struct Prompts {
+    /// The one that was used longest ago is first.
+    entries: VecDeque<Entry>,
+    window: Option<usize>,
+}
+
+pub fn common_prefix(first: &[u32], second: &[u32]) -> usize {
+    first.iter().zip(second).take_while(|(a, b)| a == b).count()
+}
+
+impl Prompts {
+    pub fn new(window: Option<usize>) -> Self {
+        Self { entries: VecDeque::new(), window }
+    }
+
+    /// The longest hit. Of equals it takes the newest, so that the others grow old.
+    pub fn find(&self, tokens: &[u32], audience: Audience) -> Hit {
+        let visible = self.entries.iter().enumerate().filter(|(_, entry)| entry.audience == audience);
+        let hits = visible.map(|(index, entry)| {
+            let length = entry.table.rewind(common_prefix(&entry.tokens, tokens), self.window);
+            Hit { length, entry: index }
+        });
+        hits.max_by_key(|hit| hit.length).unwrap_or_default()
+    }
+
+    pub fn pages(&self, hit: Hit) -> PageTable {
+        if hit.length == 0 { PageTable::default() } else { self.entries[hit.entry].table.prefix(hit.length) }
+    }
+
+    /// Makes a hit's entry the newest. Earlier hits are void afterwards.
+    pub fn touch(&mut self, hit: Hit) {
+        if hit.length > 0 {
+            self.renew(hit.entry);
+        }
+    }
+
+    /// `table` holds the keys and values of `tokens`.
+    pub fn keep(&mut self, tokens: &[u32], table: &PageTable, audience: Audience) {
+        if tokens.is_empty() {
+            return;
+        }
+        let new = Entry { tokens: tokens.to_vec(), table: table.prefix(tokens.len()), audience };
+        if let Some(index) = self.entries.iter().position(|entry| entry.covers(&new)) {
+            return self.renew(index);
+        }
+        self.entries.retain(|entry| !new.covers(entry));
+        if self.entries.len() == MAX_ENTRIES {
+            self.entries.pop_front();
+        }
+        self.entries.push_back(new);
+    }
+
+    /// Gives up the end of the oldest entry, which frees a page unless another holds it. False if there is no entry.
+    pub fn evict(&mut self) -> bool {
+        let Some(oldest) = self.entries.front_mut() else { return false };
+        let shorter = (tiles(oldest.tokens.len()) - 1) * ATTENTION_TILE;
+        oldest.tokens.truncate(oldest.table.rewind(shorter, self.window));
+        oldest.table.truncate(oldest.tokens.len());
+        if oldest.tokens.is_empty() {
+            self.entries.pop_front();
+        }
+        true
+    }
+
+    /// Drops the entries that nobody could reuse any more.
+    pub fn retain(&mut self, is_present: impl Fn(Audience) -> bool) {
+        self.entries.retain(|entry| is_present(entry.audience));
+    }
+
+    fn renew(&mut self, index: usize) {
+        let entry = self.entries.remove(index);
+        self.entries.extend(entry);
+    }
+}
+
+impl Entry {
+    /// Whether every hit of `other` would be as long with this one.
+    fn covers(&self, other: &Self) -> bool {
+        self.audience == other.audience
+            && self.tokens.starts_with(&other.tokens)
+            && self.table.reaches_as_far_as(&other.table)
+    }
+}

@@ -1,0 +1,248 @@
+//! The loop's one turn: fill the slots, submit steps, collect the oldest, and deal with what went wrong.
+
+use super::compose::Composer;
+use super::flights::{Flight, Flights};
+use super::kv_cache::KvCache;
+use super::part::{self, Goal, Part};
+use super::roster::Roster;
+use super::sequence::{Ahead, Landing, Sequence};
+use super::{RequestId, Sharing, Tasks};
+use crate::api::Stats;
+use crate::backend::Backend;
+use crate::backend::cpu::Picker;
+use crate::error::{Error, ErrorCode, Result};
+use futures_util::future::LocalBoxFuture;
+
+/// Replaces a back end whose GPU is lost. Nothing of an answer lived there but its pages, which any back end makes
+/// again with the same bits.
+pub trait Reload {
+    fn note_loss(&mut self, cause: &Error);
+
+    fn reload(&mut self) -> LocalBoxFuture<'_, Result<Box<dyn Backend>>>;
+}
+
+pub struct Scheduler {
+    /// `None` from a loss until the model has been loaded again.
+    backend: Option<Box<dyn Backend>>,
+    reload: Box<dyn Reload>,
+    cache: KvCache,
+    roster: Roster,
+    flights: Flights,
+    /// For drafts, and for a GPU whose sampler cannot be used.
+    picker: Picker,
+    speculates: bool,
+    clock: fn() -> f64,
+    runs: u64,
+    /// How many times [`Self::step`] has been called.
+    turns: u64,
+    stats: Stats,
+}
+
+/// An error, and the parts of the step that it came from.
+struct Fault(Error, Vec<Part>);
+
+impl Scheduler {
+    /// `clock` counts milliseconds.
+    pub fn new(
+        backend: Box<dyn Backend>,
+        reload: Box<dyn Reload>,
+        speculates: bool,
+        clock: fn() -> f64,
+    ) -> Result<Self> {
+        Ok(Self {
+            cache: KvCache::new(&*backend),
+            picker: Picker::new(backend.plan().vocabulary)?,
+            backend: Some(backend),
+            reload,
+            roster: Roster::default(),
+            flights: Flights::default(),
+            speculates,
+            clock,
+            runs: 0,
+            turns: 0,
+            stats: Stats::default(),
+        })
+    }
+
+    pub fn add(&mut self, id: RequestId, tasks: Tasks, sharing: Sharing) {
+        self.roster.add(id, tasks, sharing);
+    }
+
+    /// A paused request has no slot, and its pages may be taken. It goes on later with the bits that it would have had.
+    pub fn set_paused(&mut self, id: RequestId, is_paused: bool) {
+        self.roster.set_paused(id, is_paused, &mut self.cache.prompts);
+    }
+
+    pub fn cancel(&mut self, id: RequestId) {
+        self.roster.remove(id, &mut self.cache.prompts);
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.roster.has_work()
+    }
+
+    pub fn backend(&self) -> Option<&dyn Backend> {
+        self.backend.as_deref()
+    }
+
+    pub fn into_backend(self) -> Option<Box<dyn Backend>> {
+        self.backend
+    }
+
+    pub fn stats(&self) -> Stats {
+        let cache_bytes = self.backend().map_or(0, |backend| backend.plan().page_bytes(backend.pages()));
+        Stats { cache_bytes, ..self.stats }
+    }
+
+    /// Brings the running sequences one step further. Every result and error goes to its task.
+    pub async fn step(&mut self) {
+        self.turns += 1;
+        self.roster.fill(self.cache.capacity.sequences, &mut self.cache.prompts);
+        if let Some(mut backend) = self.take_backend().await {
+            match self.advance(&mut *backend).await {
+                Err(Fault(error, _)) if error.code == ErrorCode::GpuFailed || backend.is_lost() => {
+                    self.forget_pages(&*backend);
+                    self.reload.note_loss(&error);
+                }
+                outcome => {
+                    if let Err(fault) = outcome {
+                        self.isolate(fault);
+                    }
+                    self.backend = Some(backend);
+                }
+            }
+        }
+        self.roster.retire(&mut self.cache.prompts);
+        if !self.has_work() {
+            self.cache.forget_refusal();
+        }
+    }
+
+    /// A reload that fails costs the oldest request its answer, and the next one tries again.
+    async fn take_backend(&mut self) -> Option<Box<dyn Backend>> {
+        if self.backend.is_some() {
+            return self.backend.take();
+        }
+        let oldest = self.roster.running.first_mut()?;
+        match self.reload.reload().await {
+            Ok(backend) => {
+                self.cache = KvCache::new(&*backend);
+                Some(backend)
+            }
+            Err(error) => {
+                oldest.failure = Some(error);
+                None
+            }
+        }
+    }
+
+    async fn advance(&mut self, backend: &mut dyn Backend) -> Result<(), Fault> {
+        let start = (self.clock)();
+        let mut in_flight = self.flights.sent.iter().flat_map(|flight| &flight.parts);
+        if !in_flight.any(|part| self.roster.running.iter().any(|sequence| sequence.is(part.run))) {
+            self.flights.abandon();
+        }
+        while self.may_submit(backend) && self.submit(backend).await? {}
+        match self.flights.sent.pop_front() {
+            Some(flight) => self.collect(backend, flight, start).await,
+            None => Ok(()),
+        }
+    }
+
+    /// A step is sent ahead only if every sequence can be in it. Otherwise one that needs the host for each token
+    /// would fall behind the others.
+    fn may_submit(&mut self, backend: &dyn Backend) -> bool {
+        if self.flights.sent.is_empty() {
+            return true;
+        }
+        let running = &mut self.roster.running;
+        let is_troubled = |sequence: &Sequence| {
+            sequence.failure.is_some() || sequence.run.as_ref().is_some_and(|run| run.suspect_rows > 0)
+        };
+        self.flights.sent.len() < backend.max_in_flight()
+            && self.flights.has_room(running.iter().any(Sequence::is_prefilling))
+            && self.flights.last_parts().iter().all(|part| part.output_rows() == 0)
+            && !running.iter().any(is_troubled)
+            && !running.iter_mut().any(|sequence| matches!(sequence.ahead(backend), Some(Ahead::Blocked)))
+    }
+
+    /// Returns whether there was anything to submit.
+    async fn submit(&mut self, backend: &mut dyn Backend) -> Result<bool, Fault> {
+        // Where steps run one at a time, a draft takes the place of steps in flight.
+        let speculates = self.speculates && backend.max_in_flight() == 1;
+        let running = &mut self.roster.running[..];
+        let previous = self.flights.last_parts();
+        let composer =
+            Composer { backend, cache: &mut self.cache, running, previous, runs: &mut self.runs, parts: Vec::new() };
+        let parts = composer.compose(self.stats.steps, speculates).await.map_err(|error| Fault(error, Vec::new()))?;
+        if parts.is_empty() {
+            return Ok(false);
+        }
+        for run in running.iter_mut().filter_map(|sequence| sequence.run.as_mut()) {
+            run.sent = parts.iter().find(|part| part.run == run.id).map_or(run.sent, Part::end);
+        }
+        let runs = || running.iter().filter_map(|sequence| sequence.run.as_ref());
+        let tables: Vec<_> =
+            parts.iter().filter_map(|part| Some(&runs().find(|run| run.id == part.run)?.table)).collect();
+        self.stats.steps += 1;
+        self.stats.batched_steps += u64::from(parts.len() > 1);
+        self.stats.most_sequences = self.stats.most_sequences.max(parts.len());
+        match part::submit(backend, &parts, &tables).await {
+            Ok(ticket) => self.flights.sent.push_back(Flight { ticket, parts }),
+            Err(error) => return Err(Fault(error, parts)),
+        }
+        Ok(true)
+    }
+
+    /// `start` is when this turn began.
+    async fn collect(&mut self, backend: &mut dyn Backend, flight: Flight, start: f64) -> Result<(), Fault> {
+        let max_in_flight = backend.max_in_flight();
+        let before_wait = (self.clock)();
+        let outputs = match backend.collect(flight.ticket).await {
+            Ok(outputs) => outputs,
+            Err(error) => return Err(Fault(error, flight.parts)),
+        };
+        let now = (self.clock)();
+        self.flights.note_wait(now - before_wait, max_in_flight);
+        let mut picks = outputs.picks.iter();
+        let mut rows = outputs.rows();
+        for part in &flight.parts {
+            let landing = Landing {
+                picked: if matches!(part.goal, Goal::Pick(_)) { picks.next() } else { None },
+                rows: rows.by_ref().take(part.output_rows()).collect(),
+                step: self.turns,
+                milliseconds: now - start,
+            };
+            if let Some(sequence) = self.roster.running.iter_mut().find(|sequence| sequence.is(part.run)) {
+                sequence.land(part, landing, &mut self.cache.prompts, &mut self.picker);
+            }
+        }
+        Ok(())
+    }
+
+    /// A step has one fault flag. Unless it held one sequence and no guess, each of its sequences runs again alone.
+    fn isolate(&mut self, Fault(error, parts): Fault) {
+        self.flights.abandon();
+        let is_certain = matches!(&parts[..], [part] if part.draft().is_empty());
+        for sequence in &mut self.roster.running {
+            let Some(run) = &mut sequence.run else { continue };
+            run.sent = run.computed;
+            match parts.iter().find(|part| part.run == run.id) {
+                Some(_) if is_certain => sequence.failure = Some(error.clone()),
+                Some(part) => run.suspect_rows = part.rows() - part.draft().len(),
+                // The error came from making room, which every sequence needs.
+                None if parts.is_empty() => sequence.failure = Some(error.clone()),
+                None => {}
+            }
+        }
+    }
+
+    fn forget_pages(&mut self, lost: &dyn Backend) {
+        self.flights = Flights::default();
+        self.cache = KvCache::new(lost);
+        for sequence in &mut self.roster.running {
+            sequence.run = None;
+            sequence.lacks_room = false;
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! Reads a tokenizer's description out of a GGUF header or a folder, into one spelling.
+
+mod folder;
+mod gguf;
+mod pipeline;
+mod tokens;
+
+pub use folder::{TextFiles, from_folder};
+pub use gguf::from_gguf;
+pub use tokens::{Merges, Scheme, SpacePrefix, SplitRule, Strip, TokenKind, Vocabulary};
