@@ -126,7 +126,6 @@ check-format:
 # Of the tests, only tests/browser.rs runs on wasm.
 clippy: setup-rust
 	cargo clippy --locked --workspace --all-targets --test conformance -- -D warnings
-	cargo clippy --locked --workspace --lib --profile test -- -D warnings
 	cargo clippy --locked --package samebit --package samebit-grammar --lib --test browser $(WASM) -- -D warnings
 
 format:

@@ -2,8 +2,8 @@
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use samebit::store::{Host, Response, Scratch, Shelf, Storage, Source};
 use samebit::load::Loader;
+use samebit::store::{Host, Response, Scratch, Shelf, Source, Storage};
 use samebit::text::Date;
 use samebit::{EngineEvent, LoadOptions, Result};
 use std::rc::Rc;

@@ -243,7 +243,10 @@ test("a stream from engine.fetch outlives garbage collection while its body is b
     const body = JSON.stringify({ ...endless, n: 1, max_tokens: 8, stream: true });
     return { hog, text: (await fetch(path, { method: "POST", body })).text() };
   };
-  const waiting = await (await loadIn(page, PLAIN, { contextLength: 30_000, maxSequences: 1 })).evaluateHandle(start, [CHAT, ENDLESS]);
+  const waiting = await (await loadIn(page, PLAIN, { contextLength: 30_000, maxSequences: 1 })).evaluateHandle(start, [
+    CHAT,
+    ENDLESS,
+  ]);
   // It is a minor collection that lets go of a stream's wrapper, and only fresh garbage brings one about.
   await page.evaluate(() => Array.from({ length: 2000 }, () => Array(5000).fill(0.5)).length);
   for (let round = 0; round < 3; round++) await page.requestGC();
