@@ -17,8 +17,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::task::Context;
 
-/// How many tokens a choice may run ahead of its reader, at first.
-const READ_AHEAD: usize = 32;
+/// How many of a choice's events wait in the reader's channel. At first as many again wait in the outbox, so that a
+/// request with a slow reader goes on in bursts, and is not paused at every token.
+const READ_AHEAD: usize = 16;
 /// A request with more tasks than this has no more room for unread events.
 const MOST_TASKS_AHEAD: usize = 8;
 
@@ -28,7 +29,7 @@ pub enum Work {
 }
 
 impl Work {
-    /// How many unread events the request may have before it is paused.
+    /// The room in the reader's channel.
     pub fn read_ahead(&self) -> usize {
         READ_AHEAD * self.tasks().min(MOST_TASKS_AHEAD)
     }
@@ -107,12 +108,13 @@ impl Job {
         let Submission { work, reports_progress, events, place } = submission;
         let outbox = Outbox::new(work.tasks(), work.prompt_tokens(), reports_progress);
         let sharing = work.sharing();
+        let allowance = work.read_ahead();
         scheduler.add(id, work.into_tasks(outbox.clone()), sharing);
         Self {
             id,
             outbox,
             events,
-            allowance: 0,
+            allowance,
             has_been_paused: false,
             taken_places: place.0.clone(),
             place: Some(place),
@@ -137,7 +139,7 @@ impl Job {
         }
         // A pause has cost a prefill. Running twice as far ahead each time keeps those few, however slow the reader.
         if std::mem::take(&mut outbox.has_lost_pages) && self.has_been_paused {
-            self.allowance = 2 * self.allowance + READ_AHEAD;
+            self.allowance = 2 * (self.allowance + READ_AHEAD);
         }
         if self.place.is_none() && has_caught_up {
             self.place = Some(Place::take(&self.taken_places).0);

@@ -7,6 +7,7 @@ use super::sequence::{Ahead, Run, Sequence};
 use super::{Note, Want, draft};
 use crate::backend::Backend;
 use crate::error::Result;
+use crate::exact::ATTENTION_TILE;
 
 /// The shortest prompt goes first, but for one step in this many, so that a long one is never starved.
 const TURN_OF_THE_OLDEST: u64 = 4;
@@ -44,7 +45,7 @@ impl Composer<'_> {
         }
         if speculates {
             for part in 0..self.parts.len() {
-                self.add_draft(part).await?;
+                self.add_draft(part);
             }
         }
         Ok(self.parts)
@@ -179,21 +180,19 @@ impl Composer<'_> {
         Ok(true)
     }
 
-    async fn add_draft(&mut self, part: usize) -> Result<()> {
+    fn add_draft(&mut self, part: usize) {
         let logit_rows: usize = self.parts.iter().map(|part| 1 + part.draft().len()).sum();
         let room = self.spare_rows().min(self.cache.capacity.logit_rows() - logit_rows).min(LONGEST_DRAFT);
         let part = &mut self.parts[part];
-        let sequence = self.running.iter_mut().find(|sequence| sequence.is(part.run));
-        let Some(Sequence { task, run: Some(run), .. }) = sequence else { return Ok(()) };
-        let (Want::Tokens { most }, Goal::Pick(_), 1) = (task.wants(), &part.goal, part.rows()) else { return Ok(()) };
-        let draft = draft::from_context(task.tokens(), room.min(most - 1));
-        if !draft.is_empty()
-            && self.cache.reserve(self.backend, &mut run.table, run.computed, part.end() + draft.len()).await?
-        {
+        let Some(Sequence { task, .. }) = self.running.iter().find(|sequence| sequence.is(part.run)) else { return };
+        let (Want::Tokens { most }, Goal::Pick(_), 1) = (task.wants(), &part.goal, part.rows()) else { return };
+        // A guess is not worth a cached prompt's page, so a draft stays in the page that the sequence has.
+        let rest_of_page = part.end().next_multiple_of(ATTENTION_TILE) - part.end();
+        let draft = draft::from_context(task.tokens(), room.min(most - 1).min(rest_of_page));
+        if !draft.is_empty() {
             let tokens = [&task.tokens()[part.position..], draft].concat();
             part.source = Source::Tokens { tokens, drafted: draft.len() };
             part.goal = Goal::Logits;
         }
-        Ok(())
     }
 }

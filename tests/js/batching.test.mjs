@@ -127,7 +127,7 @@ for (const mix of FULL ? ALL_MIXES : QUICK_MIXES) testMixes(...mix);
 test("a short request shares steps with a long one that came first, and overtakes it", DEADLINE, async (context) => {
   const server = await serveModel(context, TINY, "--context-length", "100000");
   const hangUp = new AbortController();
-  const body = ask("a hat", { temperature: 1, seed: 1, max_tokens: null, logprobs: false });
+  const body = ask("a hat", { temperature: 1, seed: 1, max_tokens: 99_000, logprobs: false });
   const long = assert.rejects(post(server.url + RAW, body, { signal: hangUp.signal }), { name: "AbortError" });
   await until(async () => (await healthOf(server)).stats.steps > 0);
   const short = ask("the cat", { temperature: 1, seed: 2 });

@@ -29,7 +29,14 @@ async fn simd_kernels_equal_the_reference() {
 /// Otherwise the test above would check the portable kernels a second time.
 #[test]
 fn this_cpu_has_kernels_of_its_own() {
-    assert_eq!(Instructions::Best.name(), if cfg!(target_arch = "aarch64") { "neon" } else { "avx2" });
+    assert!(Instructions::Best.name().starts_with(if cfg!(target_arch = "aarch64") { "neon" } else { "avx2" }));
+}
+
+#[cfg(target_arch = "x86_64")]
+#[tokio::test]
+async fn simd_kernels_without_vnni_equal_the_reference() {
+    assert_eq!(Instructions::Avx2.name(), "avx2");
+    assert_exact(Target::Cpu { instructions: Instructions::Avx2, threads: 1 }).await;
 }
 
 #[tokio::test]

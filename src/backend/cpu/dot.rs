@@ -106,9 +106,10 @@ impl<S: Simd, const F: usize> Unpacked<S, F> {
         let Packing { low_bits, high_bits, table, zero, .. } = packing::<F>();
         // So many pairs of products fit 16 bits: 8 * 2 * 15 * 127 is 30,480.
         let run = (128 >> (low_bits + high_bits)).clamp(1, TO - FROM);
+        let is_signed = low_bits == 8 || table.is_some();
         let (mut total, mut sums) = (simd.zero_integers(), simd.zero_sums());
         each_quad!(quad => {
-            if (FROM..TO).contains(&quad) && (low_bits == 8 || table.is_some()) {
+            if (FROM..TO).contains(&quad) && is_signed {
                 total = simd.dot_signed(total, self.signed[quad], &operand.quads[quad]);
             } else if (FROM..TO).contains(&quad) {
                 sums = simd.dot_unsigned(sums, self.unsigned[quad], &operand.quads[quad]);
@@ -119,6 +120,7 @@ impl<S: Simd, const F: usize> Unpacked<S, F> {
         });
         let sum = simd.splat(operand.sums[if TO - FROM == 8 { 2 } else { FROM / 4 }]);
         let dot = simd.to_floats(total);
+        let zero = if is_signed { zero + S::SIGNED_BIAS } else { zero };
         if zero > 0 { simd.add_exact_product(dot, sum, simd.splat(-f32::from(zero))) } else { dot }
     }
 

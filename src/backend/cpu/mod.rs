@@ -35,6 +35,9 @@ use std::rc::Rc;
 pub enum Instructions {
     /// The best that this CPU has.
     Best,
+    /// Lets the tests check, on a CPU with VNNI, the kernels for those without.
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
     Portable,
     /// Lets the tests' one build check the kernels of the relaxed builds too.
     #[cfg(all(target_feature = "simd128", debug_assertions))]
@@ -43,12 +46,21 @@ pub enum Instructions {
 
 impl Instructions {
     pub fn name(self) -> &'static str {
+        #[cfg(target_arch = "x86_64")]
+        if self.vnni().is_some() {
+            return simd::Vnni::NAME;
+        }
         self.native().map_or(Portable::NAME, |_| Native::NAME)
     }
 
     fn native(self) -> Option<Native> {
         // A wasm build's instructions are fixed, so its fallback kernels would be dead weight.
-        Native::detect().filter(|_| self == Self::Best || cfg!(target_arch = "wasm32"))
+        Native::detect().filter(|_| self != Self::Portable || cfg!(target_arch = "wasm32"))
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    fn vnni(self) -> Option<simd::Vnni> {
+        simd::Vnni::detect().filter(|_| self == Self::Best)
     }
 }
 
@@ -60,6 +72,10 @@ pub(super) fn compile(
 ) -> Result<Box<dyn Kernels>> {
     #[cfg(all(target_feature = "simd128", debug_assertions))]
     if let Some(simd) = simd::Simd128::<true>::detect().filter(|_| instructions == Instructions::RelaxedSimd) {
+        return Ok(Box::new(Cpu::new(simd, plan, capacity, threads)?));
+    }
+    #[cfg(target_arch = "x86_64")]
+    if let Some(simd) = instructions.vnni() {
         return Ok(Box::new(Cpu::new(simd, plan, capacity, threads)?));
     }
     Ok(match instructions.native() {

@@ -129,13 +129,23 @@ fn vectorized<R>(work: impl FnOnce() -> R) -> R {
 }
 
 fn argmax(scores: &[f32]) -> Result<usize> {
-    let best = vectorized(
+    // Comparing is vectorised and searching is not, so only the best run is searched.
+    const RUN: usize = 256;
+    let (best, start) = vectorized(
         #[inline(always)]
-        || scores.iter().fold(0, |best, &score| order_key(score).max(best)),
+        || {
+            let mut found = (0, 0);
+            for (index, run) in scores.chunks(RUN).enumerate() {
+                let best = run.iter().fold(0, |best, &score| order_key(score).max(best));
+                if best > found.0 {
+                    found = (best, index * RUN);
+                }
+            }
+            found
+        },
     );
-    scores
-        .iter()
-        .position(|&score| order_key(score) == best)
+    (start..scores.len())
+        .find(|&id| order_key(scores[id]) == best)
         .filter(|&id| is_finite(scores[id]))
         .ok_or_else(numerical_error)
 }

@@ -168,6 +168,7 @@ impl Backend for Gpu {
 
     fn submit<'a>(&'a mut self, step: Step<'a>) -> Pending<'a, Ticket> {
         later(async move {
+            self.collector.make_room(&self.resources, &self.plan, &step).await?;
             let extent = self.prepare(&step).await?;
             Ok(Ticket(Box::new(self.launch(&step, extent))))
         })

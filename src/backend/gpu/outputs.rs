@@ -66,9 +66,26 @@ impl Collector {
 
     /// Waits until the GPU has done all that it was given.
     pub async fn wait(&mut self, resources: &Resources) -> Result<()> {
-        let readback = self.readback(resources, 4);
+        let readback = self.readback(4);
         let copy = |encoder: &mut CommandEncoder| encoder.copy_buffer_to_buffer(&resources.fault, 0, &readback, 0, 4);
         resources.device.launch(&readback, 4, copy).words().await.map(drop)
+    }
+
+    /// Readies the buffer for a step's logits and rows. A GPU that has no room for it stays usable.
+    pub async fn make_room(&mut self, resources: &Resources, plan: &Plan, step: &Step<'_>) -> Result<()> {
+        let unpicked = step.output_rows().filter(|(segment, _)| !matches!(segment.wants, Wants::Pick(_)));
+        let rows: usize = unpicked.map(|(_, rows)| rows.len()).sum();
+        let bytes = self.small[0].size() + 4 * (rows * plan.programs[step.program].columns) as u64;
+        if rows == 0 || self.large.as_ref().is_some_and(|large| large.size() >= bytes) {
+            return Ok(());
+        }
+        if let Some(too_small) = self.large.take() {
+            resources.release(&too_small);
+        }
+        let (large, verdict) = resources.device.checked(|| resources.buffer(bytes, READBACK));
+        verdict.await.inspect_err(|_| resources.release(&large))?;
+        self.large = Some(large);
+        Ok(())
     }
 
     /// Submits what `forward` records, and then the picks from its `output`. `forward` gets the last step's tokens.
@@ -98,7 +115,7 @@ impl Collector {
             records.push(Record::FaultFlag);
         }
         let bytes = records.iter().map(|&record| self.bytes(record)).sum();
-        let readback = self.readback(resources, bytes);
+        let readback = self.readback(bytes);
 
         let flight = resources.device.launch(&readback, bytes, |encoder| {
             encoder.clear_buffer(&resources.fault, 0, None);
@@ -151,14 +168,11 @@ impl Collector {
         }
     }
 
-    fn readback(&mut self, resources: &Resources, bytes: u64) -> Buffer {
-        if bytes <= self.small[0].size() {
-            self.small.rotate_left(1);
-            return self.small[0].clone();
+    fn readback(&mut self, bytes: u64) -> Buffer {
+        if bytes > self.small[0].size() {
+            return self.large.clone().expect("room has been made for the step");
         }
-        if let Some(too_small) = self.large.take_if(|large| large.size() < bytes) {
-            resources.release(&too_small);
-        }
-        self.large.get_or_insert_with(|| resources.buffer(bytes, READBACK)).clone()
+        self.small.rotate_left(1);
+        self.small[0].clone()
     }
 }

@@ -1,4 +1,4 @@
-//! x86-64 with AVX2, FMA and F16C.
+//! x86-64 with AVX2, FMA and F16C. With `VNNI`, dot products use that part of AVX-512, on the same 256-bit vectors.
 #![allow(unsafe_code)]
 
 use super::lanes::{Halves, LANES, Simd, Words, mask};
@@ -6,13 +6,14 @@ use bytemuck::cast;
 use std::arch::x86_64::*;
 
 #[derive(Clone, Copy)]
-pub struct Avx2(());
+pub struct Avx2<const VNNI: bool>(());
 
 /// Calls intrinsics that touch no memory. It takes the `Avx2` that proves they exist.
 macro_rules! avx2 {
     ($proof:expr, $intrinsics:expr) => {{
         let Avx2(()) = $proof;
         // SAFETY: only `detect` makes an `Avx2`, after it has found every feature that is used here.
+        // The features of AVX-512 are used only where `VNNI` is set, and then it has found those too.
         unsafe { $intrinsics }
     }};
 }
@@ -22,13 +23,20 @@ fn with_features<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
+#[target_feature(enable = "avx2,fma,f16c,avx512vl,avx512vnni")]
+fn with_vnni<R>(work: impl FnOnce() -> R) -> R {
+    work()
+}
+
 #[inline(always)]
 fn shift(bits: usize) -> __m128i {
     cast([bits as u64, 0])
 }
 
-impl Simd for Avx2 {
-    const NAME: &'static str = "avx2";
+impl<const VNNI: bool> Simd for Avx2<VNNI> {
+    const NAME: &'static str = if VNNI { "avx2-vnni" } else { "avx2" };
+    /// VNNI multiplies only unsigned weights.
+    const SIGNED_BIAS: u8 = if VNNI { 128 } else { 0 };
     type Floats = __m256;
     type Integers = __m256i;
     type Sums = __m256i;
@@ -40,12 +48,13 @@ impl Simd for Avx2 {
     fn detect() -> Option<Self> {
         let found =
             is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c");
-        found.then_some(Self(()))
+        let has_vnni = is_x86_feature_detected!("avx512vl") && is_x86_feature_detected!("avx512vnni");
+        (found && (has_vnni || !VNNI)).then_some(Self(()))
     }
 
     #[inline(always)]
     fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
-        avx2!(self, with_features(work))
+        avx2!(self, if VNNI { with_vnni(work) } else { with_features(work) })
     }
 
     /// The hardware's own prefetching stops at each page's end.
@@ -155,22 +164,29 @@ impl Simd for Avx2 {
 
     #[inline(always)]
     fn dot_unsigned(self, sums: __m256i, weights: __m256i, quad: &i32) -> __m256i {
+        if VNNI {
+            return avx2!(self, _mm256_dpbusd_epi32(sums, weights, _mm256_set1_epi32(*quad)));
+        }
         avx2!(self, _mm256_add_epi16(sums, _mm256_maddubs_epi16(weights, _mm256_set1_epi32(*quad))))
     }
 
     #[inline(always)]
     fn add_sums(self, integers: __m256i, sums: __m256i) -> __m256i {
-        avx2!(self, _mm256_add_epi32(integers, _mm256_madd_epi16(sums, _mm256_set1_epi16(1))))
+        let wide = if VNNI { sums } else { avx2!(self, _mm256_madd_epi16(sums, _mm256_set1_epi16(1))) };
+        avx2!(self, _mm256_add_epi32(integers, wide))
     }
 
     #[inline(always)]
     fn signed(self, bytes: __m256i) -> __m256i {
-        bytes
+        avx2!(self, _mm256_xor_si256(bytes, _mm256_set1_epi8(Self::SIGNED_BIAS as i8)))
     }
 
-    /// The weights' signs move to the activations. A pair cannot saturate: 2 * 128 * 127 is 32,512.
     #[inline(always)]
     fn dot_signed(self, integers: __m256i, weights: __m256i, quad: &i32) -> __m256i {
+        if VNNI {
+            return self.dot_unsigned(integers, weights, quad);
+        }
+        // The weights' signs move to the activations. A pair cannot saturate: 2 * 128 * 127 is 32,512.
         let signed = avx2!(self, _mm256_sign_epi8(_mm256_set1_epi32(*quad), weights));
         self.add_sums(integers, avx2!(self, _mm256_maddubs_epi16(_mm256_abs_epi8(weights), signed)))
     }

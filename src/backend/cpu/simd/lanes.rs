@@ -10,6 +10,8 @@ pub type Halves = [u8; 2 * LANES];
 /// A value of such a type proves that the CPU has its instructions.
 pub trait Simd: Copy + Send + Sync + 'static {
     const NAME: &'static str;
+    /// What [`Self::signed`] adds to every byte. The caller takes it out of the dot product again.
+    const SIGNED_BIAS: u8 = 0;
     type Floats: Copy;
     type Integers: Copy;
     /// Running dot products, which may be 16 bits wide.

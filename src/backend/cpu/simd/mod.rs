@@ -10,7 +10,9 @@ mod portable;
 mod simd128;
 
 #[cfg(target_arch = "x86_64")]
-pub use avx2::Avx2 as Native;
+pub type Native = avx2::Avx2<false>;
+#[cfg(target_arch = "x86_64")]
+pub type Vnni = avx2::Avx2<true>;
 #[cfg(target_arch = "aarch64")]
 pub use neon::Neon as Native;
 pub use portable::Portable;
