@@ -26,6 +26,11 @@ const SITE: &str = "http://tests.localhost";
 /// Tests with `real_` in their name run only in `make test-full`.
 const REAL_MODEL: &str = "hub/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/main/";
 
+/// Each load costs a software adapter many seconds of compiling, so only `make test-full` takes every case.
+fn cases<T>(all: impl IntoIterator<Item = T>, quick: usize) -> impl Iterator<Item = T> {
+    all.into_iter().take(if option_env!("SAMEBIT_FULL").is_some() { usize::MAX } else { quick })
+}
+
 #[wasm_bindgen]
 extern "C" {
     fn fetch(url: &str, init: &web_sys::RequestInit) -> js_sys::Promise;
@@ -94,14 +99,15 @@ async fn every_container_and_format_has_the_native_bits() {
         raw(&long, json!({ "temperature": 0.8, "seed": 1 })),
         chat("the cat", json!({ "temperature": 0, "chat_template_kwargs": { "enable_thinking": true } })),
     ];
-    for (model, options) in [
+    let models = [
+        ("models/tiny-mixed.gguf", json!({})),
+        ("models/ragged/", json!({ "quantize": "q4_0", "limits": "default" })),
+        ("models/ragged/", json!({ "quantize": "none" })),
         ("models/tiny/", json!({})),
         ("models/tiny/", json!({ "quantize": "none", "limits": "default" })),
-        ("models/ragged/", json!({ "quantize": "none" })),
-        ("models/ragged/", json!({ "quantize": "q4_0", "limits": "default" })),
         ("models/tiny-q4_0.gguf", json!({})),
-        ("models/tiny-mixed.gguf", json!({})),
-    ] {
+    ];
+    for (model, options) in cases(models, 1) {
         assert_parity(model, options, &requests).await;
     }
 }
@@ -110,9 +116,9 @@ async fn every_container_and_format_has_the_native_bits() {
 async fn every_architecture_has_the_native_bits_from_both_containers() {
     // Past the sliding window, and into attention's second tile.
     let requests = [raw("", json!({ "prompt": (10..72).collect::<Vec<_>>(), "temperature": 0 }))];
-    let names = ["llama3", "smollm3", "qwen2", "qwen3", "gemma3", "gemma4", "gpt2"];
+    let names = ["gemma4", "gemma3", "llama3", "smollm3", "qwen2", "qwen3", "gpt2"];
     let both = names.into_iter().flat_map(|name| [format!("{name}/"), format!("{name}.gguf")]);
-    for model in both.chain(["qwen3-k-mix.gguf", "qwen3-split-00001-of-00003.gguf"].map(String::from)) {
+    for model in cases(both.chain(["qwen3-k-mix.gguf", "qwen3-split-00001-of-00003.gguf"].map(String::from)), 1) {
         assert_parity(&format!("models/{model}"), json!({}), &requests).await;
     }
 }
@@ -134,7 +140,7 @@ async fn seeded_sampling_has_the_native_bits_with_each_filter_and_penalty() {
         json!({ "temperature": 0, "presence_penalty": 2, "logit_bias": { "100": 4 } }),
     ];
     let requests = settings.map(|more| with(chat("the cat", json!({ "seed": 11, "max_tokens": 16 })), &more));
-    for sampler in ["auto", "cpu"] {
+    for sampler in cases(["auto", "cpu"], 1) {
         let answers = assert_parity("models/tiny-q8_0.gguf", json!({ "sampler": sampler }), &requests).await;
         for (answer, request) in answers.iter().zip(&requests).skip(1) {
             assert_ne!(*answer, answers[0], "{request} has an effect");
@@ -144,7 +150,7 @@ async fn seeded_sampling_has_the_native_bits_with_each_filter_and_penalty() {
 
 #[wasm_bindgen_test]
 async fn temperature_0_is_the_argmax_whatever_top_k_says() {
-    for request in [chat, raw] {
+    for request in cases([chat, raw], 1) {
         let rows = [json!(null), json!(0), json!(1), json!(40)]
             .map(|top_k| request("a hat", json!({ "temperature": 0, "top_k": top_k })));
         let answers = assert_parity("models/tiny-q8_0.gguf", json!({}), &rows).await;
