@@ -6,7 +6,7 @@
 mod pinned;
 
 use futures_util::future::join_all;
-use pinned::assert_exact;
+use pinned::{assert_exact, assert_sample_exact};
 use samebit::backend::Target;
 use samebit::backend::cpu::Instructions;
 use samebit::backend::gpu::{Adapter, DeviceOptions};
@@ -213,5 +213,6 @@ async fn relaxed_simd_kernels_equal_the_reference() {
 
 #[wasm_bindgen_test]
 async fn gpu_kernels_equal_the_reference() {
-    assert_exact(Target::Gpu(Adapter::find().await.unwrap().open(DeviceOptions::default()).await.unwrap())).await;
+    assert_sample_exact(Target::Gpu(Adapter::find().await.unwrap().open(DeviceOptions::default()).await.unwrap()))
+        .await;
 }

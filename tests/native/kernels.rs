@@ -1,6 +1,6 @@
 //! Every back end against the reference, and what a step may cost.
 
-use crate::pinned::assert_exact;
+use crate::pinned::{assert_exact, assert_sample_exact};
 use crate::support::*;
 use samebit::backend::cpu::Instructions;
 use samebit::backend::gpu::DeviceOptions;
@@ -56,7 +56,7 @@ async fn gpu_kernels_equal_the_reference() {
 
 #[tokio::test]
 async fn gpu_kernels_at_default_limits_with_split_matrices_equal_the_reference() {
-    assert_exact(
+    assert_sample_exact(
         gpu(DeviceOptions { default_limits: true, weight_binding_bytes: Some(40_000), ..Default::default() }).await,
     )
     .await;
