@@ -4,30 +4,40 @@ import { launchFirefox } from "../scripts/browsers.mjs";
 import { spread } from "./report.mjs";
 import { attach, serveSite, timeExactly } from "./tabs.mjs";
 
-const MODEL = "tiny-q8_0.gguf";
 const READBACKS = 10;
+const PROMPT = { prompt: [100] };
+const WITH_TOOLS = {
+  messages: [{ role: "user", content: "a" }],
+  tools: [{ type: "function", function: { name: "mark" } }],
+  // The random weights would otherwise spell parts of characters, each of which changes the grammar's mask.
+  logit_bias: { 100: 100 },
+};
+const CASES = [
+  { title: "greedy", model: "tiny-q8_0.gguf", fields: PROMPT },
+  { title: "penalties", model: "tiny-q8_0.gguf", fields: { ...PROMPT, repeat_penalty: 1.1, frequency_penalty: 0.2 } },
+  { title: "Gemma 4's table", model: "gemma4.gguf", fields: PROMPT },
+  { title: "text with tools", model: "qwen2.gguf", fields: WITH_TOOLS },
+];
 
 /**
  * @param {import("./settings.mjs").Settings} settings
- * @param {import("./report.mjs").Report} report
  * @param {import("./tabs.mjs").Tab} tab
+ * @param {(typeof CASES)[number]} which
  */
-async function measure({ tokens, repeats }, report, tab) {
+async function measure({ tokens, repeats }, tab, { title, model, fields }) {
   const steps = 6 * tokens;
-  await tab("store", `/models/${MODEL}`, MODEL);
-  const { device } = await tab("open", "samebit", MODEL, { route: "gpu", threads: 1, contextLength: steps + 8 });
-  const generate = (/** @type {number} */ count) =>
-    timeExactly(tab, { prompt: [100], max_tokens: count, cache_prompt: false }, 1);
-  await generate(4);
+  await tab("store", `/models/${model}`, model);
+  const { device } = await tab("open", "samebit", model, { route: "gpu", threads: 1, contextLength: steps + 512 });
+  // This leaves the prompt cached.
+  await tab("request", { ...fields, max_tokens: 4 });
   const intervals = [];
   const rates = [];
   for (let round = 0; round < (repeats ?? 3); round++) {
     intervals.push(await tab("readbackInterval", READBACKS));
-    rates.push((1000 * steps) / (await generate(steps)));
+    rates.push((1000 * steps) / (await timeExactly(tab, { ...fields, max_tokens: steps }, 1)));
   }
-  report.note(`${steps} greedy tokens of ${MODEL} on ${device}. A bare readback takes ${spread(intervals)} ms.`);
-  const row = { labels: ["tokens a readback interval"], ours: rates, other: intervals.map((ms) => 1000 / ms) };
-  report.compare(["measure", "tokens/s", "readbacks/s"], [{ ...row, target: { atLeast: 5 } }]);
+  const row = { labels: [title], ours: rates, other: intervals.map((ms) => 1000 / ms), target: { atLeast: 5 } };
+  return { row, note: `${steps} tokens of ${model} on ${device}. A bare readback takes ${spread(intervals)} ms.` };
 }
 
 /**
@@ -39,7 +49,15 @@ export async function firefox(settings, report) {
   const browser = await launchFirefox();
   const site = await serveSite(settings.package);
   try {
-    await measure(settings, report, await attach(await browser.newPage(), site.url));
+    const rows = [];
+    for (const which of CASES) {
+      const page = await browser.newPage();
+      const { row, note } = await measure(settings, await attach(page, site.url), which);
+      await page.close();
+      report.note(note);
+      rows.push(row);
+    }
+    report.compare(["request", "tokens/s", "readbacks/s"], rows);
   } finally {
     site.close();
     await browser.close();

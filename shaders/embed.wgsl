@@ -15,11 +15,12 @@ fn quad_of_IntegerBlock(block: IntegerBlock, index: u32) -> vec4<f32> {
     let word = bitcast<i32>(select(block.values.low, block.values.high, index >= 4u)[index % 4u]);
     let values = ((vec4(word) << vec4(24u, 16u, 8u, 0u)) >> vec4(24u)) * block.scale_multiples[index / 4u];
     let offset = mul(exact_float(block.offset_multiples[index / 4u]), block.offset);
-    var quad: vec4<f32>;
-    for (var lane = 0u; lane < 4u; lane++) {
-        quad[lane] = add(mul(exact_float(values[lane]), block.scale), offset);
-    }
-    return quad;
+    return vec4(
+        add(mul(exact_float(values.x), block.scale), offset),
+        add(mul(exact_float(values.y), block.scale), offset),
+        add(mul(exact_float(values.z), block.scale), offset),
+        add(mul(exact_float(values.w), block.scale), offset),
+    );
 }
 
 fn quad_of_FloatBlock(block: FloatBlock, index: u32) -> vec4<f32> {
@@ -43,7 +44,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
     if row >= params.rows {
         return;
     }
-    let block = block_0(row / BLOCK, params.blocks, index % params.blocks, row % BLOCK);
+    let block = block_0(row / BLOCK, params.blocks, index % params.blocks, 0u, row % BLOCK);
     for (var at = 0u; at < 8u; at++) {
         let quad = quad_of_DECODED(block, at);
         output[index * 8u + at] = vec4(entry(quad.x), entry(quad.y), entry(quad.z), entry(quad.w));

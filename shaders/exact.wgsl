@@ -4,14 +4,16 @@
 // and tests/native/shaders.rs refuses any other.
 //
 // Bindings are declared without numbers: src/backend/gpu/shader.rs numbers them, and they are bound by name.
-// It also declares the constants that shaders share with Rust.
+// It also declares the constants that shaders share with Rust, and writes out each loop that is marked `unrolled`.
+//
+// Compilers clamp every index into an array. Arrays of arrays let a written-out loop share one clamp.
 
 struct Batch {
     // Always 0, which no compiler can know.
     zero: u32,
     tokens: u32,
-    // Of the first token. Only the kernels for a step of one row read it.
-    position: u32,
+    // The last position that any row's query sees.
+    last_viewpoint: u32,
     // How many rows the head makes logits for, and which.
     logit_rows: u32,
     head_rows: array<vec4<u32>, 16>,
@@ -46,6 +48,34 @@ fn add_exact_product(sum: f32, a: f32, b: f32) -> f32 {
 // Exact for integers below 2^24.
 fn exact_float(integer: i32) -> f32 {
     return f32(integer);
+}
+
+// An integer below 2^24, held in a float. Arithmetic among such is exact in any order, fused or not, and needs no pin.
+// Only the functions from here to `stored_whole` may make one.
+struct Whole {
+    value: f32,
+}
+
+fn add_whole_product(sum: Whole, a: Whole, b: Whole) -> Whole {
+    return Whole(sum.value + a.value * b.value);
+}
+
+fn whole(integer: i32) -> Whole {
+    return Whole(exact_float(integer));
+}
+
+// The low 16 bits are an integer as an f16.
+fn whole_half(bits: u32) -> Whole {
+    return Whole(exact_half_pair(bits).x);
+}
+
+// The bits are what `whole_bits` gave.
+fn stored_whole(bits: u32) -> Whole {
+    return Whole(bitcast<f32>(bits));
+}
+
+fn whole_bits(integer: i32) -> u32 {
+    return bitcast<u32>(exact_float(integer));
 }
 
 // Exact for two f16 values that are not subnormal, as in the KV cache.
@@ -94,16 +124,9 @@ fn cache_half(value: f32) -> u32 {
     return select(u32(narrowed) | ((bitcast<u32>(value) & SIGN) >> 16u), 0u, narrowed < 0x400);
 }
 
-// Reads the low 16 bits.
-fn half_to_float(bits: u32) -> f32 {
-    let shifted = (bits & 0x7fffu) << 13u;
-    let as_subnormal = sub(bitcast<f32>(shifted + (113u << 23u)), 0x1p-14f);
-    return bitcast<f32>(min(shifted + (112u << 23u), magnitude(as_subnormal)) | ((bits << 16u) & SIGN));
-}
-
 fn reciprocal(x: f32) -> f32 {
     var y = bitcast<f32>(0x7ef311c7u - bitcast<u32>(x));
-    for (var newton = 0; newton < 3; newton++) {
+    for (var newton = 0u; newton < 3u; newton++) { // unrolled
         y = add(y, mul(y, sub(1.0, mul(x, y))));
     }
     return y;
@@ -111,7 +134,7 @@ fn reciprocal(x: f32) -> f32 {
 
 fn reciprocal_sqrt(x: f32) -> f32 {
     var y = bitcast<f32>(0x5f375a86u - (bitcast<u32>(x) >> 1u));
-    for (var newton = 0; newton < 3; newton++) {
+    for (var newton = 0u; newton < 3u; newton++) { // unrolled
         y = add(y, mul(mul(0.5, y), sub(1.0, mul(mul(x, y), y))));
     }
     return y;

@@ -13,9 +13,10 @@ fn half_SLOT(run: u32, row: u32) -> u32 {
     return word_SLOT(run, row / 2u) >> (row % 2u * 16u);
 }
 
-// `tile` counts from the start of the binding, and a row has `blocks` blocks.
-fn block_SLOT(tile: u32, blocks: u32, block: u32, row: u32) -> DECODED {
+// `tile` counts from the start of the binding, and a row has `blocks` blocks. This is the block that comes `later` than
+// `first` in the same group, so that a compiler sees that such blocks share the group's scales.
+fn block_SLOT(tile: u32, blocks: u32, first: u32, later: u32, row: u32) -> DECODED {
     let start = tile * (blocks * BLOCK_SIZE + (blocks + 7u) / 8u * GROUP_SIZE);
-    let group = start + block / 8u * (8u * BLOCK_SIZE + GROUP_SIZE);
-    return decode_SLOT(start + block * BLOCK_SIZE + (block / 8u + 1u) * GROUP_SIZE, group, row);
+    let group = start + first / 8u * (8u * BLOCK_SIZE + GROUP_SIZE);
+    return decode_SLOT(group + GROUP_SIZE + (first % 8u + later) * BLOCK_SIZE, group, row);
 }

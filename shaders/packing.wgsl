@@ -46,7 +46,8 @@ fn less(values: Quads, zero: u32) -> Quads {
 // IQ4's 16 values, four to a word. Selects keep them in registers, where an indexed array might not stay.
 fn iq4_values(indices: vec4<u32>) -> vec4<u32> {
     var bytes = vec4(0u);
-    for (var shift = 0u; shift < 32u; shift += 8u) {
+    for (var byte = 0u; byte < 4u; byte++) { // unrolled
+        let shift = 8u * byte;
         let index = indices >> vec4(shift);
         let is_odd_word = (index & vec4(4u)) != vec4(0u);
         let negative = select(vec4(0xbfad9881u), vec4(0xf6eaddcfu), is_odd_word);
@@ -63,28 +64,31 @@ fn looked_up(indices: Quads) -> Quads {
 
 // The arguments after `values` count only in their low 16 bits.
 fn scaled(values: Quads, scale: u32) -> IntegerBlock {
-    return IntegerBlock(values, half_to_float(scale), vec2(1), 0.0, vec2(0));
+    return IntegerBlock(values, widen_halves(scale).x, vec2(1), 0.0, vec2(0));
 }
 
 fn scaled_and_offset(values: Quads, scale: u32, offset: u32) -> IntegerBlock {
-    return IntegerBlock(values, half_to_float(scale), vec2(1), half_to_float(offset), vec2(1));
+    return IntegerBlock(values, widen_halves(scale).x, vec2(1), widen_halves(offset).x, vec2(1));
 }
 
 fn signed_pair(bytes: u32) -> vec2<i32> {
     return (vec2(bitcast<i32>(bytes)) << vec2(24u, 16u)) >> vec2(24u);
 }
 
+// A byte times an f16 is exact, so the multiples can go into the scale and the offset, and no product changes.
 fn grouped(values: Quads, multiples: u32, scale: u32, offset: u32) -> IntegerBlock {
     let pair = signed_pair(multiples);
-    return IntegerBlock(values, half_to_float(scale), pair.xx, half_to_float(offset), pair.yy);
+    let own_scale = add_exact_product(0.0, exact_float(pair.x), widen_halves(scale).x);
+    let own_offset = add_exact_product(0.0, exact_float(pair.y), widen_halves(offset).x);
+    return IntegerBlock(values, own_scale, vec2(1), own_offset, vec2(1));
 }
 
 fn grouped_halves(values: Quads, multiples: u32, scale: u32) -> IntegerBlock {
-    return IntegerBlock(values, half_to_float(scale), signed_pair(multiples), 0.0, vec2(0));
+    return IntegerBlock(values, widen_halves(scale).x, signed_pair(multiples), 0.0, vec2(0));
 }
 
 fn grouped_nibbles(values: Quads, multiples: u32, scale: u32, offset: u32) -> IntegerBlock {
     let pair = signed_pair(multiples);
     let high = (pair >> vec2(4u)) & vec2(15);
-    return IntegerBlock(values, half_to_float(scale), pair & vec2(15), half_to_float(offset), high);
+    return IntegerBlock(values, widen_halves(scale).x, pair & vec2(15), widen_halves(offset).x, high);
 }

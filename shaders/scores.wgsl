@@ -7,11 +7,18 @@ struct Pick {
     candidates: u32,
     adjustments: u32,
     top_k: u32,
+    has_top_p: u32,
     top_p: u32,
     lowest_gap: f32,
     inverse_temperature: f32,
     random: u32,
     alternatives: u32,
+    // How many of the last tokens the host had not seen, and how many of those the repeat penalty looks at.
+    unseen: u32,
+    unseen_repeats: u32,
+    repeat_factors: vec2<f32>,
+    // Whether a token's penalty depends on how often it has occurred.
+    counts_tokens: u32,
 }
 
 // What the host reads back: the first word alone, unless it asked for a report.

@@ -9,9 +9,11 @@ struct Row {
     viewpoint: u32,
     // Where its sequence's page table starts.
     pages: u32,
+    // The row after its segment's last.
+    segment_end: u32,
 }
 
 fn table_row(index: u32) -> Row {
     let start = index * ROW_WORDS;
-    return Row(table[start], table[start + 1u], table[start + 2u], table[start + 3u]);
+    return Row(table[start], table[start + 1u], table[start + 2u], table[start + 3u], table[start + 4u]);
 }

@@ -53,6 +53,8 @@ export interface LoadOptions extends AssetOptions {
   speculate?: boolean;
   /** `default` stays within what every WebGPU device has. */
   limits?: "adapter" | "default";
+  /** Forces variants of the GPU's kernels, as in `dot=float,tile=32`. The result is the same. */
+  kernels?: string;
   /** Refuses a GPU whose results are close to the other routes' but not equal. */
   requireExact?: boolean;
   /** `cpu` draws tokens on the CPU while the model stays on the GPU. The result is the same. */
@@ -104,6 +106,8 @@ export interface EngineInfo {
   embeddingSize: number | null;
   /** In bytes. `kvCache` is the size of one full context, and `kvCacheMax` the size that the KV cache may grow to. */
   memory: { weights: number; kvCache: number; kvCacheMax: number };
+  /** The variants of a GPU's kernels, as the load option of this name spells them; `null` on the CPU. */
+  kernels: string | null;
   /** How long the device check ran; 0 on the CPU. */
   checkMs: number;
 }
@@ -115,6 +119,8 @@ export interface Counters {
   /** Buffers, bind groups and pipelines. */
   objectsMade: number;
   bytesReadBack: number;
+  /** Waits for results. One serves all that were under way when it began. */
+  readbacks: number;
 }
 
 /** What the scheduler has done so far, on either route. */

@@ -1,4 +1,4 @@
-// Several rows, first dispatch. A workgroup readies one query head of one token, or stores one KV head in the cache.
+// Attention's first dispatch. A workgroup readies one query head of one token, or stores one KV head in the cache.
 
 var<storage, read_write> queries: array<vec2<f32>>;
 var<storage, read_write> keys: array<u32>;
@@ -23,10 +23,10 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
     workgroupBarrier();
     let value = open_head(lane, VALUE, token, index - params.query_heads);
     let row = table_row(token);
-    let position = row.position;
-    let run = run_start(row, position / TILE, index - params.query_heads);
+    let slot = row.position % TILE;
+    let run = run_start(row, row.position / TILE, index - params.query_heads);
     for (var pair = lane; pair < params.pairs; pair += TILE) {
-        keys[key_index(run, position % TILE, pair)] = key_pair(key, pair);
-        values[value_index(run, position % TILE, pair)] = value_pair(value, pair);
+        keys[4u * key_index(run, slot, pair / 4u) + pair % 4u] = key_pair(key, pair);
+        values[4u * value_index(run, slot / 4u, pair) + slot % 4u] = value_pair(value, pair);
     }
 }

@@ -1,68 +1,100 @@
-// One row, first dispatch. One token's heads are too few workgroups, so each head gets one for each tile of the context.
-//
-// Each readies the query for itself. Those of the last tile make the token's key and value too, since workgroups cannot
-// wait for each other; one of them stores the two.
+// Attention for a few rows. Their heads are too few workgroups, so each head gets one for each tile of the context, and
+// merge.wgsl joins the tiles. The 64 threads stand for the tile's positions while scoring, and for pairs of the head's
+// elements while mixing the values.
 
-// By tile and head: the largest score and the total weight, then the mixed values.
+var<storage, read> queries: array<vec2<f32>>;
+var<storage, read> keys: array<vec4<u32>>;
+var<storage, read> values: array<vec4<u32>>;
 var<storage, read_write> partials: array<vec2<f32>>;
 
-// The token's own key and value.
-var<workgroup> fresh: array<vec2<u32>, MAX_PAIRS>;
+// The vec4s that a thread loads before it uses the first.
+const AHEAD = 4u;
+
+// The pairs of elements, or the slots, that so many vec4s hold.
+const RUN = 4u * AHEAD;
+
+var<workgroup> query: array<array<vec2<f32>, RUN>, MAX_PAIRS / RUN>;
+var<workgroup> scores: array<f32, TILE>;
+var<workgroup> weights: array<array<f32, RUN>, TILE / RUN>;
+
+fn score_of(run: u32, slot: u32) -> f32 {
+    var score = 0.0;
+    for (var first = 0u; first < params.units; first += AHEAD) {
+        var units: array<vec4<u32>, AHEAD>;
+        for (var index = 0u; index < AHEAD; index++) { // unrolled
+            // Past the head's end its last unit comes again, and meets zeros in the query.
+            units[index] = keys[key_index(run, slot, min(first + index, params.units - 1u))];
+        }
+        for (var index = 0u; index < AHEAD; index++) { // unrolled
+            for (var pair = 0u; pair < 4u; pair++) { // unrolled
+                let key = exact_half_pair(units[index][pair]);
+                let asked = query[first / AHEAD][4u * index + pair];
+                score = add_exact_product(add_exact_product(score, asked.x, key.x), asked.y, key.y);
+            }
+        }
+    }
+    return score;
+}
+
+fn mix_values(run: u32, slots: vec2<u32>, pair: u32) -> vec2<f32> {
+    var sums = vec2(0.0);
+    for (var first = slots.x / RUN * AHEAD; 4u * first < slots.y; first += AHEAD) {
+        var quads: array<vec4<u32>, AHEAD>;
+        for (var index = 0u; index < AHEAD; index++) { // unrolled
+            quads[index] = values[value_index(run, first + index, pair)];
+        }
+        for (var index = 0u; index < AHEAD; index++) { // unrolled
+            for (var slot = 0u; slot < 4u; slot++) { // unrolled
+                let value = exact_half_pair(quads[index][slot]);
+                let weight = weights[first / AHEAD][4u * index + slot];
+                sums = vec2(add_exact_product(sums.x, weight, value.x), add_exact_product(sums.y, weight, value.y));
+            }
+        }
+    }
+    return sums;
+}
 
 @compute @workgroup_size(TILE)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let head = group_index(id) % params.query_heads;
-    let tile = first_visible(batch.position) / TILE + group_index(id) / params.query_heads;
-    if tile > batch.position / TILE {
+    let seen = group_index(id) / params.query_heads % most_tiles();
+    let token = group_index(id) / params.query_heads / most_tiles();
+    let row = table_row(min(token, batch.tokens - 1u));
+    let tile = first_visible(row.viewpoint) / TILE + seen;
+    if token >= batch.tokens || tile > row.viewpoint / TILE {
         return;
     }
-    let group_size = params.query_heads / params.kv_heads;
-    let run = run_start(table_row(0u), tile, head / group_size);
-    let slots = visible_slots(tile, batch.position);
-    let has_fresh = params.stores != 0u && tile == batch.position / TILE;
-    let cached_end = slots.y - u32(has_fresh);
+    let run = run_start(row, tile, head / (params.query_heads / params.kv_heads));
+    let slots = slots_between(tile, first_visible(row.viewpoint), row.viewpoint);
 
-    let opened = open_head(lane, QUERY, 0u, head);
-    for (var pair = lane; pair < params.pairs; pair += TILE) {
-        query[pair] = query_pair(opened, pair);
+    let query_start = token * params.width / 2u + head * params.pairs;
+    for (var pair = lane; pair < (params.pairs + RUN - 1u) / RUN * RUN; pair += TILE) {
+        let elements = queries[query_start + min(pair, params.pairs - 1u)];
+        query[pair / RUN][pair % RUN] = select(vec2(0.0), elements, pair < params.pairs);
     }
     workgroupBarrier();
-    if has_fresh {
-        let key = open_head(lane, KEY, 0u, head / group_size);
-        workgroupBarrier();
-        let value = open_head(lane, VALUE, 0u, head / group_size);
-        for (var pair = lane; pair < params.pairs; pair += TILE) {
-            fresh[pair] = vec2(key_pair(key, pair), value_pair(value, pair));
-            if head % group_size == 0u {
-                keys[key_index(run, cached_end, pair)] = fresh[pair].x;
-                values[value_index(run, cached_end, pair)] = fresh[pair].y;
-            }
-        }
-        workgroupBarrier();
-    }
-
-    var score = 0.0;
+    var score = NO_SCORE;
     if lane >= slots.x && lane < slots.y {
-        for (var pair = 0u; pair < params.pairs; pair++) {
-            var halves: u32;
-            if lane < cached_end {
-                halves = keys[key_index(run, lane, pair)];
-            } else {
-                halves = fresh[pair].x;
-            }
-            score = add_pair_product(score, pair, halves);
-        }
+        score = score_of(run, lane);
     }
-    let weighed = weigh(lane, score, slots);
-    let start = group_index(id) * (1u + params.pairs);
-    if lane == 0u {
-        partials[start] = weighed;
+    scores[lane] = score;
+    workgroupBarrier();
+    var peak = NO_SCORE;
+    for (var slot = 0u; slot < TILE; slot++) { // unrolled
+        peak = max(peak, scores[slot]);
     }
+    weights[lane / RUN][lane % RUN] = softmax_weight(score, peak);
+    workgroupBarrier();
+
+    let start = partial_start(token, seen, head) / 2u;
     for (var pair = lane; pair < params.pairs; pair += TILE) {
-        var sums = mix_values(run, vec2(slots.x, cached_end), pair);
-        if has_fresh {
-            sums = add_weighted(sums, cached_end, fresh[pair].y);
+        partials[start + 1u + pair] = mix_values(run, slots, pair);
+    }
+    if lane == TILE - 1u {
+        var total = 0.0;
+        for (var slot = slots.x; slot < slots.y; slot++) {
+            total = add(total, weights[slot / RUN][slot % RUN]);
         }
-        partials[start + 1u + pair] = sums;
+        partials[start] = vec2(peak, total);
     }
 }

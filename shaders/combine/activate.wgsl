@@ -2,13 +2,10 @@
 
 var<storage, read> other: array<f32>;
 
-fn combine(thread: Thread, tile: u32) {
-    let block = params.first_block.x + tile;
-    sum_part_0(thread, tile);
-    var value = activated(join_parts(thread, 0u, tile));
-    if is_live(thread) && params.other_blocks != 0u {
-        let at = (thread.first_token + thread.part) * params.other_blocks + params.other_start + block;
-        value = settle(mul(value, other[at * BLOCK + thread.row]));
+fn combine(product: f32, up: f32, token: u32, column: u32) -> f32 {
+    let value = activated(product);
+    if params.other_blocks == 0u {
+        return value;
     }
-    finish(thread, block, value);
+    return settle(mul(value, other[(token * params.other_blocks + params.other_start) * BLOCK + column]));
 }

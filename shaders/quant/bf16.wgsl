@@ -2,7 +2,7 @@
 
 fn decode_SLOT(at: u32, group: u32, row: u32) -> FloatBlock {
     var quads: FloatBlock;
-    for (var unit = 0u; unit < 4u; unit++) {
+    for (var unit = 0u; unit < 4u; unit++) { // unrolled
         let pairs = weights_SLOT[at + unit * 32u + row];
         let even = bitcast<vec4<f32>>(pairs << vec4(16u));
         let odd = bitcast<vec4<f32>>(pairs & vec4(0xffff0000u));

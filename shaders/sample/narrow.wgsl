@@ -1,6 +1,10 @@
-// Finds the byte of the rank at which the running weight reaches the target, and clears the tally for the next.
+// Finds the value of a digit at which the running weight reaches the target. Each of 256 threads has one value's bin.
 
-var<workgroup> bins: array<vec2<u32>, 256>;
+const RUN = 16u;
+
+var<workgroup> bin_weights: array<vec2<u32>, 256>;
+var<workgroup> run_weights: array<vec2<u32>, RUN>;
+var<workgroup> narrowed: vec4<u32>;
 
 fn add_wide(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
     return vec2(a.x + b.x + u32(a.y > ~b.y), a.y + b.y);
@@ -20,44 +24,55 @@ fn mass_beyond(total: vec2<u32>, fraction: u32) -> vec2<u32> {
     return add_wide(mul_wide(total.x, fraction), vec2(0u, mul_wide(total.y, fraction).x + 1u));
 }
 
-fn begin() {
-    var total = vec2(0u);
-    for (var bin = 0u; bin < 256u; bin++) {
-        total = add_wide(total, bins[bin]);
+fn wanted_weight(goal: u32, total: vec2<u32>) -> vec2<u32> {
+    if goal == TOP_K || goal == ALTERNATIVES {
+        return vec2(0u, select(pick.alternatives, pick.top_k, goal == TOP_K));
     }
-    search.prefix = vec2(0u);
-    switch params.goal {
-        case TOP_K: { search.wanted = vec2(0u, pick.top_k); }
-        case TOP_P: { search.wanted = mass_beyond(total, pick.top_p); }
-        case DRAW: { search.wanted = mass_beyond(total, pick.random); }
-        case ALTERNATIVES: { search.wanted = vec2(0u, pick.alternatives); }
-        default: { picked.total_mass = total; }
-    }
+    return mass_beyond(total, select(pick.random, pick.top_p, goal == TOP_P));
 }
 
-@compute @workgroup_size(256)
-fn main(@builtin(local_invocation_index) lane: u32) {
-    bins[lane] = vec2(atomicExchange(&search.bins[2u * lane], 0u), atomicExchange(&search.bins[2u * lane + 1u], 0u));
-    workgroupBarrier();
-    if lane != 0u {
-        return;
+// Of the bins that `narrow` had last.
+fn total_weight() -> vec2<u32> {
+    var total = vec2(0u);
+    for (var run = 0u; run < RUN; run++) {
+        total = add_wide(total, run_weights[run]);
     }
-    if params.digit == first_digit() {
-        begin();
-    }
-    var wanted = search.wanted;
-    var bin = 255u;
-    while bin > 0u && !at_least(bins[bin], wanted) {
-        wanted = sub_wide(wanted, bins[bin]);
-        bin--;
-    }
-    search.wanted = wanted;
-    search.prefix |= select(vec2(0u, bin << digit_shift()), vec2(bin << digit_shift(), 0u), params.digit < 4u);
+    return total;
+}
 
-    if params.digit == 6u {
-        search.floor = search.prefix;
-        if params.goal == DRAW && picked.token != NO_TOKEN {
-            picked.token = ranked_id(search.prefix);
-        }
+// Every thread calls this, and gets the progress after the digit.
+fn narrow(lane: u32, own: vec2<u32>, goal: u32, digit: u32, progress: vec4<u32>) -> vec4<u32> {
+    bin_weights[lane] = own;
+    workgroupBarrier();
+    var above = vec2(0u);
+    for (var bin = lane + 1u; bin % RUN != 0u; bin++) {
+        above = add_wide(above, bin_weights[bin]);
     }
+    if lane % RUN == 0u {
+        run_weights[lane / RUN] = add_wide(above, own);
+    }
+    workgroupBarrier();
+    for (var run = lane / RUN + 1u; run < RUN; run++) {
+        above = add_wide(above, run_weights[run]);
+    }
+    var prefix = progress.xy;
+    var wanted = progress.zw;
+    if digit == first_digit(goal) {
+        prefix = vec2(0u);
+        wanted = wanted_weight(goal, total_weight());
+    }
+    if !at_least(above, wanted) && (lane == 0u || at_least(add_wide(above, own), wanted)) {
+        let found = lane << digit_shift(digit);
+        narrowed = vec4(prefix | select(vec2(0u, found), vec2(found, 0u), digit < 4u), sub_wide(wanted, above));
+    }
+    workgroupBarrier();
+    return narrowed;
+}
+
+// The same for the digit before `params.digit`, which the last dispatch has tallied.
+fn narrow_last_tally(lane: u32) -> vec4<u32> {
+    let digit = params.digit - 1u;
+    let at = 512u * digit + 2u * lane;
+    let own = vec2(atomicLoad(&search.bins[at]), atomicLoad(&search.bins[at + 1u]));
+    return narrow(lane, own, params.goal, digit, search.progress[digit]);
 }

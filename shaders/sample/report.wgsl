@@ -1,7 +1,5 @@
 // Gathers the chosen token's logit, and the alternatives that the last search let through.
 
-var<storage, read> scores: array<u32>;
-
 @compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let first = id.x * 256u + lane;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "events are rare, and programs match on `info` as it is")]
 pub enum EngineEvent {
     /// A download failed, and is tried again after a wait.
     Retry {

@@ -30,6 +30,8 @@ pub struct Info {
     /// Set for a model that embeds texts, which does nothing else.
     pub embedding_size: Option<usize>,
     pub memory: Memory,
+    /// The variants of a GPU's kernels, as the load option of this name spells them.
+    pub kernels: Option<String>,
     /// How long the device check ran, shader compilation aside; 0 on the CPU.
     pub check_ms: f64,
 }

@@ -77,6 +77,7 @@ pub struct LoadOptions {
     pub context_length: Option<usize>,
     pub threads: Option<usize>,
     pub limits: Limits,
+    pub kernels: Option<String>,
     pub require_exact: bool,
     pub sampler: SamplerPlace,
     /// On unless it is `Some(false)`.
@@ -97,6 +98,7 @@ pub struct LoadOptions {
 pub struct Testing {
     pub software_counts_as_gpu: bool,
     pub batch: Option<usize>,
+    pub keeps_table_stored: bool,
     pub device: DeviceOptions,
 }
 
@@ -123,6 +125,7 @@ impl LoadOptions {
             context_length: option(json, "contextLength")?,
             threads: option(json, "threads")?,
             limits: option(json, "limits")?,
+            kernels: option(json, "kernels")?,
             require_exact: option(json, "requireExact")?,
             sampler: option(json, "sampler")?,
             speculate: option(json, "speculate")?,
@@ -150,7 +153,15 @@ impl LoadOptions {
                 );
             }
         }
-        Ok(())
+        self.device().map(drop)
+    }
+
+    pub(crate) fn device(&self) -> Result<DeviceOptions> {
+        Ok(DeviceOptions {
+            default_limits: self.limits == Limits::Default,
+            forced: self.kernels.as_deref().unwrap_or_default().parse()?,
+            ..self.testing.device.clone()
+        })
     }
 
     /// Without a closing slash.

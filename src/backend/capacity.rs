@@ -1,12 +1,12 @@
 //! What a back end makes room for.
 
 use crate::exact::ATTENTION_TILE;
-use crate::plan::{ByKind, Plan, ValueId};
+use crate::plan::{ByKind, MAX_UNSEEN, Plan, ValueId};
 
 /// The most segments in one step. `Batch` in exact.wgsl lists as many logit rows.
 pub const MAX_SEQUENCES: usize = 64;
 /// The most steps that a GPU may have in flight.
-pub const MAX_IN_FLIGHT: usize = 32;
+pub const MAX_IN_FLIGHT: usize = MAX_UNSEEN;
 /// A sequence keeps this many positions behind its window, since a chat's next turn may spell the end of the last
 /// prompt in another way.
 pub const WINDOW_SLACK: usize = ATTENTION_TILE;

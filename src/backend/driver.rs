@@ -1,6 +1,6 @@
 //! Runs one step at a time on a back end, without a scheduler: for checks and measurements.
 
-use super::{Backend, Input, Outputs, Pages, Segment, Step, Wants};
+use super::{Backend, Input, Outputs, Pages, Pending, Segment, Step, Ticket, Wants};
 use crate::error::Result;
 use crate::exact::ATTENTION_TILE;
 use crate::plan::{PageId, PageKind, Pick, Picked, ValueId};
@@ -12,6 +12,12 @@ pub struct Piece<'a> {
     pub tokens: &'a [u32],
     pub position: usize,
     pub wants: Wants<'a>,
+}
+
+/// A step whose picks have yet to be asked for. At most [`Backend::max_in_flight`] may be `Sent`.
+pub enum Started {
+    Done(Result<Vec<Picked>>),
+    Sent(Ticket),
 }
 
 /// Gives out pages as positions are reached, and takes none back. With too few sliding pages for that, it can run only
@@ -59,33 +65,48 @@ impl Driver {
         self.backend.profile(step).await
     }
 
-    /// Picks from logits that the caller made.
-    pub async fn pick_from(&mut self, logits: &[f32], pick: &Pick) -> Result<Picked> {
+    /// As [`Self::run`], but a GPU is not waited for, so that one readback can serve many steps.
+    pub async fn start(&mut self, pieces: &[Piece<'_>]) -> Result<Started> {
+        self.add_pages(pieces).await?;
+        let segments = segments(&*self.backend, &self.tables, pieces);
+        let step = Step::whole(self.backend.plan(), &segments);
+        Ok(start(&mut *self.backend, step).await)
+    }
+
+    /// Starts to pick from logits that the caller made.
+    pub async fn start_pick(&mut self, logits: &[f32], pick: &Pick) -> Started {
         let plan = self.backend.plan().clone();
         assert_eq!(logits.len(), plan.vocabulary);
         self.backend.write(plan.main().output, logits);
-        let segments = [Segment {
-            pages: &[],
-            position: 0,
-            input: Input::Tokens(&[0]),
-            sees_until: None,
-            wants: Wants::Pick(pick),
-        }];
+        let wants = Wants::Pick(pick);
+        let segments = [Segment { pages: &[], position: 0, input: Input::Tokens(&[0]), sees_until: None, wants }];
         let mut step = Step::whole(&plan, &segments);
         step.ops.start = step.ops.end;
-        let ticket = self.backend.submit(step).await?;
-        Ok(self.backend.collect(ticket).await?.picks[0])
+        start(&mut *self.backend, step).await
+    }
+
+    /// The step's picks.
+    pub async fn finish(&mut self, started: Started) -> Result<Vec<Picked>> {
+        match started {
+            Started::Done(picks) => picks,
+            Started::Sent(ticket) => Ok(self.backend.collect(ticket).await?.picks.clone()),
+        }
+    }
+
+    pub async fn pick_from(&mut self, logits: &[f32], pick: &Pick) -> Result<Picked> {
+        let started = self.start_pick(logits, pick).await;
+        Ok(self.finish(started).await?[0])
     }
 
     /// Every value's floats after a step of so many rows and logit rows. Packed values come back empty.
-    pub async fn read_values(&mut self, rows: usize, logit_rows: usize) -> Result<Vec<Vec<f32>>> {
+    pub fn read_values(&mut self, rows: usize, logit_rows: usize) -> Pending<'static, Vec<Vec<f32>>> {
         let plan = self.backend.plan();
         let counts = ValueId::each(&plan.values).map(|(id, value)| {
             let rows = if plan.is_logits(id) { logit_rows } else { rows };
             if value.packed { 0 } else { rows * value.width() }
         });
-        let counts: Vec<usize> = counts.collect();
-        self.backend.read(&counts).await
+        let counts = counts.collect();
+        self.backend.read(counts)
     }
 
     async fn add_pages(&mut self, pieces: &[Piece<'_>]) -> Result<()> {
@@ -100,6 +121,14 @@ impl Driver {
         }
         self.backend.grow(PageKind::Full, taken).await?;
         self.backend.grow(PageKind::Sliding, taken.min(sliding_pages)).await
+    }
+}
+
+async fn start(backend: &mut dyn Backend, step: Step<'_>) -> Started {
+    match backend.submit(step).await {
+        Ok(ticket) if backend.max_in_flight() > 1 => Started::Sent(ticket),
+        Ok(ticket) => Started::Done(backend.collect(ticket).await.map(|outputs| outputs.picks.clone())),
+        Err(error) => Started::Done(Err(error)),
     }
 }
 

@@ -13,6 +13,8 @@ pub trait Kernels {
     fn grow(&mut self, cache: CacheId, pages: usize) -> Result<()>;
     fn copy(&mut self, cache: CacheId, from: PageId, to: PageId);
     fn run(&mut self, op: &Op, batch: &Batch, segments: &[Segment<'_>]);
+    /// Makes these rows of a value, which are in ascending order, its first ones.
+    fn move_to_front(&mut self, value: ValueId, rows: &[usize]);
     /// Whether a value has left the arithmetic's range since the last call.
     fn take_fault(&mut self) -> bool;
     fn floats(&mut self, value: ValueId) -> &mut [f32];
@@ -26,6 +28,16 @@ pub fn write_at(buffer: &mut Vec<u8>, start: usize, bytes: &[u8]) {
     let (inside, beyond) = bytes.split_at(bytes.len().min(buffer.len() - start));
     buffer[start..][..inside.len()].copy_from_slice(inside);
     buffer.extend_from_slice(beyond);
+}
+
+/// As [`Kernels::move_to_front`], for a buffer whose rows have `width` items each. An empty one has no rows.
+pub fn move_rows<T: Copy>(buffer: &mut [T], rows: &[usize], width: usize) {
+    if buffer.is_empty() {
+        return;
+    }
+    for (place, row) in rows.iter().enumerate() {
+        buffer.copy_within(row * width..(row + 1) * width, place * width);
+    }
 }
 
 pub struct Host {
@@ -45,9 +57,17 @@ impl Host {
     }
 
     fn run(&mut self, step: &Step<'_>) -> Result<Ticket> {
-        for op in &self.plan.programs[step.program].ops[step.ops.clone()] {
-            self.kernels.run(op, &self.inputs.batch, step.segments);
+        let mut ops = step.ops.clone();
+        let plan = self.plan.clone();
+        if let Some(tail) = self.inputs.tail_within(&plan, step) {
+            self.run_ops(step, ops.start..tail.start);
+            for &value in &tail.values {
+                self.kernels.move_to_front(value, &self.inputs.batch.logit_rows);
+            }
+            self.inputs.keep_logit_rows();
+            ops.start = tail.start;
         }
+        self.run_ops(step, ops);
         self.outputs.clear();
         if self.kernels.take_fault() {
             return Err(numerical_error());
@@ -56,6 +76,15 @@ impl Host {
             self.gather_outputs(step)?;
         }
         Ok(Ticket(Box::new(())))
+    }
+
+    fn run_ops(&mut self, step: &Step<'_>, ops: Range<usize>) {
+        if self.inputs.batch.rows.is_empty() {
+            return;
+        }
+        for op in &self.plan.programs[step.program].ops[ops] {
+            self.kernels.run(op, &self.inputs.batch, step.segments);
+        }
     }
 
     fn gather_outputs(&mut self, step: &Step<'_>) -> Result<()> {
@@ -114,7 +143,8 @@ impl Backend for Host {
     }
 
     fn submit<'a>(&'a mut self, step: Step<'a>) -> Pending<'a, Ticket> {
-        let Some(lookup) = self.inputs.prepare(&self.plan, &step) else { return ready(self.run(&step)) };
+        let lookup = if step.is_first_piece() { self.inputs.prepare(&self.plan, &step) } else { None };
+        let Some(lookup) = lookup else { return ready(self.run(&step)) };
         later(async move {
             let rows = self.inputs.look_up(&lookup).await?;
             self.write(lookup.output, &rows);
@@ -130,7 +160,7 @@ impl Backend for Host {
         self.kernels.floats(value)[..floats.len()].copy_from_slice(floats);
     }
 
-    fn read<'a>(&'a mut self, counts: &'a [usize]) -> Pending<'a, Vec<Vec<f32>>> {
-        ready(Ok(ValueId::each(counts).map(|(value, &count)| self.kernels.floats(value)[..count].to_vec()).collect()))
+    fn read(&mut self, counts: Vec<usize>) -> Pending<'static, Vec<Vec<f32>>> {
+        ready(Ok(ValueId::each(&counts).map(|(value, &count)| self.kernels.floats(value)[..count].to_vec()).collect()))
     }
 }

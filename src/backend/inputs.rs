@@ -3,7 +3,7 @@
 use super::{Capacity, Input, Step, numerical_error};
 use crate::error::Result;
 use crate::exact::settle;
-use crate::plan::{Embed, Plan, Rope, WeightId};
+use crate::plan::{Embed, Plan, Rope, Tail, WeightId};
 use futures_util::future::LocalBoxFuture;
 
 /// A table that stays in storage.
@@ -25,6 +25,8 @@ pub struct Row {
 /// The rows of a step's segments, one after another.
 pub struct Batch {
     pub rows: Vec<Row>,
+    /// How many of them each segment has.
+    pub segment_rows: Vec<usize>,
     /// The rows that the head makes logits for, in ascending order.
     pub logit_rows: Vec<usize>,
     /// Cosines and sines, by rope, row and pair.
@@ -42,6 +44,7 @@ impl Inputs {
     pub fn new(plan: &Plan, capacity: Capacity) -> Self {
         let batch = Batch {
             rows: Vec::with_capacity(capacity.batch),
+            segment_rows: Vec::with_capacity(capacity.sequences),
             logit_rows: Vec::with_capacity(capacity.logit_rows()),
             angles: plan.ropes.iter().map(|rope| Vec::with_capacity(capacity.batch * rope.pairs())).collect(),
         };
@@ -58,8 +61,9 @@ impl Inputs {
 
     /// Fills [`Self::batch`]. Returns the lookup that [`Self::look_up`] has to do before the step's ops can run.
     pub fn prepare(&mut self, plan: &Plan, step: &Step<'_>) -> Option<Embed> {
-        let Batch { rows, logit_rows, angles } = &mut self.batch;
+        let Batch { rows, segment_rows, logit_rows, .. } = &mut self.batch;
         rows.clear();
+        segment_rows.clear();
         logit_rows.clear();
         for (index, segment) in step.segments.iter().enumerate() {
             let end = segment.position + segment.rows();
@@ -73,15 +77,39 @@ impl Inputs {
                 let viewpoint = position.max(sees_until.saturating_sub(1));
                 rows.push(Row { token, position, viewpoint, segment: index });
             }
+            segment_rows.push(segment.rows());
             logit_rows.extend(rows.len() - segment.logit_rows()..rows.len());
         }
         assert!((1..=self.capacity.batch).contains(&rows.len()));
         assert!(step.segments.len() <= self.capacity.sequences && logit_rows.len() <= self.capacity.logit_rows());
-        for (rope, angles) in self.ropes.iter().zip(angles) {
-            angles.clear();
-            rows.iter().for_each(|row| rope.append_angles(row.position, angles));
-        }
+        self.fill_angles();
         if step.ops.start == 0 { plan.programs[step.program].stored.clone() } else { None }
+    }
+
+    fn fill_angles(&mut self) {
+        for (rope, angles) in self.ropes.iter().zip(&mut self.batch.angles) {
+            angles.clear();
+            self.batch.rows.iter().for_each(|row| rope.append_angles(row.position, angles));
+        }
+    }
+
+    /// The program's tail, if it begins among the step's ops and some rows can stop there.
+    pub fn tail_within<'a>(&self, plan: &'a Plan, step: &Step<'_>) -> Option<&'a Tail> {
+        let tail = plan.programs[step.program].tail.as_ref()?;
+        (step.ops.contains(&tail.start) && self.batch.logit_rows.len() < self.batch.rows.len()).then_some(tail)
+    }
+
+    /// Drops the rows that want no logits, which may be all.
+    pub fn keep_logit_rows(&mut self) {
+        let Batch { rows, segment_rows, logit_rows, .. } = &mut self.batch;
+        segment_rows.fill(0);
+        for (place, row) in logit_rows.iter_mut().enumerate() {
+            rows[place] = rows[*row];
+            segment_rows[rows[place].segment] += 1;
+            *row = place;
+        }
+        rows.truncate(logit_rows.len());
+        self.fill_angles();
     }
 
     /// The batch's rows of the stored table.

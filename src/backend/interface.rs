@@ -47,6 +47,11 @@ pub trait Backend {
         ready(Ok(()))
     }
 
+    /// Waits until a GPU has done all that it was given, and reads nothing back.
+    fn wait(&mut self) -> Pending<'_, ()> {
+        ready(Ok(()))
+    }
+
     /// Stands in for uploading the plan's stored table.
     fn attach(&mut self, rows: Box<dyn StoredRows>);
 
@@ -74,14 +79,15 @@ pub trait Backend {
 
     fn submit<'a>(&'a mut self, step: Step<'a>) -> Pending<'a, Ticket>;
 
-    /// A step has one fault flag, so a numerical error does not say which segment caused it.
+    /// A step has one fault flag, so a numerical error does not say which segment caused it. It may come
+    /// with any piece of the step.
     fn collect(&mut self, ticket: Ticket) -> Pending<'_, &Outputs>;
 
     /// Sets a value's first floats.
     fn write(&mut self, value: ValueId, floats: &[f32]);
 
-    /// The first `counts[value]` floats of every value.
-    fn read<'a>(&'a mut self, counts: &'a [usize]) -> Pending<'a, Vec<Vec<f32>>>;
+    /// The first `counts[value]` floats of every value, as they are now. More steps may be sent before they arrive.
+    fn read(&mut self, counts: Vec<usize>) -> Pending<'static, Vec<Vec<f32>>>;
 
     /// Runs a step, and returns the name and the milliseconds of each dispatch.
     fn profile<'a>(&'a mut self, _step: Step<'a>) -> Pending<'a, Vec<(String, f64)>> {

@@ -12,7 +12,7 @@ mod step;
 mod target;
 
 pub use capacity::{Capacity, MAX_IN_FLIGHT, MAX_SEQUENCES, WINDOW_SLACK};
-pub use driver::{Driver, Piece};
+pub use driver::{Driver, Piece, Started};
 pub use inputs::StoredRows;
 pub use interface::{Backend, Pending, Ticket, ready};
 pub use step::{Input, Outputs, Pages, Segment, Step, Wants, numerical_error};

@@ -22,6 +22,11 @@ impl<'a> Step<'a> {
         Self { program: ProgramId::MAIN, ops: 0..plan.main().ops.len(), segments }
     }
 
+    /// A step of no ops, which only picks, is its own first piece.
+    pub(super) fn is_first_piece(&self) -> bool {
+        self.ops.start == 0 || self.ops.is_empty()
+    }
+
     pub(super) fn has_outputs(&self, plan: &Plan) -> bool {
         self.ops.end == plan.programs[self.program].ops.len()
     }

@@ -22,7 +22,11 @@ impl Target {
         let kernels = match self {
             Self::Reference => Box::new(Reference::new(plan.clone(), capacity)),
             &Self::Cpu { instructions, threads } => cpu::compile(plan.clone(), capacity, instructions, threads)?,
-            Self::Gpu(device) => return Ok(Box::new(gpu::Gpu::compile(plan, capacity, device).await?)),
+            Self::Gpu(device) => {
+                let mut backend = gpu::Gpu::allocate(plan, capacity, device).await?;
+                backend.compile().await?;
+                return Ok(Box::new(backend));
+            }
         };
         Ok(Box::new(Host::new(kernels, plan, capacity)))
     }

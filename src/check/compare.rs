@@ -1,14 +1,16 @@
 //! Runs a back end beside the reference, and names the first place where they part.
 
-use super::script::outcome;
-use super::{PickCase, Script, Synthetic};
-use crate::backend::{Driver, Target};
+use super::script::{StartedStep, outcome};
+use super::{Logits, PickCase, Script, Synthetic};
+use crate::backend::{Driver, Pending, Started, Target};
 use crate::error::Result;
 use crate::exact::random;
-use crate::plan::{Combine, Matmul, Op, Pick, Picked, Plan, RowStep, WeightId};
+use crate::plan::{Combine, Matmul, Op, Pick, Plan, RowStep, WeightId};
 
 /// One rounding that falls the other way moves an int8 activation by 1/127 of its block's largest.
 const CLOSE: f32 = 0.05;
+/// Stands in an op's output until the op has run.
+const MARK: f32 = 1234.5;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -23,28 +25,53 @@ pub enum Verdict {
     },
 }
 
-/// The reference, and the back end that is held to it.
-pub(super) async fn load_pair(model: &Synthetic, script: &Script, target: &Target) -> Result<[Driver; 2]> {
-    Ok([script.load(model, &Target::Reference).await?, script.load(model, target).await?])
-}
+/// The back end that is trusted, and the one that is held to it.
+pub(super) type Pair = [Driver; 2];
 
 /// Compares every op's result after each of the script's steps.
 pub async fn compare_model(model: &Synthetic, script: &Script, target: &Target) -> Result<Verdict> {
-    compare_loaded(model, script, &mut load_pair(model, script, target).await?).await
+    let pair = &mut [script.load(model, &Target::Reference).await?, script.load(model, target).await?];
+    let started = start_model(model, script, pair).await?;
+    judge_model(model, script, started, pair).await
 }
 
-pub(super) async fn compare_loaded(
+pub(super) struct StartedModel {
+    /// The tested side's values before any step.
+    marks: Pending<'static, Vec<Vec<f32>>>,
+    expected: Vec<StartedStep>,
+    found: Vec<StartedStep>,
+}
+
+pub(super) async fn start_model(
     model: &Synthetic,
     script: &Script,
-    [reference, tested]: &mut [Driver; 2],
+    [reference, tested]: &mut Pair,
+) -> Result<StartedModel> {
+    // Some cases' results are all zeros, as a fresh buffer is. With a mark there, doing nothing cannot pass.
+    for op in model.plan.ops().filter(|op| !matches!(op, Op::Pack(_))) {
+        tested.backend.write(op.output(), &[MARK]);
+    }
+    let marks = tested.read_values(1, 1);
+    let found = script.start(model, tested).await?;
+    Ok(StartedModel { marks, found, expected: script.start(model, reference).await? })
+}
+
+pub(super) async fn judge_model(
+    model: &Synthetic,
+    script: &Script,
+    started: StartedModel,
+    [reference, tested]: &mut Pair,
 ) -> Result<Verdict> {
     let plan = &model.plan;
+    if started.marks.await?[plan.main().output][0] != MARK {
+        return Ok(Verdict::Wrong { place: "a copy to the device and back".to_owned() });
+    }
     let argmax = Pick { candidates: plan.vocabulary, ..Pick::default() };
     let mut first_difference = None;
     let mut digest = 0;
-    for step in 0..script.steps.len() {
-        let expected = script.run(step, model, reference).await?;
-        let found = script.run(step, model, tested).await?;
+    for (step, (expected, found)) in started.expected.into_iter().zip(started.found).enumerate() {
+        let expected = expected.finish(reference).await?;
+        let found = found.finish(tested).await?;
         let at = |what: String| format!("{what}, in {}", script.describe(step));
 
         for op in &plan.main().ops {
@@ -66,7 +93,8 @@ pub(super) async fn compare_loaded(
             due.extend(outcome(reference.pick_from(&logits[..plan.vocabulary], &argmax).await)?);
         }
         if found.picks != expected.picks.map(|_| due) {
-            return Ok(Verdict::Wrong { place: at("the argmax or the fault flag".to_owned()) });
+            let place = first_difference.unwrap_or_else(|| at("the argmax or the fault flag".to_owned()));
+            return Ok(Verdict::Wrong { place });
         }
     }
     Ok(first_difference.map_or(Verdict::Exact, |place| Verdict::Close { place, digest }))
@@ -91,21 +119,44 @@ fn describe(plan: &Plan, op: &Op) -> String {
 }
 
 pub async fn compare_picks(case: &PickCase, target: &Target) -> Result<Verdict> {
-    compare_loaded_picks(case, &mut [case.load(&Target::Reference).await?, case.load(target).await?]).await
-}
-
-pub(super) async fn compare_loaded_picks(case: &PickCase, [reference, tested]: &mut [Driver; 2]) -> Result<Verdict> {
-    for &kind in &case.logits {
-        let logits = kind.make(case.vocabulary);
-        for (index, pick) in case.picks.iter().enumerate() {
-            let expected: Option<Picked> = outcome(reference.pick_from(&logits, pick).await)?;
-            if expected != outcome(tested.pick_from(&logits, pick).await)? {
-                let what = if pick.is_plain_argmax() { "the argmax" } else { "the sampler" };
-                return Ok(Verdict::Wrong {
-                    place: format!("{what} on {} logits ({kind:?}, pick {index})", logits.len()),
-                });
-            }
+    let pair = &mut [case.load(&Target::Reference).await?, case.load(target).await?];
+    for &logits in &case.logits {
+        let started = start_picks(logits, &case.picks, pair).await;
+        if let Some(place) = first_wrong_pick(started, pair).await? {
+            return Ok(Verdict::Wrong { place });
         }
     }
     Ok(Verdict::Exact)
+}
+
+pub(super) struct StartedPick {
+    place: String,
+    expected: Started,
+    found: Started,
+}
+
+pub(super) async fn start_picks(kind: Logits, picks: &[Pick], [reference, tested]: &mut Pair) -> Vec<StartedPick> {
+    let logits = kind.make(reference.backend.plan().vocabulary);
+    let mut started = Vec::new();
+    for (index, pick) in picks.iter().enumerate() {
+        let what = if pick.is_plain_argmax() { "the argmax" } else { "the sampler" };
+        started.push(StartedPick {
+            place: format!("{what} on {} logits ({kind:?}, pick {index})", logits.len()),
+            found: tested.start_pick(&logits, pick).await,
+            expected: reference.start_pick(&logits, pick).await,
+        });
+    }
+    started
+}
+
+pub(super) async fn first_wrong_pick(
+    picks: Vec<StartedPick>,
+    [reference, tested]: &mut Pair,
+) -> Result<Option<String>> {
+    for StartedPick { place, expected, found } in picks {
+        if outcome(reference.finish(expected).await)? != outcome(tested.finish(found).await)? {
+            return Ok(Some(place));
+        }
+    }
+    Ok(None)
 }

@@ -1,25 +1,31 @@
 //! The check at every load on a GPU: a miniature of the model, which runs the very pipelines that the model will.
 
-use super::compare::{compare_loaded, compare_loaded_picks, load_pair};
+use super::compare::{Pair, first_wrong_pick, judge_model, start_model, start_picks};
 use super::{Logits, PickCase, Script, Shape, Synthetic, Values, Verdict, invent};
-use crate::backend::{Driver, Target};
-use crate::error::{Result, bail};
+use crate::backend::cpu::Instructions;
+use crate::backend::gpu::Device;
+use crate::backend::{Backend, Target};
+use crate::error::{Result, error};
 use crate::exact::{ATTENTION_TILE, BLOCK};
 use crate::models::Settings;
-use crate::plan::Ending;
-use crate::plan::{Layer, Plan};
+use crate::plan::{Draw, Ending, Layer, Pick, Plan};
 use crate::platform::Platform;
 use crate::quant::Format;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-/// Rows of 9 blocks have parts of several terms. Random weights use every bit of every sum, so that a fused,
-/// reordered or differently rounded step changes some of the thousands of values that are compared.
-const SHAPE: Shape = Shape { layers: 1, width: 32, feed_forward: 288, heads: [2, 1, 16], vocabulary: 300 };
-/// Two prefills, of which one straddles attention's first two tiles; then a decode step.
+/// Rows of 9 blocks have parts of several terms, a head of 130 needs every thread of attention twice, and 5,000 logits
+/// need several workgroups. Random weights use every bit of every sum, so that a fused, reordered or differently rounded
+/// step changes some of the values that are compared.
+const SHAPE: Shape = Shape { layers: 1, width: 288, feed_forward: 96, heads: [2, 1, 130], vocabulary: 5000 };
+/// The first step straddles two of attention's tiles.
 const START: usize = ATTENTION_TILE - 4;
-const STEPS: [&[usize]; 2] = [&[6, 2], &[1]];
 const WINDOW: usize = 7;
+/// More than one workgroup of a matmul takes: of the staged form, and of that for a few rows.
+const MANY_ROWS: usize = 67;
+const FEW_ROWS: usize = 11;
+/// The CPU's kernels have the reference's bits, and take a small part of its time.
+const TRUSTED: Target = Target::Cpu { instructions: Instructions::Best, threads: 1 };
 
 pub struct DeviceReport {
     pub model: Verdict,
@@ -29,39 +35,69 @@ pub struct DeviceReport {
     pub milliseconds: f64,
 }
 
+/// `backend` is the model's own, on `device`.
 pub async fn device(
-    plan: &Plan,
+    backend: &dyn Backend,
     settings: &Settings,
-    target: &Target,
+    device: &Rc<Device>,
     with_sampler: bool,
     platform: Platform,
 ) -> Result<DeviceReport> {
-    let model = Synthetic { plan: Rc::new(miniature(plan, settings)?), values: Values::Ordinary, seed: 1 };
-    let script = Script { start: START, steps: STEPS.map(<[usize]>::to_vec).into() };
-    let mut pair = load_pair(&model, &script, target).await?;
-    let compiled = if with_sampler { Some(pair[1].backend.compile_sampler().await) } else { None };
+    let model = Synthetic { plan: Rc::new(miniature(backend.plan(), settings)?), values: Values::Subnormal, seed: 1 };
+    let script = script(backend.capacity().batch, device.variants.get().staged_from);
+    let pair = &mut [script.load(&model, &TRUSTED).await?, script.load(&model, &Target::Gpu(device.clone())).await?];
+    let mut sampler = if with_sampler { Some(pair[1].backend.compile_sampler().await) } else { None };
 
+    // Everything is sent before anything is read, since each wait takes 100 ms in Firefox.
     let start = (platform.milliseconds)();
-    let mut verdict = compare_loaded(&model, &script, &mut pair).await?;
-    let argmax = PickCase { logits: vec![Logits::Ties, Logits::NegativeNanLast], ..PickCase::argmax(SHAPE.vocabulary) };
-    if plan.main().ending == Ending::Logits
-        && let wrong @ Verdict::Wrong { .. } = compare_loaded_picks(&argmax, &mut pair).await?
-    {
-        verdict = wrong;
+    let steps = start_model(&model, &script, pair).await?;
+    let mut argmaxes = Vec::new();
+    if model.plan.main().ending == Ending::Logits {
+        for logits in [Logits::Ties, Logits::LargestLast, Logits::NegativeNanLast] {
+            argmaxes.extend(start_picks(logits, &PickCase::argmax(SHAPE.vocabulary).picks, pair).await);
+        }
     }
-    let sampler = match compiled {
-        Some(Ok(())) => Some(check_sampler(&mut pair).await),
-        unusable => unusable,
-    };
+    let picks = if matches!(sampler, Some(Ok(()))) { sampler_picks() } else { Vec::new() };
+    let draws = start_picks(Logits::Random, &picks, pair).await;
+
+    let mut verdict = judge_model(&model, &script, steps, pair).await?;
+    if let Some(place) = first_wrong_pick(argmaxes, pair).await?
+        && !matches!(verdict, Verdict::Wrong { .. })
+    {
+        verdict = Verdict::Wrong { place };
+    }
+    if first_wrong_pick(draws, pair).await?.is_some() {
+        sampler = Some(Err(error!(GpuFailed, "the GPU's sampler failed the device check")));
+    }
+    let verdict = if_repeatable(verdict, &model, &script, pair).await?;
     Ok(DeviceReport { model: verdict, sampler, milliseconds: (platform.milliseconds)() - start })
 }
 
-async fn check_sampler(pair: &mut [Driver; 2]) -> Result<()> {
-    let case = PickCase::sampling(SHAPE.vocabulary, &[Logits::Random], 1);
-    match compare_loaded_picks(&case, pair).await? {
-        Verdict::Exact => Ok(()),
-        _ => bail!(GpuFailed, "the GPU's sampler failed the device check"),
+/// A step for each form of the kernels that a back end with steps of `batch` rows has.
+fn script(batch: usize, staged_from: usize) -> Script {
+    let most_unstaged = FEW_ROWS.min(batch).min(staged_from - 1);
+    let sizes = [if batch >= staged_from { MANY_ROWS.min(batch) } else { 0 }, most_unstaged];
+    // The second sequence has a third of the rows.
+    let steps = sizes.into_iter().filter(|&rows| rows > 1).map(|rows| vec![rows - rows.div_ceil(3), rows.div_ceil(3)]);
+    Script { start: START, steps: steps.chain([vec![1]]).collect() }
+}
+
+/// Every stage, and then top-p and the draw over all candidates, which top-k does in another way.
+fn sampler_picks() -> Vec<Pick> {
+    let mut picks = PickCase::sampling(SHAPE.vocabulary, &[], 1).picks;
+    let draw = picks[0].draw.map(|draw| Draw { top_k: None, ..draw });
+    picks.push(Pick { candidates: SHAPE.vocabulary, draw, ..Pick::default() });
+    picks
+}
+
+/// A race gives close results too, so a device that is only close has to give the same ones again.
+async fn if_repeatable(verdict: Verdict, model: &Synthetic, script: &Script, pair: &mut Pair) -> Result<Verdict> {
+    let Verdict::Close { place, .. } = &verdict else { return Ok(verdict) };
+    let again = start_model(model, script, pair).await?;
+    if judge_model(model, script, again, pair).await? == verdict {
+        return Ok(verdict);
     }
+    Ok(Verdict::Wrong { place: format!("{place}, which changes from run to run,") })
 }
 
 /// One small layer for each kind of layer, and each mix of formats, that the model has.
@@ -85,11 +121,12 @@ fn miniature(plan: &Plan, settings: &Settings) -> Result<Plan> {
         layer.map_or(Some(&outside), |layer| Some(&kinds.get(layer)?.1))?.get(part).copied()
     };
     let (layers, per_layer_width) = (kinds.iter().map(|kind| kind.0).collect(), settings.per_layer_width.min(BLOCK));
-    invent(
+    let small = invent(
         &Settings { layers, per_layer_width, soft_cap: settings.soft_cap, embedding: settings.embedding, ..small },
         SHAPE.vocabulary,
         &format,
-    )
+    )?;
+    Ok(if plan.main().stored.is_some() { small } else { small.with_table_in_memory() })
 }
 
 fn layer_and_part(name: &str) -> (Option<usize>, &str) {

@@ -11,8 +11,8 @@ use xxhash_rust::xxh64::Xxh64;
 pub async fn digest_model(model: &Synthetic, script: &Script, target: &Target) -> Result<u64> {
     let mut driver = script.load(model, target).await?;
     let mut hash = Xxh64::new(0);
-    for step in 0..script.steps.len() {
-        let trace = script.run(step, model, &mut driver).await?;
+    for step in script.start(model, &mut driver).await? {
+        let trace = step.finish(&mut driver).await?;
         for op in &model.plan.main().ops {
             hash.update(bytemuck::cast_slice(&trace.values[op.output()]));
         }

@@ -101,6 +101,7 @@ impl PickCase {
                 positive_factor: 1.0 / 1.3,
                 negative_factor: 1.3,
                 penalty: random.signed_unit(),
+                count: 0,
             });
             let adjustments = adjustments.collect();
             let draw = Draw {
@@ -115,7 +116,7 @@ impl PickCase {
             let word =
                 |word: usize| random.bits() & if index % 4 == 0 { u32::MAX } else { 1 << 31 } | u32::from(word == 0);
             let allowed = (0..candidates.div_ceil(32)).filter(|_| index % 2 == 0).map(word).collect();
-            Pick { candidates, allowed, adjustments, draw: draws.then_some(draw), report }
+            Pick { candidates, allowed, adjustments, draw: draws.then_some(draw), report, ..Pick::default() }
         });
         Self { vocabulary, logits: logits.to_vec(), picks: picks.collect() }
     }

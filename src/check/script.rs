@@ -1,7 +1,7 @@
 //! The steps that a check runs on a generated model.
 
 use super::Synthetic;
-use crate::backend::{Capacity, Driver, Piece, Target, Wants};
+use crate::backend::{Capacity, Driver, Pending, Piece, Started, Target, Wants};
 use crate::error::{ErrorCode, Result};
 use crate::plan::{Ending, Pick, Picked};
 
@@ -29,6 +29,18 @@ pub struct Trace {
     pub values: Vec<Vec<f32>>,
 }
 
+/// A step that a GPU may still be working on.
+pub struct StartedStep {
+    picks: Started,
+    values: Pending<'static, Vec<Vec<f32>>>,
+}
+
+impl StartedStep {
+    pub async fn finish(self, driver: &mut Driver) -> Result<Trace> {
+        Ok(Trace { picks: outcome(driver.finish(self.picks).await)?, values: self.values.await? })
+    }
+}
+
 impl Script {
     /// One sequence, in batches of these sizes.
     pub fn solo(batches: &[usize]) -> Self {
@@ -41,8 +53,16 @@ impl Script {
         model.load(Capacity::new(batch, self.tokens_before(self.steps.len()), sequences), target).await
     }
 
-    /// Steps have to be run in order.
-    pub(super) async fn run(&self, step: usize, model: &Synthetic, driver: &mut Driver) -> Result<Trace> {
+    /// Starts every step, so that one readback serves them all.
+    pub(super) async fn start(&self, model: &Synthetic, driver: &mut Driver) -> Result<Vec<StartedStep>> {
+        let mut started = Vec::new();
+        for step in 0..self.steps.len() {
+            started.push(self.start_step(step, model, driver).await?);
+        }
+        Ok(started)
+    }
+
+    async fn start_step(&self, step: usize, model: &Synthetic, driver: &mut Driver) -> Result<StartedStep> {
         let has_logits = model.plan.main().ending == Ending::Logits;
         let argmax = Pick { candidates: model.plan.vocabulary, ..Pick::default() };
         let wants = if has_logits { Wants::Pick(&argmax) } else { Wants::Nothing };
@@ -55,8 +75,7 @@ impl Script {
             (tokens, rest) = rest.split_at(count);
             pieces.push(Piece { sequence, tokens, position: self.position(step, sequence), wants });
         }
-        let picks = outcome(driver.run(&pieces).await)?.map(|outputs| outputs.picks.clone());
-        Ok(Trace { picks, values: driver.read_values(rows, pieces.len()).await? })
+        Ok(StartedStep { picks: driver.start(&pieces).await?, values: driver.read_values(rows, pieces.len()) })
     }
 
     pub(super) fn describe(&self, step: usize) -> String {

@@ -144,6 +144,14 @@ pub fn suite() -> Result<Vec<Case>> {
         let script = Script { start: 0, steps: steps.map(<[usize]>::to_vec).into() };
         add_model(name, with_every_feature(architecture, RAGGED, 5), &q8, Values::Ordinary, script)?;
     }
+    // Several workgroups of the staged matmul, the last of them partly filled.
+    for (name, values) in [("ordinary", Values::Ordinary), ("subnormal", Values::Subnormal)] {
+        let (name, model) =
+            (format!("mixed formats in a long step, {name} values"), llama(Shape { layers: 3, ..UNEVEN }));
+        add_model(name, model, &mixed, values, Script::solo(&[70, 1]))?;
+    }
+    let (name, model) = ("IQ4_XS, Subnormal values".into(), llama(UNEVEN));
+    add_model(name, model, &|_| Format::IQ4_XS, Values::Subnormal, Script::solo(&[5, 1]))?;
 
     for vocabulary in [1, 255, 49_152, 151_936, 262_144, 262_147] {
         cases.push(Case { name: format!("argmax of {vocabulary}"), kind: Kind::Picks(PickCase::argmax(vocabulary)) });

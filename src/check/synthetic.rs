@@ -2,9 +2,9 @@
 
 use crate::backend::{Backend, Capacity, Driver, StoredRows, Target};
 use crate::error::Result;
-use crate::exact::{BLOCK, Random};
+use crate::exact::{BLOCK, Random, power_of_two};
 use crate::plan::{Combine, Op, Plan, Role, Weight, WeightId};
-use crate::quant::{Packing, Scales};
+use crate::quant::{Format, Packing, Scales};
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use std::ops::Range;
@@ -14,6 +14,9 @@ use xxhash_rust::xxh64::xxh64;
 /// Rows that are made and uploaded at once.
 const PIECE_ROWS: usize = 32 * BLOCK;
 
+/// Half of the smallest normal f16.
+const SUBNORMAL: f32 = power_of_two(-15);
+
 /// What kind of numbers a model's weights lead to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Values {
@@ -22,6 +25,8 @@ pub enum Values {
     Large,
     /// Subnormal f16 weights and scales, and activations around the floor where they are flushed.
     Tiny,
+    /// As ordinary, but that every eighth row has subnormal f16 weights or scales.
+    Subnormal,
     /// Integer weights and activations at their extremes, where a 16-bit sum would saturate.
     Extreme,
     /// Results beyond the arithmetic's range, which must be a fault.
@@ -62,15 +67,23 @@ impl Synthetic {
             if weight.role == Role::Stored {
                 backend.attach(Box::new(Generated { columns: weight.columns }));
             }
-            let amplitude = self.amplitude(id);
-            // By name, so that a weight keeps its values wherever a plan lists it.
-            let mut random = Random::new(xxh64(weight.name.as_bytes(), self.seed));
-            for first in (0..weight.padded_rows()).step_by(PIECE_ROWS) {
-                let rows = first..weight.padded_rows().min(first + PIECE_ROWS);
-                backend.upload(id, first, &self.rows(weight, rows, amplitude, &mut random)?).await?;
+            for (first, rows) in self.pieces(id) {
+                backend.upload(id, first, &rows?).await?;
             }
         }
         Ok(())
+    }
+
+    /// A weight's padded rows, some at a time, each piece with its first row.
+    pub fn pieces(&self, id: WeightId) -> impl Iterator<Item = (usize, Result<Vec<u8>>)> {
+        let weight = &self.plan.weights[id];
+        let amplitude = self.amplitude(id);
+        // By name, so that a weight keeps its values wherever a plan lists it.
+        let mut random = Random::new(xxh64(weight.name.as_bytes(), self.seed));
+        (0..weight.padded_rows()).step_by(PIECE_ROWS).map(move |first| {
+            let rows = first..weight.padded_rows().min(first + PIECE_ROWS);
+            (first, self.rows(weight, rows, amplitude, &mut random))
+        })
     }
 
     pub fn tokens(&self, count: usize) -> Vec<u32> {
@@ -86,7 +99,7 @@ impl Synthetic {
         let combine = self.plan.matmuls().find(|matmul| matmul.weights.contains(&id)).map(|matmul| matmul.combine);
         let unit = if combine.is_none() || is_table { 1.0 } else { (3.0 / weight.columns as f32).sqrt() };
         unit * match (self.values, combine) {
-            (Values::Ordinary | Values::Extreme, _) => 1.0,
+            (Values::Ordinary | Values::Subnormal | Values::Extreme, _) => 1.0,
             (Values::Large, _) if is_table => 3e4,
             (Values::Large, Some(Combine::AddTo(_))) => 1e3,
             (Values::Large, Some(_)) => 40.0,
@@ -99,6 +112,8 @@ impl Synthetic {
     fn rows(&self, weight: &Weight, rows: Range<usize>, amplitude: f32, random: &mut Random) -> Result<Vec<u8>> {
         let (format, mut bytes) = (weight.format, vec![0; rows.len() * weight.row_bytes()]);
         for (row, bytes) in (rows.start..weight.rows).zip(bytes.chunks_exact_mut(weight.row_bytes())) {
+            let is_subnormal = self.values == Values::Subnormal && row % 8 == 7;
+            let amplitude = if is_subnormal { SUBNORMAL * scale_divisor(format) } else { amplitude };
             for block in 0..weight.blocks() {
                 let [group, start] = format.offsets(block);
                 if let Some(packing) = format.packing() {
@@ -127,14 +142,25 @@ impl Synthetic {
     }
 }
 
-/// Writes the f16 scale and offset that bring random bytes to about ±`amplitude`.
-fn write_scales(packing: Packing, amplitude: f32, halves: &mut [u8]) {
+/// How large a random block's values get, and their multiples.
+fn reach_and_multiple(packing: Packing) -> (f32, f32) {
     let reach = if packing.table.is_some() { 127.0 } else { (1 << (packing.low_bits + packing.high_bits - 1)) as f32 };
     let multiple = match packing.scales {
         Scales::Scale | Scales::ScaleAndOffset => 1.0,
         Scales::Grouped | Scales::GroupedHalves => 128.0,
         Scales::GroupedNibbles => 15.0,
     };
+    (reach, multiple)
+}
+
+/// By how much a format's stored floats are smaller than its weights.
+fn scale_divisor(format: Format) -> f32 {
+    format.packing().map(reach_and_multiple).map_or(1.0, |(reach, multiple)| reach * multiple)
+}
+
+/// Writes the f16 scale and offset that bring random bytes to about ±`amplitude`.
+fn write_scales(packing: Packing, amplitude: f32, halves: &mut [u8]) {
+    let (reach, multiple) = reach_and_multiple(packing);
     let scales = [amplitude / (reach * multiple), -amplitude / multiple];
     for (bytes, scale) in
         halves.as_chunks_mut().0.iter_mut().zip(scales).take(1 + usize::from(packing.scales.has_offset()))

@@ -31,6 +31,9 @@ pub struct LoadFlags {
     /// The GPU limits to work within
     #[arg(long, value_enum, default_value_t)]
     limits: Limits,
+    /// Force variants of the GPU's kernels, as in dot=float,tile=32; the result is the same [default: the fastest]
+    #[arg(long, value_name = "LIST")]
+    kernels: Option<String>,
     /// Refuse a GPU whose results are close but not exact
     #[arg(long)]
     require_exact: bool,
@@ -63,6 +66,7 @@ impl LoadFlags {
             cache_tokens: self.cache_tokens,
             threads,
             limits,
+            kernels: self.kernels.clone(),
             require_exact,
             sampler,
             speculate: Some(!self.no_speculate),

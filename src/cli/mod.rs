@@ -6,6 +6,8 @@ mod inspect;
 mod load_flags;
 mod output;
 mod perplexity;
+mod pipelines;
+mod report;
 mod run;
 mod serve;
 
@@ -25,6 +27,11 @@ enum Command {
     Agree(agree::Agree),
     /// Time prefill and decode, on a model or on random weights
     Bench(bench::Bench),
+    /// Test and time this machine's GPU, with no model or network; exits 1 if it is not exact
+    Report(report::Report),
+    /// Compile a GPU's pipelines and list them, for `make gpu-counts`
+    #[command(hide = true)]
+    Pipelines(pipelines::Pipelines),
     /// Show what a model is and the memory it needs, from its header; exits 1 if it does not run
     Inspect(inspect::Inspect),
     /// Measure perplexity on a text, as llama-perplexity does
@@ -43,6 +50,8 @@ pub fn main() -> ExitCode {
                 Command::Serve(serve) => serve.execute().await.map(|()| 0),
                 Command::Agree(agree) => agree.execute().await,
                 Command::Bench(bench) => bench.execute().await.map(|()| 0),
+                Command::Report(report) => report.execute().await,
+                Command::Pipelines(pipelines) => pipelines.execute().await.map(|()| 0),
                 Command::Inspect(inspect) => inspect.execute().await,
                 Command::Perplexity(perplexity) => perplexity.execute().await.map(|()| 0),
             }

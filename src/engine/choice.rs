@@ -118,8 +118,12 @@ impl Task for Choice {
     fn pick(&mut self, ahead: usize) -> Option<Pick> {
         match ahead {
             0 => Some(self.sampler.pick(&self.tokens).clone()),
-            _ => self.sampler.pick_ahead(self.tokens.len() + ahead),
+            _ => self.sampler.pick_ahead(&self.tokens, ahead).cloned(),
         }
+    }
+
+    fn confirms(&self, pick: &Pick) -> bool {
+        self.sampler.confirms(pick)
     }
 
     fn accept_token(&mut self, picked: &Picked) {

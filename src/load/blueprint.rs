@@ -50,10 +50,11 @@ impl Blueprint {
             vocabulary_size: self.vocabulary_size,
             embedding_size: self.settings.embedding.map(|_| self.settings.width),
             memory: Memory {
-                weights: self.plan.weight_bytes(),
+                weights: placed.backend.plan().weight_bytes(),
                 kv_cache: self.plan.context_bytes(self.context, capacity.batch),
                 kv_cache_max: self.plan.page_bytes(capacity.pages),
             },
+            kernels: placed.backend.gpu().map(|gpu| gpu.variants.get().to_string()),
             check_ms: placed.check_ms,
         }
     }

@@ -38,7 +38,7 @@ impl Examined {
         let quantize = if found.is_safetensors { options.quantize.format() } else { None };
         let builder = Builder::new(&tensors, settings.norm_epsilon, quantize);
         let plan = builder.and_then(|builder| models::find(settings.architecture)?.record(builder, &settings));
-        let plan = Rc::new(plan.map_err(|error| readers[0].blame(error))?.share_values());
+        let plan = Rc::new(plan.map_err(|error| readers[0].blame(error))?.find_tails().share_values());
         let mut files: Vec<_> = readers.iter().map(|reader| (reader.location.clone(), 0)).collect();
         tensors.iter().for_each(|tensor| files[tensor.file].1 = tensor.end().max(files[tensor.file].1));
         for (reader, &(_, end)) in readers.iter_mut().zip(&files) {

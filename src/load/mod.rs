@@ -3,6 +3,7 @@
 mod blueprint;
 mod checkpoint;
 mod examine;
+mod gpu_route;
 mod loader;
 mod reader;
 mod recovery;
@@ -12,6 +13,7 @@ mod stored;
 mod weights;
 
 pub use examine::Examined;
+pub use gpu_route::GPU_BATCH;
 pub use loader::Loader;
 pub use recovery::{Loaded, Recovery};
-pub use route::{GPU_BATCH, Placement, Placer};
+pub use route::{Placement, Placer};

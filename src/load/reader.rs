@@ -3,8 +3,11 @@
 use crate::error::{Error, Result, bail, error};
 use crate::format::MAX_HEADER_BYTES;
 use crate::store::{Fetcher, RemoteFile, Storage, is_url, without_secrets};
+use std::collections::VecDeque;
 
 const LOCAL_PIECE_BYTES: usize = 2 << 20;
+/// The most that is downloaded before it is asked for. It waits in memory.
+const READ_AHEAD_BYTES: u64 = 64 << 20;
 
 enum Origin {
     Local(Box<dyn Storage>, u64),
@@ -17,6 +20,8 @@ pub struct Reader {
     /// The last piece that the origin gave.
     piece: Vec<u8>,
     piece_start: u64,
+    /// Later pieces of a download in order, each with its start. An error is the last.
+    ahead: VecDeque<Result<(u64, Vec<u8>)>>,
 }
 
 /// A whole file of settings or tokens.
@@ -39,7 +44,13 @@ impl Reader {
             false => fetcher.host.local(location).map(|file| file.map(|(file, size)| Origin::Local(file, size))),
         };
         let origin = origin.map_err(|error| error.about(&without_secrets(location)))?;
-        Ok(origin.map(|origin| Self { location: location.to_owned(), origin, piece: Vec::new(), piece_start: 0 }))
+        Ok(origin.map(|origin| Self {
+            location: location.to_owned(),
+            origin,
+            piece: Vec::new(),
+            piece_start: 0,
+            ahead: VecDeque::new(),
+        }))
     }
 
     pub fn remote(&mut self) -> Option<&mut RemoteFile> {
@@ -56,6 +67,7 @@ impl Reader {
     /// Ends the request until the next read. Browsers allow a host only six at once.
     pub fn close(&mut self) {
         self.piece = Vec::new();
+        self.ahead.clear();
         self.remote().into_iter().for_each(RemoteFile::close);
     }
 
@@ -94,16 +106,43 @@ impl Reader {
         Ok(bytes)
     }
 
+    /// Downloads one more piece of what follows `offset`, for later reads. Returns whether it is worth going on.
+    pub async fn read_ahead(&mut self, offset: u64) -> bool {
+        let next = match self.ahead.back() {
+            None if covers(self.piece_start, &self.piece, offset) => self.piece_start + self.piece.len() as u64,
+            None => offset,
+            Some(Ok((start, bytes))) if !bytes.is_empty() => start + bytes.len() as u64,
+            Some(_) => return false,
+        };
+        match &mut self.origin {
+            Origin::Remote(file) if !file.is_whole() && next < offset.saturating_add(READ_AHEAD_BYTES) => {
+                self.ahead.push_back(file.piece(next).await);
+                true
+            }
+            _ => false,
+        }
+    }
+
     /// As many bytes from `offset` on as come at once; none only at the end of the file.
     pub async fn some(&mut self, offset: u64) -> Result<&[u8]> {
-        if !(self.piece_start..self.piece_start + self.piece.len() as u64).contains(&offset) {
+        if !covers(self.piece_start, &self.piece, offset) {
             self.piece = Vec::new();
             (self.piece_start, self.piece) = match &mut self.origin {
                 Origin::Local(_, size) if offset >= *size => return Ok(&[]),
                 Origin::Local(file, _) => (offset, file.read(offset, LOCAL_PIECE_BYTES).await?),
-                Origin::Remote(file) => file.piece(offset).await?,
+                Origin::Remote(file) => loop {
+                    match self.ahead.pop_front().transpose()? {
+                        Some((start, bytes)) if covers(start, &bytes, offset) => break (start, bytes),
+                        Some(_) => {}
+                        None => break file.piece(offset).await?,
+                    }
+                },
             };
         }
         Ok(&self.piece[(offset - self.piece_start) as usize..])
     }
+}
+
+fn covers(start: u64, piece: &[u8], offset: u64) -> bool {
+    (start..start + piece.len() as u64).contains(&offset)
 }

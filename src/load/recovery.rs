@@ -8,6 +8,9 @@ use crate::backend::Backend;
 use crate::error::{Error, Remedy, Result, bail, error};
 use crate::store::{Fetcher, Listing, without_secrets};
 use crate::text::{ChatFormat, Tokenizer};
+use futures_channel::mpsc;
+use futures_util::StreamExt;
+use futures_util::future::try_join;
 
 /// This many losses within [`LOSS_MEMORY_MS`] end on the CPU.
 const MAX_LOSSES: usize = 3;
@@ -127,12 +130,30 @@ impl Recovery {
         let (Loader { options, platform, .. }, blueprint) = (&self.loader, &self.blueprint);
         on_progress(Progress { phase: Phase::Prepare, loaded: 0, total: blueprint.tensor_bytes() });
         let Blueprint { plan, settings, context, .. } = blueprint;
-        let placer = Placer { plan, settings, context: *context, options, platform: *platform };
-        let mut placed = match self.losses.len() {
-            0 => placer.place().await?,
-            MAX_LOSSES.. => placer.on_cpu(format!("the GPU was lost {MAX_LOSSES} times")).await?,
-            _ => placer.place_again().await?,
+        let (compiling, mut has_begun) = mpsc::unbounded();
+        let placing = async {
+            let on_compiling = &|| _ = compiling.unbounded_send(());
+            let placer = Placer { plan, settings, context: *context, options, platform: *platform, on_compiling };
+            let placed = match self.losses.len() {
+                0 => placer.place().await,
+                MAX_LOSSES.. => placer.on_cpu(format!("the GPU was lost {MAX_LOSSES} times")).await,
+                _ => placer.place_again().await,
+            };
+            compiling.close_channel();
+            // After a loss the reader is used again, so it has to finish its piece. Any other error need not wait.
+            match placed {
+                Err(error) if error.remedy != Some(Remedy::NewGpu) => Err(error),
+                placed => Ok(placed),
+            }
         };
+        // Compiling takes seconds on some GPUs, in which the download can get on.
+        let downloading = async {
+            if let (Some(()), Some((first, _))) = (has_begun.next().await, blueprint.tensors.first()) {
+                while !compiling.is_closed() && readers[first.file].read_ahead(first.offset).await {}
+            }
+            Ok(())
+        };
+        let mut placed = try_join(placing, downloading).await?.0?;
         let digests = placed.backend.gpu().is_some() || self.digest.is_some();
         let digest = weights::upload(blueprint, fetcher, readers, &mut *placed.backend, digests, on_progress).await?;
         if self.digest.is_some() && digest != self.digest {

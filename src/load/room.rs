@@ -57,7 +57,7 @@ impl Room<'_> {
                 && plan
                     .caches
                     .iter()
-                    .all(|cache| cache.tile_bytes() * capacity.pages[cache.kind()] as u64 <= buffer_bytes)
+                    .all(|cache| cache.padded_tile_bytes() * capacity.pages[cache.kind()] as u64 <= buffer_bytes)
         };
         let [.., smallest] = choices;
         match choices.into_iter().find(fits) {

@@ -58,11 +58,13 @@ pub async fn upload(
     for (file, reader) in readers.iter_mut().enumerate() {
         let uploaded = async {
             while let Some((tensor, id)) = tensors.next_if(|(tensor, _)| tensor.file == file) {
-                if blueprint.plan.weights[*id].role == Role::Stored {
+                if backend.plan().weights[*id].role == Role::Stored {
                     table_is_cached = fetcher.is_caching();
                     backend.attach(Box::new(StoredTable::open(fetcher, reader, tensor, &mut on_bytes).await?));
                 } else {
-                    upload_tensor(reader, tensor, *id, backend, &mut digest, &mut on_bytes).await?;
+                    // A table that one back end holds and the next leaves in storage is in neither's digest.
+                    let digest = if blueprint.plan.weights[*id].role == Role::Stored { &mut None } else { &mut digest };
+                    upload_tensor(reader, tensor, *id, backend, digest, &mut on_bytes).await?;
                 }
             }
             if let Some(remote) = reader.remote() {

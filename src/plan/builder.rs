@@ -214,6 +214,7 @@ impl<'a> Builder<'a> {
             ending,
             output: self.whole(output),
             columns: output.width,
+            tail: None,
         };
         ProgramId::push(&mut self.programs, program)
     }

@@ -32,6 +32,16 @@ impl Cache {
     pub fn tile_bytes(self) -> u64 {
         (2 * ATTENTION_TILE) as u64 * (self.kv * self.size) as u64
     }
+
+    /// A head in units of 8 elements, which a GPU loads at once.
+    pub fn units(self) -> usize {
+        self.size.div_ceil(8)
+    }
+
+    /// As [`Self::tile_bytes`], with whole units.
+    pub fn padded_tile_bytes(self) -> u64 {
+        Self { size: 8 * self.units(), ..self }.tile_bytes()
+    }
 }
 
 /// Sliding layers give up their pages sooner than the others, so each kind has pages of its own.

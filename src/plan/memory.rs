@@ -12,7 +12,7 @@ impl Plan {
     /// An op's inputs and outputs stay apart, since a GPU may not read and write one buffer in a dispatch.
     pub fn share_values(mut self) -> Self {
         let mut last_use = vec![0; self.values.len()];
-        self.visit_values(|op, value| last_use[*value] = op);
+        self.visit_values(|op, value| last_use[*value] = op.max(last_use[*value]));
         let is_logits: Vec<bool> = ValueId::each(&self.values).map(|(value, _)| self.is_logits(value)).collect();
 
         let values = std::mem::take(&mut self.values);
@@ -40,11 +40,15 @@ impl Plan {
             if let Some(lookup) = &mut program.stored {
                 visit(index, &mut lookup.output);
             }
+            let first = index;
             for op in &mut program.ops {
                 for value in op.values() {
                     visit(index, value);
                 }
                 index += 1;
+            }
+            if let Some(tail) = &mut program.tail {
+                tail.values.iter_mut().for_each(|value| visit(first + tail.start, value));
             }
             visit(index, &mut program.output);
         }

@@ -14,6 +14,7 @@ mod program;
 mod record_attention;
 mod record_rows;
 mod rope;
+mod tail;
 mod weights;
 
 pub use builder::{Builder, Operand, Span};
@@ -21,8 +22,8 @@ pub use cache::{ByKind, Cache, MAX_HEAD_SIZE, PageKind};
 pub use ids::{CacheId, PageId, ProgramId, RopeId, ValueId, WeightId};
 pub use layer::Layer;
 pub use ops::{Attend, Combine, Embed, HeadPart, MAX_ROW_STEPS, Matmul, Normalize, Op, Pack, RowNorm, RowStep};
-pub use pick::{Adjustment, Draw, MAX_TOP_LOGITS, Pick, Picked};
-pub use program::{Ending, Plan, Program, Value};
+pub use pick::{Adjustment, Draw, MAX_TOP_LOGITS, MAX_UNSEEN, Pick, Picked, Unseen};
+pub use program::{Ending, Plan, Program, Tail, Value};
 pub use record_attention::{Attended, HeadNorms, KeysAndValues};
 pub use rope::{Rope, RopeScaling, RopeSettings};
 pub use weights::{Invented, Role, Weight};

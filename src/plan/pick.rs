@@ -3,6 +3,9 @@
 /// The most alternatives that a step reports.
 pub const MAX_TOP_LOGITS: usize = 20;
 
+/// A sequence has at most this many picks under way at once.
+pub const MAX_UNSEEN: usize = 32;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pick {
     /// Only ids below this can be chosen or reported: a head may have more rows than there are tokens.
@@ -11,6 +14,8 @@ pub struct Pick {
     pub allowed: Vec<u32>,
     /// At most one for each candidate.
     pub adjustments: Vec<Adjustment>,
+    /// Only in a step that takes its token from the step before.
+    pub unseen: Unseen,
     /// `None` takes the argmax.
     pub draw: Option<Draw>,
     /// Asks for what logprobs are made from, with this many alternatives.
@@ -20,7 +25,8 @@ pub struct Pick {
 impl Pick {
     /// Whether the argmax of the raw logits is all that is wanted.
     pub fn is_plain_argmax(&self) -> bool {
-        self.allowed.is_empty() && self.adjustments.is_empty() && self.draw.is_none() && self.report.is_none()
+        let is_raw = self.allowed.is_empty() && self.adjustments.is_empty() && self.unseen.count == 0;
+        is_raw && self.draw.is_none() && self.report.is_none()
     }
 }
 
@@ -34,6 +40,21 @@ pub struct Adjustment {
     pub positive_factor: f32,
     pub negative_factor: f32,
     pub penalty: f32,
+    /// How often the token has occurred in the answer, as far as `penalty` knows.
+    pub count: u32,
+}
+
+/// The last tokens of an answer, which a GPU has picked and the host has not seen. The GPU changes the adjustments for
+/// them, to what the host would have made.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Unseen {
+    /// How many of them matter to any penalty.
+    pub count: usize,
+    /// So many of the newest get `repeat_factors`, for a positive and for another logit.
+    pub repeats: usize,
+    pub repeat_factors: [f32; 2],
+    /// By a token's count; empty if no penalty depends on that.
+    pub penalties: Vec<f32>,
 }
 
 /// Filters in llama-server's order, then a draw in proportion to the probabilities at a temperature.

@@ -1,6 +1,6 @@
 //! A plan, its programs, and what follows from them.
 
-use super::{ByKind, Cache, CacheId, Embed, Matmul, Op, PageKind, ProgramId, Rope, ValueId, Weight};
+use super::{ByKind, Cache, CacheId, Embed, Matmul, Op, PageKind, ProgramId, Role, Rope, ValueId, Weight};
 use crate::exact::{ATTENTION_TILE, BLOCK};
 
 #[derive(Clone, Debug)]
@@ -25,6 +25,16 @@ pub struct Program {
     /// The last op's result, and its width without padding.
     pub output: ValueId,
     pub columns: usize,
+    pub tail: Option<Tail>,
+}
+
+/// A program's last ops, which store no keys or values, and so run only on the rows that want logits.
+#[derive(Clone, Debug)]
+pub struct Tail {
+    /// The first of those ops.
+    pub start: usize,
+    /// What they read of the earlier ops' results.
+    pub values: Vec<ValueId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +73,24 @@ impl Plan {
             Op::Matmul(matmul) | Op::Head(matmul) => Some(matmul),
             _ => None,
         })
+    }
+
+    /// For one row.
+    pub fn multiply_adds(&self, op: &Matmul) -> u64 {
+        op.weights.iter().map(|&id| self.weights[id].rows as u64 * self.weights[id].columns as u64).sum()
+    }
+
+    /// The same plan with its stored table, if it has one, among the weights that a back end holds.
+    pub fn with_table_in_memory(mut self) -> Self {
+        for program in &mut self.programs {
+            let Some(lookup) = program.stored.take() else { continue };
+            self.weights[lookup.table].role = Role::Matrix;
+            program.ops.insert(0, Op::Embed(lookup));
+            if let Some(tail) = &mut program.tail {
+                tail.start += 1;
+            }
+        }
+        self
     }
 
     /// Logits have rows only for the tokens that ask for them, where every other value has one for each token.

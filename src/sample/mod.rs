@@ -3,7 +3,7 @@
 mod grammar;
 
 use crate::exact::{MASS_ONE, flush, random};
-use crate::plan::{Adjustment, Draw, Pick, Picked};
+use crate::plan::{Adjustment, Draw, Pick, Picked, Unseen};
 pub use grammar::{GrammarResult, Grammars, Matcher, SendSyncNatively};
 use std::collections::BTreeMap;
 
@@ -46,6 +46,11 @@ impl Settings {
     fn counts_tokens(&self) -> bool {
         self.presence_penalty != 0.0 || self.frequency_penalty != 0.0
     }
+
+    /// For a token that has occurred `count` times.
+    fn penalty(&self, count: u32) -> f32 {
+        flush((f64::from(count) * self.frequency_penalty + self.presence_penalty) as f32)
+    }
 }
 
 /// Makes the picks of one answer.
@@ -54,6 +59,7 @@ pub struct Sampler {
     key: u64,
     counts: BTreeMap<u32, u32>,
     pick: Pick,
+    is_mask_steady: bool,
 }
 
 impl Sampler {
@@ -67,46 +73,72 @@ impl Sampler {
             random: 0,
         });
         let pick = Pick { candidates, draw, report: settings.logprobs, ..Pick::default() };
-        Self { settings: settings.clone(), key: random(seed, choice as u64), counts: BTreeMap::new(), pick }
+        Self {
+            settings: settings.clone(),
+            key: random(seed, choice as u64),
+            counts: BTreeMap::new(),
+            pick,
+            is_mask_steady: true,
+        }
     }
 
     /// The pick of the token that follows `tokens`, which are the prompt and the answer so far.
     pub fn pick(&mut self, tokens: &[u32]) -> &Pick {
-        self.pick.draw = self.draw_after(tokens.len());
+        self.fill_pick(tokens, 0);
+        &self.pick
+    }
+
+    /// The pick that follows `tokens` and so many `unseen` ones. Under a grammar it is a guess that the mask stays, which
+    /// is made only in free text: where the last token did not change it.
+    pub fn pick_ahead(&mut self, tokens: &[u32], unseen: usize) -> Option<&Pick> {
+        if !self.is_mask_steady {
+            return None;
+        }
+        self.fill_pick(tokens, unseen);
+        Some(&self.pick)
+    }
+
+    /// Whether `pick` has the mask of the next token.
+    pub fn confirms(&self, pick: &Pick) -> bool {
+        pick.allowed == self.pick.allowed
+    }
+
+    fn fill_pick(&mut self, tokens: &[u32], unseen: usize) {
         let settings = &self.settings;
+        let length = tokens.len() + unseen;
+        let repeat_window = if settings.repeat_penalty == 1.0 { 0 } else { settings.repeat_last_n };
+        let repeat_factors = [(1.0 / settings.repeat_penalty) as f32, settings.repeat_penalty as f32];
         let mut changes = BTreeMap::new();
         for &(token, bias) in &settings.logit_bias {
             change(&mut changes, token).bias = flush(bias as f32);
         }
-        if settings.repeat_penalty != 1.0 {
-            for &token in &tokens[tokens.len().saturating_sub(settings.repeat_last_n)..] {
-                let change = change(&mut changes, token);
-                change.positive_factor = (1.0 / settings.repeat_penalty) as f32;
-                change.negative_factor = settings.repeat_penalty as f32;
-            }
+        for &token in tokens.iter().skip(length.saturating_sub(repeat_window)) {
+            let change = change(&mut changes, token);
+            [change.positive_factor, change.negative_factor] = repeat_factors;
         }
         for (&token, &count) in &self.counts {
-            let penalty = f64::from(count) * settings.frequency_penalty + settings.presence_penalty;
-            change(&mut changes, token).penalty = flush(penalty as f32);
+            let change = change(&mut changes, token);
+            change.count = count;
+            change.penalty = settings.penalty(count);
         }
         self.pick.adjustments.clear();
         self.pick.adjustments.extend(changes.into_values());
-        &self.pick
-    }
 
-    /// After a [`Self::pick`], the pick that will follow `length` tokens; `None` if it depends on what they are.
-    pub fn pick_ahead(&self, length: usize) -> Option<Pick> {
-        let has_penalty = self.settings.counts_tokens() || self.settings.repeat_penalty != 1.0;
-        (!has_penalty && self.pick.allowed.is_empty())
-            .then(|| Pick { draw: self.draw_after(length), ..self.pick.clone() })
-    }
-
-    fn draw_after(&self, length: usize) -> Option<Draw> {
-        self.pick.draw.map(|draw| Draw { random: (random(self.key, length as u64) >> 32) as u32, ..draw })
+        let repeats = unseen.min(repeat_window);
+        self.pick.unseen = Unseen { count: repeats, repeats, repeat_factors, penalties: Vec::new() };
+        if unseen > 0 && settings.counts_tokens() {
+            let highest_count = self.counts.values().max().unwrap_or(&0) + unseen as u32;
+            self.pick.unseen.count = unseen;
+            self.pick.unseen.penalties = (0..=highest_count).map(|count| settings.penalty(count)).collect();
+        }
+        if let Some(draw) = &mut self.pick.draw {
+            draw.random = (random(self.key, length as u64) >> 32) as u32;
+        }
     }
 
     /// Holds the next pick to the tokens whose bits are set.
     pub fn restrict(&mut self, allowed: Vec<u32>) {
+        self.is_mask_steady = allowed == self.pick.allowed;
         self.pick.allowed = allowed;
     }
 
@@ -124,6 +156,7 @@ fn change(changes: &mut BTreeMap<u32, Adjustment>, token: u32) -> &mut Adjustmen
         positive_factor: 1.0,
         negative_factor: 1.0,
         penalty: 0.0,
+        count: 0,
     })
 }
 

@@ -22,6 +22,8 @@ pub struct Composer<'a> {
     pub running: &'a mut [Sequence],
     /// Of the last step that is in flight.
     pub previous: &'a [Part],
+    /// The budget of rows. A text that has to be one segment may pass it.
+    pub most_rows: usize,
     /// How many runs have begun.
     pub runs: &'a mut u64,
     pub parts: Vec<Part>,
@@ -52,7 +54,7 @@ impl Composer<'_> {
     }
 
     fn spare_rows(&self) -> usize {
-        self.cache.capacity.batch - self.parts.iter().map(Part::rows).sum::<usize>()
+        self.most_rows.saturating_sub(self.parts.iter().map(Part::rows).sum())
     }
 
     async fn add_decode(&mut self, index: usize) -> Result<()> {
@@ -90,7 +92,7 @@ impl Composer<'_> {
     async fn add_prefill(&mut self, index: usize) -> Result<()> {
         let sequence = &self.running[index];
         let least_rows = if self.backend.plan().main().is_bidirectional { sequence.unsent() } else { 1 };
-        if self.spare_rows() < least_rows {
+        if self.spare_rows() < least_rows && !self.parts.is_empty() {
             return Ok(());
         }
         let hit = self.cached(sequence);
@@ -105,7 +107,7 @@ impl Composer<'_> {
         if self.running[index].task.wants() == Want::Nothing {
             return Ok(());
         }
-        self.add_tokens(index, self.spare_rows()).await
+        self.add_tokens(index, self.spare_rows().max(least_rows)).await
     }
 
     fn may_begin(&mut self, index: usize, hit: Hit) -> bool {

@@ -8,15 +8,29 @@ use crate::backend::{Backend, Capacity, Input, Outputs, Pending, Segment, Step, 
 use crate::backend::{numerical_error, ready};
 use crate::error::{Error, Result, error};
 use crate::exact::{ATTENTION_TILE as TILE, random};
-use crate::plan::{ByKind, Cache, Ending, PageId, PageKind, Pick, Picked, Plan, Program, ValueId, WeightId};
+use crate::plan::{ByKind, Cache, Combine, Ending, Matmul, Op, PageId, PageKind, Pick, Picked, Plan, Program, Role};
+use crate::plan::{ValueId, Weight, WeightId};
+use crate::quant::Format;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 pub const VOCABULARY: usize = 100;
 /// Running this token faults. The model never picks it.
 pub const POISON: u32 = 99;
+
+/// The plan has this many matmuls, of a million weights each.
+const OPS: usize = 100;
+
+thread_local! {
+    static NOW: Cell<f64> = const { Cell::new(0.0) };
+}
+
+/// Moves only while the fake back end is waited for.
+pub fn clock() -> f64 {
+    NOW.get()
+}
 
 #[derive(Clone, Copy)]
 pub struct Machine {
@@ -39,17 +53,33 @@ pub struct Probe {
     pub failing_reloads: usize,
     /// Growing beyond this many pages is out of memory.
     pub most_pages: Option<usize>,
+    /// What one op takes for one row, and how long each submit's ops have taken.
+    pub op_ms: f64,
+    pub submit_ms: Vec<f64>,
+    /// If it is set, a wait ends only at a multiple of it, as in Firefox.
+    pub tick_ms: Option<f64>,
 }
 
 impl Machine {
     fn plan(self) -> Plan {
         let cache = |window| Cache { queries: 1, kv: 1, size: 2, window };
         let (ending, output) = (Ending::Logits, ValueId(0));
+        let weight = Weight { name: String::new(), rows: 1000, columns: 1000, format: Format::F32, role: Role::Matrix };
+        let matmul = Matmul {
+            input: output,
+            norm: None,
+            weights: vec![WeightId(0)],
+            biases: vec![None],
+            combine: Combine::Concatenate,
+            output,
+            pack: None,
+        };
+        let ops = vec![Op::Matmul(matmul); OPS];
         let program =
-            Program { stored: None, ops: Vec::new(), is_bidirectional: false, ending, output, columns: VOCABULARY };
+            Program { stored: None, ops, is_bidirectional: false, ending, output, columns: VOCABULARY, tail: None };
         let caches = vec![cache(None), cache(self.window)];
         Plan {
-            weights: Vec::new(),
+            weights: vec![weight],
             values: Vec::new(),
             caches,
             ropes: Vec::new(),
@@ -90,12 +120,29 @@ pub struct Fake {
     pages: ByKind<Vec<[u64; TILE]>>,
     last_picked: Vec<u32>,
     outputs: Outputs,
+    /// The op that the step in hand goes on with, and when all submits will have run.
+    next_op: usize,
+    idle_at: f64,
 }
 
 impl Fake {
     pub fn new(machine: Machine, probe: &Rc<RefCell<Probe>>) -> Self {
         let (plan, probe) = (Rc::new(machine.plan()), probe.clone());
-        Self { machine, probe, plan, pages: ByKind::default(), last_picked: Vec::new(), outputs: Outputs::default() }
+        Self {
+            machine,
+            probe,
+            plan,
+            pages: ByKind::default(),
+            last_picked: Vec::new(),
+            outputs: Outputs::default(),
+            next_op: 0,
+            idle_at: 0.0,
+        }
+    }
+
+    fn wait_until(&self, time: f64) {
+        let time = time.max(clock());
+        NOW.set(self.probe.borrow().tick_ms.map_or(time, |tick| ((time / tick).floor() + 1.0) * tick));
     }
 
     /// Stores a segment's positions, and returns whether one faults.
@@ -127,7 +174,8 @@ impl Fake {
         for segment in segments {
             let stored = |kind, seen: usize| self.pages[kind][segment.pages[seen / TILE][kind]][seen % TILE];
             let end = segment.position + segment.rows();
-            picked.push(self.machine.next(end - 1, stored));
+            let is_masked = matches!(segment.wants, Wants::Pick(pick) if !pick.allowed.is_empty());
+            picked.push(self.machine.next(end - 1, stored) + u32::from(is_masked));
             match segment.wants {
                 Wants::Pick(_) => outputs.picks.push(Picked { token: picked[picked.len() - 1], ..Picked::default() }),
                 Wants::Logits(count) => {
@@ -178,16 +226,31 @@ impl Backend for Fake {
     }
 
     fn submit<'a>(&'a mut self, step: Step<'a>) -> Pending<'a, Ticket> {
+        assert!(step.ops.start == 0 || step.ops.start == self.next_op);
+        self.next_op = step.ops.end;
+        let rows: usize = step.segments.iter().map(Segment::rows).sum();
+        let milliseconds = self.probe.borrow().op_ms * (rows * step.ops.len()) as f64;
+        self.probe.borrow_mut().submit_ms.push(milliseconds);
+        self.idle_at = self.idle_at.max(clock()) + milliseconds;
+        if step.ops.end < OPS {
+            return ready(Ok(Ticket(Box::new((Ok::<_, Error>(Outputs::default()), self.idle_at)))));
+        }
         let shape = step.segments.iter().map(|segment| (segment.position, segment.rows())).collect();
         self.probe.borrow_mut().steps.push(shape);
-        ready(Ok(Ticket(Box::new(self.run(step.segments)))))
+        ready(Ok(Ticket(Box::new((self.run(step.segments), self.idle_at)))))
+    }
+
+    fn wait(&mut self) -> Pending<'_, ()> {
+        self.wait_until(self.idle_at);
+        ready(Ok(()))
     }
 
     fn collect(&mut self, ticket: Ticket) -> Pending<'_, &Outputs> {
         if std::mem::take(&mut self.probe.borrow_mut().must_lose) {
             return ready(Err(error!(GpuFailed, "the GPU was lost")));
         }
-        let outcome = *ticket.0.downcast::<Result<Outputs>>().unwrap();
+        let (outcome, done_at) = *ticket.0.downcast::<(Result<Outputs>, f64)>().unwrap();
+        self.wait_until(done_at);
         ready(outcome.map(|outputs| {
             self.outputs = outputs;
             &self.outputs
@@ -206,7 +269,7 @@ impl Backend for Fake {
         unreachable!("it has no values")
     }
 
-    fn read<'a>(&'a mut self, _: &'a [usize]) -> Pending<'a, Vec<Vec<f32>>> {
+    fn read(&mut self, _: Vec<usize>) -> Pending<'static, Vec<Vec<f32>>> {
         unreachable!("it has no values")
     }
 }
@@ -238,9 +301,18 @@ pub struct Outcome {
 pub struct Greedy {
     pub tokens: Vec<u32>,
     pub end: usize,
-    /// As with a grammar or a penalty.
+    /// As with a grammar whose mask keeps changing.
     pub needs_host: bool,
+    /// Asks for masks at every seventh position, but when it runs ahead guesses that the next mask stays.
+    pub guesses: bool,
     pub outcome: Rc<RefCell<Outcome>>,
+}
+
+impl Greedy {
+    /// The fake back end picks the next higher token under any mask.
+    fn mask(&self) -> Vec<u32> {
+        if self.guesses && self.tokens.len().is_multiple_of(7) { vec![u32::MAX; 4] } else { Vec::new() }
+    }
 }
 
 impl Task for Greedy {
@@ -253,7 +325,15 @@ impl Task for Greedy {
     }
 
     fn pick(&mut self, ahead: usize) -> Option<Pick> {
-        (ahead == 0 || !self.needs_host).then(|| Pick { candidates: VOCABULARY, ..Pick::default() })
+        (ahead == 0 || !self.needs_host).then(|| Pick {
+            candidates: VOCABULARY,
+            allowed: self.mask(),
+            ..Pick::default()
+        })
+    }
+
+    fn confirms(&self, pick: &Pick) -> bool {
+        pick.allowed == self.mask()
     }
 
     fn accept_token(&mut self, picked: &Picked) {

@@ -12,6 +12,15 @@ const LEAST_DEPTH: usize = 2;
 pub struct Flight {
     pub ticket: Ticket,
     pub parts: Vec<Part>,
+    /// What the step's earlier pieces took.
+    pub milliseconds: f64,
+    /// Set for a piece that the pace learns from.
+    pub timed: Option<Timed>,
+}
+
+pub struct Timed {
+    pub work: f64,
+    pub sent_at: f64,
 }
 
 #[derive(Default)]

@@ -1,9 +1,10 @@
 //! What one sequence has in a step.
 
-use super::pages::PageTable;
-use crate::backend::{Backend, Input, Segment, Step, Ticket, Wants};
+use super::pace::StepSize;
+use crate::backend::{Backend, Input, Pages, Segment, Step, Ticket, Wants};
 use crate::error::Result;
 use crate::plan::Pick;
+use std::ops::Range;
 
 /// Names one stay of a sequence in the KV cache. A part whose run has ended is computed for nobody.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,26 +62,45 @@ impl Part {
     }
 }
 
-/// Submits a step of these parts, each with its sequence's pages.
-pub async fn submit(backend: &mut dyn Backend, parts: &[Part], tables: &[&PageTable]) -> Result<Ticket> {
-    let is_bidirectional = backend.plan().main().is_bidirectional;
-    let pages: Vec<_> = parts.iter().zip(tables).map(|(part, table)| table.ids(part.end())).collect();
-    let segments = parts.iter().zip(&pages).map(|(part, pages)| Segment {
-        pages,
-        position: part.position,
-        input: match &part.source {
-            Source::Tokens { tokens, .. } => Input::Tokens(tokens),
-            &Source::LastPicked(segment) => Input::LastPicked(segment),
-        },
-        sees_until: is_bidirectional.then_some(part.end()),
-        wants: match &part.goal {
-            Goal::Nothing => Wants::Nothing,
-            Goal::Pick(pick) => Wants::Pick(pick),
-            Goal::Logits => Wants::Logits(part.output_rows()),
-            Goal::Rows => Wants::Rows,
-        },
-    });
-    let segments: Vec<_> = segments.collect();
-    let step = Step::whole(backend.plan(), &segments);
-    backend.submit(step).await
+/// A step that has been composed, and not yet sent to its end.
+pub struct Outgoing {
+    pub parts: Vec<Part>,
+    /// Each part's page table.
+    pub pages: Vec<Vec<Pages>>,
+    /// The first op that has not been sent, and how long those before it took.
+    pub next_op: usize,
+    pub milliseconds: f64,
+}
+
+impl Outgoing {
+    pub fn size(&self) -> StepSize {
+        let logit_rows = |part: &Part| usize::from(matches!(part.goal, Goal::Pick(_) | Goal::Logits));
+        StepSize {
+            rows: self.parts.iter().map(Part::rows).sum(),
+            logit_rows: self.parts.iter().map(logit_rows).sum(),
+            context: self.parts.iter().map(Part::end).max().unwrap_or(0),
+        }
+    }
+
+    pub async fn submit(&self, backend: &mut dyn Backend, ops: Range<usize>) -> Result<Ticket> {
+        let is_bidirectional = backend.plan().main().is_bidirectional;
+        let segments = self.parts.iter().zip(&self.pages).map(|(part, pages)| Segment {
+            pages,
+            position: part.position,
+            input: match &part.source {
+                Source::Tokens { tokens, .. } => Input::Tokens(tokens),
+                &Source::LastPicked(segment) => Input::LastPicked(segment),
+            },
+            sees_until: is_bidirectional.then_some(part.end()),
+            wants: match &part.goal {
+                Goal::Nothing => Wants::Nothing,
+                Goal::Pick(pick) => Wants::Pick(pick),
+                Goal::Logits => Wants::Logits(part.output_rows()),
+                Goal::Rows => Wants::Rows,
+            },
+        });
+        let segments: Vec<_> = segments.collect();
+        let step = Step { ops, ..Step::whole(backend.plan(), &segments) };
+        backend.submit(step).await
+    }
 }

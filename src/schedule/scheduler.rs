@@ -1,15 +1,16 @@
 //! The loop's one turn: fill the slots, submit steps, collect the oldest, and deal with what went wrong.
 
 use super::compose::Composer;
-use super::flights::{Flight, Flights};
+use super::flights::{Flight, Flights, Timed};
 use super::kv_cache::KvCache;
-use super::part::{self, Goal, Part};
+use super::pace::{FEW_ROWS, Pace};
+use super::part::{Goal, Outgoing, Part, RunId};
 use super::roster::Roster;
 use super::sequence::{Ahead, Landing, Sequence};
 use super::{RequestId, Sharing, Tasks};
 use crate::api::Stats;
-use crate::backend::Backend;
 use crate::backend::cpu::Picker;
+use crate::backend::{Backend, Ticket};
 use crate::error::{Error, ErrorCode, Result};
 use futures_util::future::LocalBoxFuture;
 
@@ -28,6 +29,9 @@ pub struct Scheduler {
     cache: KvCache,
     roster: Roster,
     flights: Flights,
+    pace: Pace,
+    /// A step of which only some pieces have run. Nothing is in flight beside it.
+    unfinished: Option<Outgoing>,
     /// For drafts, and for a GPU whose sampler cannot be used.
     picker: Picker,
     speculates: bool,
@@ -56,6 +60,8 @@ impl Scheduler {
             reload,
             roster: Roster::default(),
             flights: Flights::default(),
+            pace: Pace::default(),
+            unfinished: None,
             speculates,
             clock,
             runs: 0,
@@ -94,7 +100,7 @@ impl Scheduler {
         Stats { cache_bytes, ..self.stats }
     }
 
-    /// Brings the running sequences one step further. Every result and error goes to its task.
+    /// Brings the running sequences one step further, or one piece of a long step. Every result and error goes to its task.
     pub async fn step(&mut self) {
         self.turns += 1;
         self.roster.fill(self.cache.capacity.sequences, &mut self.cache.prompts);
@@ -102,6 +108,7 @@ impl Scheduler {
             match self.advance(&mut *backend).await {
                 Err(Fault(error, _)) if error.code == ErrorCode::GpuFailed || backend.is_lost() => {
                     self.forget_pages(&*backend);
+                    self.pace.note_loss();
                     self.reload.note_loss(&error);
                 }
                 outcome => {
@@ -138,9 +145,11 @@ impl Scheduler {
 
     async fn advance(&mut self, backend: &mut dyn Backend) -> Result<(), Fault> {
         let start = (self.clock)();
-        let mut in_flight = self.flights.sent.iter().flat_map(|flight| &flight.parts);
-        if !in_flight.any(|part| self.roster.running.iter().any(|sequence| sequence.is(part.run))) {
+        if !self.flights.sent.iter().any(|flight| self.is_wanted(&flight.parts)) {
             self.flights.abandon();
+        }
+        if let Some(step) = self.unfinished.take().filter(|step| self.is_wanted(&step.parts)) {
+            self.send(backend, step).await?;
         }
         while self.may_submit(backend) && self.submit(backend).await? {}
         match self.flights.sent.pop_front() {
@@ -149,13 +158,23 @@ impl Scheduler {
         }
     }
 
+    fn is_wanted(&self, parts: &[Part]) -> bool {
+        parts.iter().any(|part| self.roster.running.iter().any(|sequence| sequence.is(part.run)))
+    }
+
     /// A step is sent ahead only if every sequence can be in it. Otherwise one that needs the host for each token
     /// would fall behind the others.
     fn may_submit(&mut self, backend: &dyn Backend) -> bool {
         if self.flights.sent.is_empty() {
-            return true;
+            return self.unfinished.is_none();
         }
         let running = &mut self.roster.running;
+        // A long step is timed, which takes an idle GPU. While one sequence waits for pages, no other begins.
+        let may_begin = !running.iter().any(|sequence| sequence.lacks_room);
+        let is_long = |sequence: &Sequence| sequence.unsent() > FEW_ROWS && (may_begin || sequence.run.is_some());
+        if backend.capacity().batch > FEW_ROWS && running.iter().any(is_long) {
+            return false;
+        }
         let is_troubled = |sequence: &Sequence| {
             sequence.failure.is_some() || sequence.run.as_ref().is_some_and(|run| run.suspect_rows > 0)
         };
@@ -170,10 +189,18 @@ impl Scheduler {
     async fn submit(&mut self, backend: &mut dyn Backend) -> Result<bool, Fault> {
         // Where steps run one at a time, a draft takes the place of steps in flight.
         let speculates = self.speculates && backend.max_in_flight() == 1;
+        let most_rows = self.most_rows(backend);
         let running = &mut self.roster.running[..];
         let previous = self.flights.last_parts();
-        let composer =
-            Composer { backend, cache: &mut self.cache, running, previous, runs: &mut self.runs, parts: Vec::new() };
+        let composer = Composer {
+            backend,
+            cache: &mut self.cache,
+            running,
+            previous,
+            most_rows,
+            runs: &mut self.runs,
+            parts: Vec::new(),
+        };
         let parts = composer.compose(self.stats.steps, speculates).await.map_err(|error| Fault(error, Vec::new()))?;
         if parts.is_empty() {
             return Ok(false);
@@ -182,16 +209,68 @@ impl Scheduler {
             run.sent = parts.iter().find(|part| part.run == run.id).map_or(run.sent, Part::end);
         }
         let runs = || running.iter().filter_map(|sequence| sequence.run.as_ref());
-        let tables: Vec<_> =
-            parts.iter().filter_map(|part| Some(&runs().find(|run| run.id == part.run)?.table)).collect();
+        let pages_of = |part: &Part| Some(runs().find(|run| run.id == part.run)?.table.ids(part.end()));
+        let pages = parts.iter().filter_map(pages_of).collect();
         self.stats.steps += 1;
         self.stats.batched_steps += u64::from(parts.len() > 1);
         self.stats.most_sequences = self.stats.most_sequences.max(parts.len());
-        match part::submit(backend, &parts, &tables).await {
-            Ok(ticket) => self.flights.sent.push_back(Flight { ticket, parts }),
-            Err(error) => return Err(Fault(error, parts)),
-        }
+        self.send(backend, Outgoing { parts, pages, next_op: 0, milliseconds: 0.0 }).await?;
         Ok(true)
+    }
+
+    /// The rows for the next step: on a GPU as many as its pace allows, and always enough for prefill to get on.
+    fn most_rows(&self, backend: &dyn Backend) -> usize {
+        let batch = self.cache.capacity.batch;
+        let running = &self.roster.running;
+        let reach = |sequence: &Sequence| sequence.task.tokens().len() - sequence.unsent().saturating_sub(batch);
+        match running.iter().filter(|sequence| sequence.is_prefilling()).map(reach).max() {
+            Some(context) if backend.max_in_flight() > 1 => {
+                let paced = self.pace.most_rows(backend.plan(), context, running.len() > 1);
+                paced.max(FEW_ROWS + running.len()).min(batch)
+            }
+            _ => batch,
+        }
+    }
+
+    async fn send(&mut self, backend: &mut dyn Backend, mut step: Outgoing) -> Result<(), Fault> {
+        match self.send_piece(backend, &mut step).await {
+            Err(error) => return Err(Fault(error, step.parts)),
+            Ok(None) => self.unfinished = Some(step),
+            Ok(Some((ticket, timed))) => self.flights.sent.push_back(Flight {
+                ticket,
+                parts: step.parts,
+                milliseconds: step.milliseconds,
+                timed,
+            }),
+        }
+        Ok(())
+    }
+
+    /// Returns the ticket of a step's last piece. Any other piece is waited for.
+    async fn send_piece(
+        &mut self,
+        backend: &mut dyn Backend,
+        step: &mut Outgoing,
+    ) -> Result<Option<(Ticket, Option<Timed>)>> {
+        let op_count = backend.plan().main().ops.len();
+        let size = step.size();
+        if backend.max_in_flight() == 1 || size.rows <= FEW_ROWS || !self.flights.sent.is_empty() {
+            return Ok(Some((step.submit(backend, 0..op_count).await?, None)));
+        }
+        self.pace.measure_latency(backend, self.clock).await?;
+        let (ops, work) = self.pace.piece(backend.plan(), size, step.next_op);
+        step.next_op = ops.end;
+        let before_submit = (self.clock)();
+        let ticket = step.submit(backend, ops).await?;
+        let sent_at = (self.clock)();
+        if step.next_op == op_count {
+            return Ok(Some((ticket, Some(Timed { work, sent_at }))));
+        }
+        backend.collect(ticket).await?;
+        let now = (self.clock)();
+        self.pace.note(work, now - sent_at);
+        step.milliseconds += now - before_submit;
+        Ok(None)
     }
 
     /// `start` is when this turn began.
@@ -204,6 +283,9 @@ impl Scheduler {
         };
         let now = (self.clock)();
         self.flights.note_wait(now - before_wait, max_in_flight);
+        if let Some(timed) = flight.timed {
+            self.pace.note(timed.work, now - timed.sent_at);
+        }
         let mut picks = outputs.picks.iter();
         let mut rows = outputs.rows();
         for part in &flight.parts {
@@ -211,13 +293,31 @@ impl Scheduler {
                 picked: if matches!(part.goal, Goal::Pick(_)) { picks.next() } else { None },
                 rows: rows.by_ref().take(part.output_rows()).collect(),
                 step: self.turns,
-                milliseconds: now - start,
+                milliseconds: flight.milliseconds + now - start,
             };
             if let Some(sequence) = self.roster.running.iter_mut().find(|sequence| sequence.is(part.run)) {
                 sequence.land(part, landing, &mut self.cache.prompts, &mut self.picker);
             }
         }
+        self.drop_wrong_guesses();
         Ok(())
+    }
+
+    /// Where the next step's pick was guessed wrongly, the sequence goes on from its last token as a new run. Its parts
+    /// in flight are then computed for nobody.
+    fn drop_wrong_guesses(&mut self) {
+        let Some(next) = self.flights.sent.front() else { return };
+        for part in &next.parts {
+            let Goal::Pick(pick) = &part.goal else { continue };
+            let sequence = self.roster.running.iter_mut().find(|sequence| sequence.is(part.run));
+            if let Some(Sequence { task, run: Some(run), .. }) = sequence
+                && !task.confirms(pick)
+            {
+                self.runs += 1;
+                run.id = RunId(self.runs);
+                run.sent = run.computed;
+            }
+        }
     }
 
     /// A step has one fault flag. Unless it held one sequence and no guess, each of its sequences runs again alone.

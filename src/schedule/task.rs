@@ -26,10 +26,15 @@ pub trait Task {
 
     fn wants(&self) -> Want;
 
-    /// How to pick the next token; or, with `ahead` above 0, the one that many after it. `None` means that this
-    /// depends on the tokens between.
+    /// How to pick the next token; or, with `ahead` above 0, the one that many after it. That may be a guess,
+    /// and is `None` where none is worth making.
     fn pick(&mut self, _ahead: usize) -> Option<Pick> {
         None
+    }
+
+    /// Whether a pick that was made ahead has turned out to be the one for the next token.
+    fn confirms(&self, _pick: &Pick) -> bool {
+        true
     }
 
     fn accept_token(&mut self, _picked: &Picked) {}

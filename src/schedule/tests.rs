@@ -1,6 +1,7 @@
 //! The scheduler's policy, on a fake back end.
 
-use super::fake::{Fake, Greedy, Machine, Outcome, POISON, Probe};
+use super::fake::{Fake, Greedy, Machine, Outcome, POISON, Probe, clock};
+use super::pace::BUDGET_MS;
 use super::{RequestId, Scheduler, Sharing, Task};
 use crate::backend::{Capacity, MAX_IN_FLIGHT};
 use crate::error::ErrorCode;
@@ -34,10 +35,11 @@ struct Ask {
     choices: usize,
     cache_prompt: bool,
     needs_host: bool,
+    guesses: bool,
 }
 
 fn ask(stem: u32, length: usize, count: usize) -> Ask {
-    Ask { prompt: prompt(stem, length), count, choices: 1, cache_prompt: true, needs_host: false }
+    Ask { prompt: prompt(stem, length), count, choices: 1, cache_prompt: true, needs_host: false, guesses: false }
 }
 
 struct Sent {
@@ -71,7 +73,7 @@ impl Rig {
     fn new(machine: Machine) -> Self {
         let probe = Rc::default();
         let fake = || Box::new(Fake::new(machine, &probe));
-        let scheduler = Scheduler::new(fake(), fake(), true, || 0.0).unwrap();
+        let scheduler = Scheduler::new(fake(), fake(), true, clock).unwrap();
         Self { machine, probe, scheduler, requests: 0 }
     }
 
@@ -79,7 +81,13 @@ impl Rig {
         let outcomes: Vec<Rc<RefCell<Outcome>>> = (0..ask.choices).map(|_| Rc::default()).collect();
         let tasks = outcomes.iter().map(|outcome| {
             let end = ask.prompt.len() + ask.count;
-            let task = Greedy { tokens: ask.prompt.clone(), end, needs_host: ask.needs_host, outcome: outcome.clone() };
+            let task = Greedy {
+                tokens: ask.prompt.clone(),
+                end,
+                needs_host: ask.needs_host,
+                guesses: ask.guesses,
+                outcome: outcome.clone(),
+            };
             Box::new(task) as Box<dyn Task>
         });
         self.requests += 1;
@@ -287,6 +295,92 @@ fn a_sequence_that_needs_the_host_keeps_pace_with_those_that_do_not() {
     let sent = [rig.send(ask(0, 4, 40)), rig.send(Ask { needs_host: true, ..ask(1, 4, 20) })];
     rig.steps(20);
     assert_eq!((sent[0].tokens(), sent[1].tokens(), rig.probe.borrow().fed_rows), (20, 20, 1));
+}
+
+#[test]
+fn steps_after_a_wrongly_guessed_mask_are_thrown_away() {
+    let answers = [true, false].map(|needs_host| {
+        let mut rig = Rig::new(gpu(8));
+        let [guessing, plain] =
+            [Ask { guesses: true, needs_host, ..ask(0, 4, 90) }, ask(1, 4, 90)].map(|ask| rig.send(ask));
+        rig.finish();
+        rig.assert_right(&plain);
+        assert_eq!(rig.probe.borrow().fed_rows > 100, !needs_host);
+        guessing.outcomes[0].take().answer
+    });
+    assert_eq!(answers[0], answers[1]);
+    assert_ne!(answers[0], gpu(8).answer(&prompt(0, 4), 90), "the masks have an effect");
+}
+
+/// With steps of up to 512 rows. One op takes `op_ms` for one row, and 0.05 is what the pace expects at first.
+fn timed_gpu(op_ms: f64) -> Rig {
+    let rig = Rig::new(Machine { capacity: Capacity::new(512, 4096, 8), ..gpu(8) });
+    rig.probe.borrow_mut().op_ms = op_ms;
+    rig
+}
+
+impl Rig {
+    /// What each submit of a new prompt's prefill takes.
+    fn time_prefill(&mut self, stem: u32, length: usize) -> Vec<f64> {
+        self.probe.borrow_mut().submit_ms.clear();
+        self.answer(ask(stem, length, 1));
+        self.probe.borrow().submit_ms.clone()
+    }
+}
+
+fn longest(times: &[f64]) -> f64 {
+    times.iter().copied().fold(0.0, f64::max)
+}
+
+#[test]
+fn a_slow_gpus_submits_shrink_to_the_budget_and_again_after_a_loss() {
+    let mut rig = timed_gpu(0.3);
+    let times = rig.time_prefill(0, 640);
+    assert!(times[0] > 5.0 * BUDGET_MS, "{times:?}");
+    // The first step has so many rows that each of its 100 ops alone passes the budget.
+    assert!((0.75 * BUDGET_MS..=BUDGET_MS).contains(&longest(&times[100..])), "{times:?}");
+
+    rig.probe.borrow_mut().must_lose = true;
+    let times = rig.time_prefill(1, 640);
+    assert_eq!(rig.probe.borrow().losses, 1);
+    assert!((0.3 * BUDGET_MS..=0.5 * BUDGET_MS).contains(&longest(&times[1..])), "{times:?}");
+}
+
+#[test]
+fn a_fast_gpu_soon_takes_whole_steps() {
+    let mut rig = timed_gpu(0.0005);
+    rig.time_prefill(0, 2048);
+    assert_eq!(rig.time_prefill(1, 2048).len(), 4);
+}
+
+#[test]
+fn a_browser_that_answers_only_every_100_ms_does_not_make_submits_shrink_for_ever() {
+    let mut rig = timed_gpu(0.01);
+    rig.probe.borrow_mut().tick_ms = Some(100.0);
+    let start = clock();
+    let times = rig.time_prefill(0, 4000);
+    assert!(times.iter().sum::<f64>() > 0.6 * (clock() - start) && longest(&times) < 300.0, "{times:?}");
+}
+
+#[test]
+fn a_cancel_ends_a_long_prefill_within_one_submit() {
+    let mut rig = timed_gpu(0.05);
+    let long = rig.send(ask(0, 2000, 1));
+    rig.steps(3);
+    assert_eq!((rig.probe.borrow().submit_ms.len(), rig.probe.borrow().steps.len()), (3, 0));
+    rig.scheduler.cancel(long.id);
+    assert_eq!(rig.time_prefill(1, 4).len(), 1);
+}
+
+#[test]
+fn a_prompt_that_waits_for_pages_does_not_stop_steps_in_flight() {
+    let mut rig = Rig::new(gpu(8).with_pages(8, 1));
+    rig.send(ask(0, 300, 100));
+    rig.steps(20);
+    rig.send(ask(1, 400, 1));
+    let before = rig.probe.borrow().fed_rows;
+    rig.steps(50);
+    assert!(rig.probe.borrow().fed_rows - before > 40);
 }
 
 #[test]

@@ -167,7 +167,7 @@ function assertKnownPackages(line) {
 const COMMANDS = [
   [/^samebit serve /, serveInBackground],
   // These take minutes, so only their arguments are checked: `--help` comes after them.
-  [/^samebit (agree .*--kernels|bench .*--synthetic)/, (line) => shell(`${line} --help`)],
+  [/^samebit (report|agree .*--kernels|bench .*--synthetic)/, (line) => shell(`${line} --help`)],
   [/^samebit agree (?!--selftest)/, agreeBriefly],
   [/^(samebit|cp|mkdir) /, shell],
   [/^curl /, (line) => shell(line.replace("curl", "curl --fail --silent --show-error --noproxy '*'"))],

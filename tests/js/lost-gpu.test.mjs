@@ -1,9 +1,9 @@
-// A GPU that is lost, absent or broken, in Chromium.
+// A GPU that is lost, absent, broken or slow to compile, in Chromium.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { assertLossesChangeNothing, loseAndAnswer, SEEDED, streamBoth } from "./losses.mjs";
-import { flipped, folder, WEIGHTS } from "./model-files.mjs";
+import { flipped, folder, MIB, WEIGHTS, widened } from "./model-files.mjs";
 import { setProbe, state, tally, useStages } from "./stage.mjs";
 import { inFull, until } from "./support.mjs";
 
@@ -16,10 +16,19 @@ test("a loss in each of load, prefill and decode changes no bit of any stream", 
   await assertLossesChangeNothing(context, await startStage(context, { destroyAtCall: 100 }), 1);
 });
 
+test("the download goes on while a GPU compiles, and is not made twice", async (context) => {
+  const files = widened(6, 1);
+  const stage = await startStage(context, { compilesUntilBytes: 5 * MIB });
+  const worker = await stage.open(stage.host.put("m", files), { ...GPU, cache: false });
+  assert.ok((await tally(worker)).bytesWhileCompiling >= 5 * MIB);
+  assert.equal(stage.host.sent(WEIGHTS), files[WEIGHTS].length);
+  assert.deepEqual(await stage.page.evaluate(() => answer(engine)), await undisturbed(files));
+});
+
 test("a stream goes on through loseGpu, and the third loss within an hour ends on the CPU", async (context) => {
   const [stage, gemma4] = [await startStage(context), folder("gemma4")];
   const { page } = stage;
-  // Gemma 4 has a stored table and sliding windows to bring back.
+  // Gemma 4 has sliding windows to bring back, and a table that stays in storage after a loss.
   const [source, request] = [stage.host.put("m", gemma4), { ...SEEDED, max_tokens: 150 }];
   await stage.open(source);
   const [expected] = await streamBoth(page, [request]);

@@ -1,4 +1,4 @@
-// The commands inspect, perplexity and bench.
+// The commands inspect, perplexity, bench and report.
 
 import assert from "node:assert/strict";
 import { readFile, writeFile } from "node:fs/promises";
@@ -81,7 +81,7 @@ test("bench reports each row that was asked for, and each GPU op", async () => {
   const decode = ops.filter((op) => op.step === "decode");
   assert.equal(
     decode.reduce((count, op) => count + op.dispatches, 0),
-    2 * 6 + 3,
+    2 * 7 + 3,
   );
   assert.ok(bandwidth > 0 && decode.some((op) => op.ms > 0));
 });
@@ -93,4 +93,29 @@ test("bench needs no file for a model of Qwen3-0.6B's size", async () => {
   );
   // The model's card gives 596 million parameters, and Q4_0 takes 18 bytes for 32.
   assert.equal(Math.round(((weightBytes / 18) * 32) / 1e6), 596);
+});
+
+test("a synthetic model can be written as a GGUF file, in the formats that have a writer", async () => {
+  const path = join(scratch, "synthetic.gguf");
+  const write = (format) => samebit("bench", "--synthetic", "tiny", "--format", format, "--write-gguf", path);
+  assert.equal((await write("q4_0")).status, 0);
+  const sizes = ["--route", "cpu", "--prefill", "2", "--depth", "2", "--tokens", "1", "--repeats", "1", "--json"];
+  const weightBytes = async (...source) => JSON.parse((await samebit("bench", ...source, ...sizes)).stdout).weightBytes;
+  assert.equal(await weightBytes(path), await weightBytes("--synthetic", "tiny"));
+  assert.match((await write("q4_k")).stderr, /--write-gguf takes .* Q4_0/);
+});
+
+test("report tells of the adapter, the suite, the variants and the speed", async () => {
+  const { status, stdout, stderr } = await samebit("report", "--synthetic", "tiny", "--cases", "Q4_0, ragged");
+  assert.equal(status, 0, stderr);
+  for (const part of [
+    /bits of arithmetic 1: \*\*yes\*\*\n- Driver: \w+/,
+    /- `dot=\w+,[^`]+`: 1 of 1 cases are exact/,
+    /- Chosen: `dot=/,
+    /\| Decode of 128 at depth 128 \| \d+\.\d \| \d+\.\d \| -?\d+% \|/,
+    /weights at \d+% of the \d+\.\d GB\/s/,
+    /\| decode \| Attention\(Split\) \| 2 \| \d/,
+  ])
+    assert.match(stdout, part);
+  assert.match((await samebit("report", "--cases", "no such")).stderr, /no case of the kernel suite/);
 });

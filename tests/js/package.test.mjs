@@ -169,8 +169,11 @@ test("a greedy step on the GPU is one submit that reads back the token alone", a
     await engines.gpu.completions.create({ prompt: [5], temperature: 0, top_k: 0, max_tokens: 10, ignore_eos: true });
     return { before, after: await engines.gpu.counters(), info: engines.gpu.info };
   });
-  const spent = Object.fromEntries(Object.keys(after).map((name) => [name, after[name] - before[name]]));
-  assert.deepEqual(spent, { dispatches: 10 * (2 * 6 + 5), submits: 10, objectsMade: 0, bytesReadBack: 40 });
+  const { readbacks, ...spent } = Object.fromEntries(
+    Object.keys(after).map((name) => [name, after[name] - before[name]]),
+  );
+  assert.deepEqual(spent, { dispatches: 10 * (2 * 7 + 5), submits: 10, objectsMade: 0, bytesReadBack: 40 });
+  assert.ok(readbacks > 0 && readbacks <= 6, `${readbacks} waits, though two steps are in flight`);
   assert.deepEqual([info.route, info.sampler, info.exact], ["gpu", "gpu", true]);
   context.diagnostic(`the device check took ${info.checkMs.toFixed(0)} ms`);
 });

@@ -22,6 +22,8 @@ const probe = {
   destroyFirst: 0,
   /** A new device is handed over only after the engine has been told to stop. */
   lateDevice: false,
+  /** Pipelines seem to be compiling until this many bytes have been read from the network, or a minute has passed. */
+  compilesUntilBytes: undefined,
   trap: false,
   ...JSON.parse(new URL(import.meta.url).searchParams.get("settings")),
 };
@@ -160,6 +162,28 @@ function breakGpu() {
   });
 }
 
-for (const install of [watchWasm, bendTime, breakStorage, watchGpu, loseGpu, breakGpu]) install();
+function compileSlowly() {
+  if (!probe.compilesUntilBytes) return;
+  let bytes = 0;
+  let isCompiling = false;
+  const compiled = new Promise((resolve) => {
+    setTimeout(resolve, 60_000);
+    wrap(ReadableStreamDefaultReader.prototype, "read", async (call) => {
+      const piece = await call();
+      bytes += piece.value?.length ?? 0;
+      if (bytes >= probe.compilesUntilBytes) resolve();
+      return piece;
+    });
+  }).then(() => Object.assign(tally, { bytesWhileCompiling: bytes }));
+  wrap(GPUDevice.prototype, "createComputePipeline", (call) => {
+    isCompiling = true;
+    return call();
+  });
+  wrap(GPUDevice.prototype, "popErrorScope", (call) =>
+    Promise.all([call(), isCompiling && compiled]).then(([error]) => error),
+  );
+}
+
+for (const install of [watchWasm, bendTime, breakStorage, watchGpu, loseGpu, breakGpu, compileSlowly]) install();
 for (const name of probe.hide) delete WorkerNavigator.prototype[name];
 if (probe.deviceMemory) Object.defineProperty(navigator, "deviceMemory", { value: probe.deviceMemory });

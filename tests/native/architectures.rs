@@ -75,9 +75,9 @@ async fn long_answer(engine: &Engine) -> Value {
 
 #[tokio::test]
 async fn each_architecture_has_the_same_bits_on_the_gpu() {
-    for name in
-        NAMES.into_iter().flat_map(|name| [name.to_owned(), format!("{name}.gguf")]).chain(["qwen3-k-mix.gguf".into()])
-    {
+    // Each load costs a software adapter seconds, so only `make test-full` takes the GGUF twins too.
+    let twins = NAMES.map(|name| format!("{name}.gguf")).into_iter().take(rounds(0, NAMES.len()));
+    for name in NAMES.map(str::to_owned).into_iter().chain(twins).chain(["qwen3-k-mix.gguf".into()]) {
         let (cpu, gpu) = (load(&model(&name), Route::Cpu, |_| {}).await, load(&model(&name), Route::Gpu, |_| {}).await);
         assert!(gpu.info().exact, "{name}");
         assert_eq!(long_answer(&gpu).await, long_answer(&cpu).await, "{name}");

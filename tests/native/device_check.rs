@@ -1,6 +1,7 @@
 //! The check at load, against kernels that are made wrong on purpose.
 
 use crate::support::*;
+use samebit::backend::Target;
 use samebit::backend::gpu::{Adapter, DeviceOptions};
 use samebit::check::{Verdict, suite};
 use samebit::{Engine, ErrorCode, Route};
@@ -8,25 +9,26 @@ use serde_json::json;
 
 /// What compilers and GPUs really do: each changes only last bits.
 const SLIGHT: [(&str, &str, &str); 5] = [
+    ("part_sums[(first_part + part) * BLOCK", "part_sums[(first_part + 7u - part) * BLOCK", "attn_q"),
     (
-        "for (var part = 0u; part < PARTS; part++) {\n        total",
-        "for (var part = 7u; part < PARTS; part--) {\n        total",
-        "ffn_down",
-    ),
-    (
-        "mul(integer_dot(weights, at), mul(weights.scale, bitcast<f32>(operands[at + 2u].x)))",
-        "mul(mul(integer_dot(weights, at), weights.scale), bitcast<f32>(operands[at + 2u].x))",
+        "mul(product.value, mul(factors.x, activation_scale))",
+        "mul(mul(product.value, factors.x), activation_scale)",
         "attn_q",
     ),
     ("return pin(pin(a) * pin(b));", "return bitcast<f32>(bitcast<u32>(a * b) & ~1u);", "matmul"),
-    ("let inverse = reciprocal(total);", "let inverse = 1.0 / total;", "attention"),
+    ("mul(value, reciprocal(total))", "value / total", "attention"),
     ("let decay = exact_exp(-abs(x));", "let decay = exp(-abs(x));", "gated matmul"),
 ];
 
 const GROSS: [(&str, &str, &str); 5] = [
-    ("dot_words(weights.values.high,", "-dot_words(weights.values.high,", "attn_q"),
+    ("add_dot(partial.first, w, a)", "add_dot(partial.first, w.yxzw, a)", "attn_q"),
     ("sub(mul(first, angle.x)", "add(mul(first, angle.x)", "attention"),
-    ("tile <= position / TILE; tile++", "tile <= position / TILE; tile += 2u", "attention"),
+    // Only a head of more than 128 elements takes a thread through this loop twice.
+    (
+        "pair < params.pairs; pair += TILE) {\n        partials",
+        "pair < 64u; pair += TILE) {\n        partials",
+        "attention",
+    ),
     ("vec2(order_key(score), ~id << 8u)", "vec2(order_key(score) >> 24u, ~id << 8u)", "argmax"),
     ("fn rotated(", "fn does not compile(", "the GPU reported an error"),
 ];
@@ -34,8 +36,9 @@ const GROSS: [(&str, &str, &str); 5] = [
 async fn load_edited(route: Route, (from, to, _): (&str, &str, &str), require_exact: bool) -> samebit::Result<Engine> {
     let options = options(route, |options| {
         options.require_exact = require_exact;
+        options.testing.device.keeps_variants = true;
         options.testing.software_counts_as_gpu = true;
-        options.testing.device.shader_edit = Some((from.to_owned(), to.to_owned()));
+        options.testing.device.shader_edits = vec![(from.to_owned(), to.to_owned())];
     });
     samebit::load(&model("tiny"), options, |_| {}).await
 }
@@ -44,6 +47,7 @@ async fn load_edited(route: Route, (from, to, _): (&str, &str, &str), require_ex
 async fn a_sound_gpu_is_exact_and_auto_passes_over_a_software_one() {
     let gpu = tiny(Route::Gpu).await;
     assert!(gpu.info().exact && gpu.info().check_ms > 0.0);
+    assert_eq!(gpu.counters().readbacks, 2, "one for the whole check, and one that confirms the weights");
     assert_eq!(gpu.info().system_fingerprint, tiny(Route::Cpu).await.info().system_fingerprint);
     let (auto, is_software) = (tiny(Route::Auto).await, Adapter::find().await.unwrap().is_software());
     assert_eq!((auto.info().route == Route::Cpu, auto.info().reason.contains("software")), (is_software, is_software));
@@ -52,7 +56,7 @@ async fn a_sound_gpu_is_exact_and_auto_passes_over_a_software_one() {
 #[tokio::test]
 async fn a_slightly_wrong_kernel_runs_as_inexact_with_a_fingerprint_of_its_own() {
     let mut fingerprints = vec![tiny(Route::Cpu).await.info().system_fingerprint.clone()];
-    for edit in SLIGHT {
+    for edit in SLIGHT.into_iter().take(rounds(2, 5)) {
         let engine = load_edited(Route::Auto, edit, false).await.unwrap();
         let info = engine.info();
         assert!(info.route == Route::Gpu && !info.exact && info.reason.contains(edit.2), "{edit:?}: {info:?}");
@@ -82,11 +86,42 @@ async fn a_very_wrong_kernel_sends_the_model_to_the_cpu_with_a_reason() {
 #[tokio::test]
 async fn the_full_comparison_names_the_first_op_that_differs() {
     let (from, to, _) = SLIGHT[3];
-    let target = gpu(DeviceOptions { shader_edit: Some((from.to_owned(), to.to_owned())), ..Default::default() }).await;
+    let target = gpu_with(&[(from, to)]).await;
     let case = suite().unwrap().into_iter().find(|case| case.name.starts_with("attention")).unwrap();
     let verdict = case.run(&target).await.unwrap();
     assert!(
         matches!(&verdict, Verdict::Close { place, .. } if place.starts_with("attention over KV cache 0")),
         "{verdict:?}"
     );
+}
+
+async fn gpu_with(edits: &[(&str, &str)]) -> Target {
+    let shader_edits = edits.iter().map(|&(from, to)| (from.to_owned(), to.to_owned())).collect();
+    gpu(DeviceOptions { shader_edits, ..Default::default() }).await
+}
+
+async fn verdict_of(name: &str, target: &Target) -> Verdict {
+    suite().unwrap().into_iter().find(|case| case.name == name).unwrap().run(target).await.unwrap()
+}
+
+#[tokio::test]
+async fn a_wrong_argmax_does_not_hide_the_op_that_differed_first() {
+    let target =
+        gpu_with(&[(SLIGHT[1].0, SLIGHT[1].1), ("picked.token = ranked_id(best);", "picked.token = 0u;")]).await;
+    let verdict = verdict_of("Q8_0, Ordinary values", &target).await;
+    assert!(matches!(&verdict, Verdict::Wrong { place } if place.contains("attn_q")), "{verdict:?}");
+}
+
+#[tokio::test]
+async fn a_kernel_that_does_nothing_fails_even_the_case_whose_results_are_all_zeros() {
+    let target = gpu_with(&[("if !place.exists {", "if true {")]).await;
+    assert!(matches!(verdict_of("IQ4_XS, Tiny values", &target).await, Verdict::Wrong { .. }));
+}
+
+#[tokio::test]
+async fn a_gpu_that_is_close_but_does_not_repeat_itself_is_refused() {
+    // As with a race, the last bit depends on what the memory held before.
+    let racy = "output[at] = bitcast<f32>(bitcast<u32>(value) ^ (bitcast<u32>(output[at]) >> 31u));";
+    let error = load_edited(Route::Gpu, ("output[at] = value;", racy, ""), false).await.err().unwrap();
+    assert!(error.message.contains("attention") && error.message.contains("changes from run to run"), "{error}");
 }

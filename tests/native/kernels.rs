@@ -5,8 +5,8 @@ use crate::support::*;
 use samebit::backend::cpu::Instructions;
 use samebit::backend::gpu::DeviceOptions;
 use samebit::backend::{Capacity, Input, Pages, Piece, Segment, Step, Target, Wants};
-use samebit::check::{Logits, PickCase, Script, Shape, Synthetic, Values, Verdict, compare_model};
-use samebit::plan::{PageId, PageKind, Pick};
+use samebit::check::{Logits, PickCase, Script, Shape, Synthetic, Values, Verdict, compare_model, invent};
+use samebit::plan::{Op, PageId, PageKind, Pick, Plan};
 use samebit::quant::Format;
 use samebit::{ErrorCode, Route};
 use serde_json::json;
@@ -128,8 +128,8 @@ async fn prefill_in_chunks_of_any_size_equals_token_by_token() {
     let expected = chat(&one_by_one, request.clone()).await;
     let length = expected["usage"]["prompt_tokens"].as_u64().unwrap() as usize;
     assert!(length > 64, "the prompt reaches into attention's second tile");
-    for (route, sizes) in [(Route::Cpu, (2..=length + 1).collect()), (Route::Gpu, vec![1, 2, 7, 8, 9, 33, 64, length])]
-    {
+    let on_gpu = [9, length, 1, 2, 7, 8, 17, 33, 64][..rounds(2, 9)].to_vec();
+    for (route, sizes) in [(Route::Cpu, (2..=length + 1).collect()), (Route::Gpu, on_gpu)] {
         for size in sizes {
             let engine = load(&model("tiny-mixed.gguf"), route, |options| options.testing.batch = Some(size)).await;
             assert_eq!(
@@ -154,13 +154,18 @@ async fn a_gpu_decode_step_is_one_submit_that_makes_nothing_and_reads_back_four_
         per_token.push((after.dispatches - before.dispatches) / 10);
 
         let sampled = json!({ "temperature": 0.8, "top_p": 0.9, "frequency_penalty": 1, "logprobs": 20 });
-        complete(&engine, samebit::Endpoint::Text, with(request, sampled)).await.unwrap();
+        complete(&engine, samebit::Endpoint::Text, with(request.clone(), sampled)).await.unwrap();
         let last = engine.counters();
         assert_eq!((last.submits - after.submits, last.objects_made), (10, before.objects_made));
         assert!(last.bytes_read_back - after.bytes_read_back <= 10 * 192, "the logits stay on the GPU");
+
+        let filtered = json!({ "temperature": 0.8, "top_k": 40, "top_p": 0.9 });
+        complete(&engine, samebit::Endpoint::Text, with(request, filtered)).await.unwrap();
+        let for_the_pick = (engine.counters().dispatches - last.dispatches) / 10 - (per_token.last().unwrap() - 2);
+        assert_eq!(for_the_pick, 12);
     }
-    // Two layers and three: 6 dispatches each, and 5 for the embedding, its norm, the head and the argmax.
-    assert_eq!(per_token, [2 * 6 + 5, 3 * 6 + 5]);
+    // Two layers and three: 7 dispatches each, and 5 for the embedding, its norm, the head and the argmax.
+    assert_eq!(per_token, [2 * 7 + 5, 3 * 7 + 5]);
 }
 
 #[tokio::test]
@@ -193,23 +198,49 @@ async fn a_cpu_decode_step_allocates_nothing() {
 
 #[tokio::test]
 async fn a_step_that_is_cut_into_submits_has_the_bits_of_a_whole_one() {
-    let plan = Shape { layers: 2, ..Shape::SMALLEST }.plan("gemma3", &|_| Some(Format::Q8_0)).unwrap().share_values();
-    let model = Synthetic { plan: Rc::new(plan), values: Values::Ordinary, seed: 3 };
-    let (tokens, argmax) = (model.tokens(9), Pick { candidates: 32, report: Some(3), ..Pick::default() });
-    let pieces = [
-        Piece { sequence: 0, tokens: &tokens[..6], position: 0, wants: Wants::Logits(2) },
-        Piece { sequence: 1, tokens: &tokens[6..], position: 0, wants: Wants::Pick(&argmax) },
-    ];
+    let plan = Shape { layers: 2, ..Shape::SMALLEST }.plan("gemma3", &|_| Some(Format::Q8_0)).unwrap();
+    assert_same_results(&[plan.share_values()]).await;
+}
+
+#[tokio::test]
+async fn layers_that_store_nothing_run_only_on_rows_with_logits_and_change_no_bit() {
+    let mut settings = Shape { layers: 4, ..Shape::SMALLEST }.settings("gemma4");
+    settings.per_layer_width = 32;
+    settings.layers[2..].iter_mut().for_each(|layer| layer.shares_cache = true);
+    let whole = invent(&settings, 32, &|_| Some(Format::Q8_0)).unwrap();
+    let with_tail = whole.clone().find_tails().share_values();
+    let start = with_tail.main().tail.as_ref().unwrap().start;
+    let is_attention = |op: &&Op| matches!(op, Op::Attend(_));
+    assert_eq!(with_tail.main().ops[start..].iter().filter(is_attention).count(), 2);
+    assert_same_results(&[whole, with_tail.clone()]).await;
+
+    let model = Synthetic { plan: Rc::new(with_tail), values: Values::Ordinary, seed: 3 };
+    let mut driver = model.load(Capacity::new(9, 9, 1), &gpu(DeviceOptions::default()).await).await.unwrap();
+    let device = driver.backend.gpu().unwrap().clone();
+    driver.run_alone(&model.tokens(9), 0, Wants::Nothing).await.unwrap();
+    // Each of the two attentions that store takes three.
+    assert_eq!(device.counters().dispatches, start as u64 + 2 * 2);
+}
+
+/// Runs one step of three sequences on each plan and back end, whole and cut into submits.
+async fn assert_same_results(plans: &[Plan]) {
+    let targets = [Target::Reference, CPU, gpu(DeviceOptions::default()).await];
+    let argmax = Pick { candidates: 32, report: Some(3), ..Pick::default() };
     let mut results = Vec::new();
-    for target in [Target::Reference, CPU, gpu(DeviceOptions::default()).await] {
-        for ops in [usize::MAX, 1, 5] {
-            let mut driver = model.load(Capacity::new(9, 9, 2), &target).await.unwrap();
+    for plan in plans {
+        let model = Synthetic { plan: Rc::new(plan.clone()), values: Values::Ordinary, seed: 3 };
+        let tokens = model.tokens(12);
+        let pieces = [
+            Piece { sequence: 0, tokens: &tokens[..6], position: 0, wants: Wants::Logits(2) },
+            Piece { sequence: 1, tokens: &tokens[6..9], position: 0, wants: Wants::Nothing },
+            Piece { sequence: 2, tokens: &tokens[9..], position: 0, wants: Wants::Pick(&argmax) },
+        ];
+        for (target, ops) in targets.iter().flat_map(|target| [usize::MAX, 1, 5].map(|ops| (target, ops))) {
+            let mut driver = model.load(Capacity::new(12, 9, 3), target).await.unwrap();
             driver.backend.compile_sampler().await.unwrap();
             let outputs = driver.run_in_submits(&pieces, ops).await.unwrap();
-            results.push((
-                outputs.picks.clone(),
-                outputs.rows().flatten().map(|logit| logit.to_bits()).collect::<Vec<_>>(),
-            ));
+            let logits: Vec<_> = outputs.rows().flatten().map(|logit| logit.to_bits()).collect();
+            results.push((outputs.picks.clone(), logits));
         }
     }
     assert_eq!((results[0].0.len(), results[0].1.len()), (1, 2 * 32));

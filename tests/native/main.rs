@@ -25,3 +25,4 @@ mod support;
 mod text;
 mod tokenizers;
 mod truth;
+mod variants;

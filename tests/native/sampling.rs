@@ -156,20 +156,20 @@ async fn penalties_and_bias_apply_before_the_argmax() {
 async fn the_cpu_can_sample_for_a_model_on_the_gpu() {
     let settings = json!({ "temperature": 0.9, "top_k": 30, "top_p": 0.9, "seed": 5, "frequency_penalty": 0.5, "top_logprobs": 3 });
     let expected = chat(&tiny(Route::Cpu).await, ask("the cat", settings.clone())).await;
-    let broken = |from: &str, to: &str| Some((from.to_owned(), to.to_owned()));
+    let broken = |from: &str, to: &str| vec![(from.to_owned(), to.to_owned())];
     for (sampler, edit, place, reason) in [
-        (SamplerPlace::Auto, None, Route::Gpu, ""),
-        (SamplerPlace::Cpu, None, Route::Cpu, ""),
+        (SamplerPlace::Auto, vec![], Route::Gpu, ""),
+        (SamplerPlace::Cpu, vec![], Route::Cpu, ""),
         (
             SamplerPlace::Auto,
-            broken("var bin = 255u;", "var bin = 127u;"),
+            broken("var run = lane / RUN + 1u;", "var run = RUN;"),
             Route::Cpu,
             "sampler failed the device check",
         ),
-        (SamplerPlace::Auto, broken("fn begin()", "fn does not compile"), Route::Cpu, "the CPU samples"),
+        (SamplerPlace::Auto, broken("fn total_weight()", "fn does not compile"), Route::Cpu, "the CPU samples"),
     ] {
         let engine = load(&model("tiny"), Route::Gpu, |options| {
-            (options.sampler, options.testing.device.shader_edit) = (sampler, edit)
+            (options.sampler, options.testing.device.shader_edits) = (sampler, edit)
         })
         .await;
         let (info, before) = (engine.info(), engine.counters().bytes_read_back);

@@ -2,10 +2,17 @@
 
 use naga::valid::{Capabilities, FunctionInfo, ModuleInfo, ValidationFlags, Validator};
 use naga::{AddressSpace, BinaryOperator, Expression, Function, Handle, MathFunction, Module, ScalarKind, Statement};
-use samebit::backend::gpu::{AttentionShader, Shader};
+use samebit::backend::gpu::{AttentionShader, MatmulForm, Shader};
+use std::sync::LazyLock;
 
 /// The only functions that may hold float arithmetic, and how often each calls `pin`.
 const ROUNDED: [(&str, usize); 4] = [("add", 3), ("sub", 3), ("mul", 3), ("add_exact_product", 2)];
+
+/// The only functions that may make a `Whole`: an integer in a float, whose arithmetic is exact without pins.
+const WHOLE_MAKERS: [&str; 4] = ["add_whole_product", "whole", "whole_half", "stored_whole"];
+
+/// A kernel to spoil.
+static MERGE: LazyLock<String> = LazyLock::new(|| Shader::Attention(AttentionShader::Merge { pack: None }).source());
 
 fn compile(source: &str) -> (Module, ModuleInfo) {
     let module =
@@ -48,9 +55,44 @@ impl Reader<'_> {
         is_product && self.name() == "add_exact_product" && self.info[value].ref_count == 1
     }
 
+    /// Whether it is a `Whole`, or points to one.
+    fn is_whole(&self, value: Handle<Expression>) -> bool {
+        let kind = match *self.info[value].ty.inner_with(&self.module.types) {
+            naga::TypeInner::Pointer { base, .. } => Some(base),
+            _ => self.info[value].ty.handle(),
+        };
+        kind.is_some_and(|kind| self.module.types[kind].name.as_deref() == Some("Whole"))
+    }
+
+    /// Sums and products of nothing but `Whole`s.
+    fn is_whole_arithmetic(&self, value: Handle<Expression>) -> bool {
+        match self.function.expressions[value] {
+            Expression::AccessIndex { base, .. } => self.is_whole(base),
+            Expression::Binary { op: BinaryOperator::Add | BinaryOperator::Multiply, left, right } => {
+                self.is_whole_arithmetic(left) && self.is_whole_arithmetic(right)
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether any statement puts a plain float into a `Whole`.
+    fn overwrites_a_whole(&self, block: &naga::Block) -> bool {
+        block.iter().any(|statement| match statement {
+            &Statement::Store { pointer, .. } => self.is_whole_arithmetic(pointer),
+            Statement::Block(block) => self.overwrites_a_whole(block),
+            Statement::If { accept: one, reject: other, .. } | Statement::Loop { body: one, continuing: other, .. } => {
+                self.overwrites_a_whole(one) || self.overwrites_a_whole(other)
+            }
+            Statement::Switch { cases, .. } => cases.iter().any(|case| self.overwrites_a_whole(&case.body)),
+            _ => false,
+        })
+    }
+
     fn is_allowed(&self, value: Handle<Expression>) -> bool {
         use BinaryOperator::{Add, Multiply, Subtract};
         match self.function.expressions[value] {
+            Expression::Compose { .. } if self.is_whole(value) => WHOLE_MAKERS.contains(&self.name()),
+            Expression::Binary { .. } if self.name() == "add_whole_product" => self.is_whole_arithmetic(value),
             Expression::Binary { op, left, right } if self.is_float(value) => {
                 let operands_hold = self.comes_from_pin(left)
                     && (self.comes_from_pin(right) || op == Add && self.is_exact_product(right));
@@ -93,7 +135,9 @@ fn offenders(module: &Module, info: &ModuleInfo) -> Vec<String> {
     let readers = functions.chain(entries).map(|(function, info)| Reader { module, function, info });
     let offends = |reader: &Reader| {
         let all_allowed = reader.function.expressions.iter().all(|(value, _)| reader.is_allowed(value));
-        !all_allowed || reader.name() == "pin" && !reader.pin_is_opaque()
+        !all_allowed
+            || reader.overwrites_a_whole(&reader.function.body)
+            || reader.name() == "pin" && !reader.pin_is_opaque()
     };
     readers.filter(offends).map(|reader| reader.name().to_owned()).collect()
 }
@@ -114,8 +158,12 @@ fn no_shader_has_unpinned_float_arithmetic_or_passes_the_default_limits() {
         let shared_bytes: u32 = shared.map(|global| module.types[global.ty].inner.size(module.to_ctx())).sum();
         let buffers = globals().filter(|global| matches!(global.space, AddressSpace::Storage { .. })).count();
         let threads: u32 = module.entry_points[0].workgroup_size.iter().product();
+        // The one variant that needs more is used only where the adapter offers it.
+        let form = if let Shader::Matmul(matmul) = &shader { Some(matmul.form) } else { None };
+        let is_large = form == Some(MatmulForm::OneToken { row_threads: 32 });
+        let (most_bytes, most_threads) = if is_large { (32_768, 1024) } else { (16_384, 256) };
         assert!(
-            shared_bytes <= 16_384 && buffers <= 8 && threads <= 256,
+            shared_bytes <= most_bytes && buffers <= 8 && threads <= most_threads,
             "{shader:?}: {shared_bytes}, {buffers}, {threads}"
         );
     }
@@ -123,7 +171,7 @@ fn no_shader_has_unpinned_float_arithmetic_or_passes_the_default_limits() {
 
 #[test]
 fn taking_out_any_pin_on_a_result_or_an_operand_is_caught() {
-    let source = Shader::Attention(AttentionShader::Walk).source();
+    let source = &*MERGE;
     let calls: Vec<_> =
         source.match_indices("pin(").map(|(at, _)| at).filter(|&at| !source[..at].ends_with("fn ")).collect();
     assert_eq!(calls.len(), ROUNDED.iter().map(|(_, pins)| pins).sum::<usize>());
@@ -136,7 +184,7 @@ fn taking_out_any_pin_on_a_result_or_an_operand_is_caught() {
 
 #[test]
 fn plain_arithmetic_and_inexact_built_ins_are_caught() {
-    let source = Shader::Attention(AttentionShader::Walk).source();
+    let source = &*MERGE;
     for stray in [
         "total + peak",
         "pin(pin(total) / pin(peak))",
@@ -145,12 +193,18 @@ fn plain_arithmetic_and_inexact_built_ins_are_caught() {
         "inverseSqrt(total)",
         "fma(total, peak, peak)",
         "dot(vec2(total), vec2(peak))",
-        "f32(position)",
+        "f32(viewpoint)",
         "bitcast<f32>(u32(total))",
-        "unpack2x16float(position).x",
+        "unpack2x16float(viewpoint).x",
         "bitcast<f32>(pack2x16float(vec2(total)))",
+        "add_whole_product(Whole(total), whole(1), whole(2)).value",
+        "whole(3).value * whole(5).value",
+        "total)); var forged = whole(1); forged.value = ((total",
     ] {
         assert_eq!(offenders_in(&source.replace("reciprocal(total)", stray)), ["main"], "{stray}");
+    }
+    for inexact in ["a.value / b.value", "a.value * 0.5"] {
+        assert_eq!(offenders_in(&source.replace("a.value * b.value", inexact)), ["add_whole_product"], "{inexact}");
     }
 }
 

@@ -23,6 +23,8 @@ pub fn scratch_size(cache: plan::Cache, capacity: Capacity) -> u64 {
 #[derive(Clone, Copy)]
 struct Bundles<'a> {
     segments: &'a [Segment<'a>],
+    /// By segment.
+    rows: &'a [usize],
     /// Query heads for each KV head.
     group_size: usize,
     size: usize,
@@ -30,30 +32,30 @@ struct Bundles<'a> {
 
 impl<'a> Bundles<'a> {
     /// Larger bundles share more work, and leave fewer jobs for the threads.
-    fn new(segments: &'a [Segment<'a>], shape: plan::Cache, threads: usize) -> Self {
-        let of_size = |size| Self { segments, group_size: shape.queries / shape.kv, size };
+    fn new(segments: &'a [Segment<'a>], rows: &'a [usize], shape: plan::Cache, threads: usize) -> Self {
+        let of_size = |size| Self { segments, rows, group_size: shape.queries / shape.kv, size };
         let time = |bundles: &Self| (shape.kv * bundles.count()).div_ceil(threads) * (2 + bundles.size);
         (1..=MAX_BUNDLE).map(of_size).min_by_key(time).unwrap_or(of_size(1))
     }
 
-    fn count_in(self, segment: &Segment<'_>) -> usize {
-        (segment.rows() * self.group_size).div_ceil(self.size)
+    fn count_in(self, rows: usize) -> usize {
+        (rows * self.group_size).div_ceil(self.size)
     }
 
     fn count(self) -> usize {
-        self.segments.iter().map(|segment| self.count_in(segment)).sum()
+        self.rows.iter().map(|&rows| self.count_in(rows)).sum()
     }
 
     /// The segment that a bundle is in, and its queries.
     fn get(self, mut index: usize) -> (&'a Segment<'a>, Range<usize>) {
         let mut first = 0;
-        for segment in self.segments {
-            let end = first + segment.rows() * self.group_size;
-            if index < self.count_in(segment) {
+        for (segment, &rows) in self.segments.iter().zip(self.rows) {
+            let end = first + rows * self.group_size;
+            if index < self.count_in(rows) {
                 let start = first + index * self.size;
                 return (segment, start..end.min(start + self.size));
             }
-            index -= self.count_in(segment);
+            index -= self.count_in(rows);
             first = end;
         }
         unreachable!("there are only `count` bundles")
@@ -111,7 +113,7 @@ impl<S: Simd> Cpu<S> {
         if op.stores {
             self.store(op, batch, segments);
         }
-        let bundles = Bundles::new(segments, self.caches[op.cache].shape, self.pool.threads());
+        let bundles = Bundles::new(segments, &batch.segment_rows, self.caches[op.cache].shape, self.pool.threads());
         self.mix(op, batch, bundles);
         self.put_in_rows(op, batch.rows.len(), bundles);
         if let Some(pack) = &op.pack {

@@ -16,7 +16,7 @@ mod softmax;
 mod state;
 mod tile;
 
-use super::host::{Kernels, write_at};
+use super::host::{Kernels, move_rows, write_at};
 use super::inputs::Batch;
 use super::{Capacity, Segment};
 use crate::error::Result;
@@ -148,6 +148,11 @@ impl<S: Simd> Kernels for Cpu<S> {
                 self.matmul(op, batch.logit_rows.len());
             }
         }
+    }
+
+    fn move_to_front(&mut self, value: ValueId, rows: &[usize]) {
+        move_rows(&mut self.floats[value], rows, self.plan.values[value].width());
+        self.packed[value].move_to_front(rows);
     }
 
     fn take_fault(&mut self) -> bool {

@@ -3,6 +3,7 @@
 use super::dot::Operand;
 use super::simd::Simd;
 use super::tile::Tokens;
+use crate::backend::host::move_rows;
 use crate::error::Result;
 use crate::exact::BLOCK;
 use crate::plan::{Plan, ValueId};
@@ -36,17 +37,9 @@ impl<S: Simd> Packed<S> {
 
     /// Makes these tokens, which are in ascending order, the first ones.
     pub fn move_to_front(&mut self, tokens: &[usize]) {
-        fn gather<T: Copy>(form: &mut [T], tokens: &[usize], blocks: usize) {
-            if form.is_empty() {
-                return;
-            }
-            for (place, token) in tokens.iter().enumerate() {
-                form.copy_within(token * blocks..(token + 1) * blocks, place * blocks);
-            }
-        }
-        gather(&mut self.integers, tokens, self.blocks);
-        gather(&mut self.floats, tokens, self.blocks);
-        gather(&mut self.squares, tokens, self.blocks);
+        move_rows(&mut self.integers, tokens, self.blocks);
+        move_rows(&mut self.floats, tokens, self.blocks);
+        move_rows(&mut self.squares, tokens, self.blocks);
     }
 
     pub fn squares(&self, token: usize) -> &[f32] {

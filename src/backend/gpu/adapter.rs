@@ -1,6 +1,7 @@
 //! Finds a GPU, and opens it with the limits that it has.
 
-use super::device::{AdapterFacts, Device, DeviceOptions};
+use super::device::{Device, DeviceOptions, Facts};
+use super::variants::{Dot, Halves, ROW_THREADS, Variants};
 use crate::error::{Result, error};
 use futures_util::future::LocalBoxFuture;
 use std::cell::RefCell;
@@ -10,6 +11,13 @@ use std::task::{Context, Poll, ready};
 
 /// Shaders index with 32 bits, and drivers dislike larger allocations.
 const MAX_BINDING_BYTES: u64 = 1 << 30;
+
+/// Below this, most of a staged workgroup would work on tokens that are not there.
+const STAGED_FROM: usize = 17;
+
+/// What the matmul with the most threads a row needs.
+const LARGE_WORKGROUP_THREADS: u32 = 1024;
+const LARGE_WORKGROUP_BYTES: u32 = 32 << 10;
 
 /// A GPU that has been found but not opened.
 pub struct Adapter {
@@ -55,18 +63,55 @@ impl Adapter {
         if !options.default_limits {
             limits.max_buffer_size = offered.max_buffer_size;
             limits.max_storage_buffer_binding_size = offered.max_storage_buffer_binding_size;
+            limits.max_compute_invocations_per_workgroup = LARGE_WORKGROUP_THREADS;
+            limits.max_compute_workgroup_size_x = LARGE_WORKGROUP_THREADS;
+            limits.max_compute_workgroup_storage_size = LARGE_WORKGROUP_BYTES;
         }
-        let binding_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(MAX_BINDING_BYTES);
         // An adapter that falls short only in what rendering needs is good enough.
         let required_limits = limits.or_worse_values_from(&offered);
-        let mut required_features = self.adapter.features() & wgpu::Features::TIMESTAMP_QUERY;
-        required_features.set(required_features, options.timestamps);
+        let facts = self.facts(&required_limits, &options);
+        let variants = first_variants(&facts, &options)?;
+        let required_features = self.adapter.features() & wgpu::Features::TIMESTAMP_QUERY;
         let descriptor = wgpu::DeviceDescriptor { required_limits, required_features, ..Default::default() };
         let opened = self.adapter.request_device(&descriptor).await;
-        let (device, queue) = opened.map_err(|cause| error!(GpuUnavailable, "the GPU could not be opened: {cause}"))?;
-        let facts = AdapterFacts { name: self.name(), is_software: self.is_software(), packed_dot: self.packed_dot };
-        Ok(Rc::new(Device::new(facts, device, queue, binding_bytes, options)))
+        let opened = opened.map_err(|cause| error!(GpuUnavailable, "the GPU could not be opened: {cause}"))?;
+        Ok(Rc::new(Device::new(facts, variants, opened, options)))
     }
+
+    fn facts(&self, limits: &wgpu::Limits, options: &DeviceOptions) -> Facts {
+        let info = self.adapter.get_info();
+        let threads = limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x);
+        Facts {
+            name: self.name(),
+            driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
+            is_software: self.is_software(),
+            has_packed_dot: self.packed_dot && !options.default_limits,
+            has_large_workgroups: threads >= LARGE_WORKGROUP_THREADS
+                && limits.max_compute_workgroup_storage_size >= LARGE_WORKGROUP_BYTES,
+            buffer_bytes: limits.max_buffer_size,
+            binding_bytes: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(MAX_BINDING_BYTES),
+        }
+    }
+}
+
+/// The variants that a GPU has until timing finds better.
+fn first_variants(facts: &Facts, options: &DeviceOptions) -> Result<Variants> {
+    let [few_threads, many_threads] = ROW_THREADS;
+    let variants = options.forced.over(Variants {
+        dot: if facts.has_packed_dot { Dot::Packed } else { Dot::Float },
+        halves: Halves::Native,
+        row_threads: if facts.has_large_workgroups && !facts.is_software { many_threads } else { few_threads },
+        tile_tokens: 64,
+        staged_from: STAGED_FROM,
+    });
+    let lacking = |what| error!(GpuUnavailable, "kernels asks for {what}, which {} lacks here", facts.name);
+    if variants.dot == Dot::Packed && !facts.has_packed_dot {
+        return Err(lacking("a packed dot product").with_param("kernels"));
+    }
+    if variants.row_threads == many_threads && !facts.has_large_workgroups {
+        return Err(lacking("workgroups of 1,024 threads").with_param("kernels"));
+    }
+    Ok(variants)
 }
 
 type DeviceRequest = LocalBoxFuture<'static, Result<Rc<Device>>>;

@@ -3,15 +3,18 @@
 use super::dispatch::{Dispatch, Extent};
 use super::memory::Memory;
 use super::ops::{Lowered, Lowering};
-use super::outputs::{Collector, Submitted};
+use super::outputs::{Collector, HISTORY_BYTES, Submitted};
+use super::readback::Completion;
 use super::resources::{READBACK, Resources};
-use super::{Device, table};
+use super::tuning::{Tuning, tune};
+use super::{Device, Shader, table, timing};
 use crate::backend::inputs::Inputs;
 use crate::backend::interface::later;
 use crate::backend::{Backend, Capacity, Input, MAX_IN_FLIGHT, Outputs, Pending, Step, StoredRows, Ticket, ready};
 use crate::error::{Error, Result};
-use crate::plan::{ByKind, PageId, PageKind, Pick, Plan, Role, ValueId, WeightId};
+use crate::plan::{ByKind, PageId, PageKind, Pick, Plan, ProgramId, Role, ValueId, WeightId};
 use std::rc::Rc;
+use wgpu::{Buffer, CommandEncoder};
 
 /// Written bytes are held a second time until the GPU has taken them, so uploading waits after this many.
 const UPLOAD_WINDOW: usize = 64 << 20;
@@ -25,75 +28,157 @@ pub struct Gpu {
     programs: Vec<Vec<Lowered>>,
     inputs: Inputs,
     collector: Collector,
+    no_outputs: Outputs,
     unconfirmed_bytes: usize,
 }
 
+/// What a ticket holds.
+enum Sent {
+    /// More of the step's ops follow. Its fault flag stays set until the last have run.
+    Piece(Completion),
+    Last(Submitted),
+}
+
 impl Gpu {
-    pub async fn compile(plan: Rc<Plan>, capacity: Capacity, device: &Rc<Device>) -> Result<Self> {
+    /// Makes the buffers. Weights can be uploaded at once, and steps need [`Self::compile`].
+    pub async fn allocate(plan: Rc<Plan>, capacity: Capacity, device: &Rc<Device>) -> Result<Self> {
         let (backend, verdict) = device.checked(|| {
             let resources = Resources::new(device.clone());
-            let memory = Memory::new(&resources, &plan, capacity)?;
-            let lowering = Lowering { resources: &resources, memory: &memory, plan: &plan };
             Ok::<_, Error>(Self {
-                programs: plan.programs.iter().map(|program| lowering.program(program)).collect(),
+                memory: Memory::new(&resources, &plan, capacity)?,
+                programs: Vec::new(),
                 inputs: Inputs::new(&plan, capacity),
                 collector: Collector::new(&resources, plan.vocabulary, capacity)?,
+                no_outputs: Outputs::default(),
                 unconfirmed_bytes: 0,
                 plan,
                 capacity,
                 resources,
-                memory,
             })
         });
         verdict.await?;
         backend
     }
 
+    /// Times variants, and gives the device the fastest. `clock` counts milliseconds.
+    pub async fn tune(&self, clock: fn() -> f64) -> Result<Tuning> {
+        tune(self.lowering(), self.capacity.batch, clock).await
+    }
+
+    /// Builds every dispatch, with the device's variants as they are now.
+    pub async fn compile(&mut self) -> Result<()> {
+        let device = self.resources.device.clone();
+        let lower = |program| self.lowering().program(program, self.capacity);
+        let (programs, verdict) = device.checked(|| self.plan.programs.iter().map(lower).collect());
+        self.programs = programs;
+        verdict.await?;
+        device.compile_pipelines().await
+    }
+
+    /// The shader of each dispatch in a step of so many rows, and its workgroups.
+    pub fn outline(&self, tokens: usize) -> Vec<(Shader, usize)> {
+        let extent = Extent { tokens, segments: 1, last_viewpoint: tokens - 1, logit_rows: 1 };
+        let dispatches = self.programs[ProgramId::MAIN].iter().flat_map(|op| op.dispatches(extent));
+        dispatches.map(|dispatch| (dispatch.pipeline.shader.clone(), dispatch.workgroups(extent))).collect()
+    }
+
+    fn lowering(&self) -> Lowering<'_> {
+        let variants = self.resources.device.variants.get();
+        Lowering { resources: &self.resources, memory: &self.memory, plan: &self.plan, variants }
+    }
+
     /// Writes a step's inputs. They take effect in order with the submits.
-    async fn prepare(&mut self, step: &Step<'_>) -> Result<Extent> {
+    async fn prepare(&mut self, step: &Step<'_>) -> Result<()> {
         if let Some(lookup) = self.inputs.prepare(&self.plan, step) {
             let rows = self.inputs.look_up(&lookup).await?;
             self.write(lookup.output, &rows);
         }
+        self.resources.device.write(&self.resources.fault, 0, &[0; 4]);
+        self.write_batch(step);
+        Ok(())
+    }
+
+    fn write_batch(&self, step: &Step<'_>) {
         let batch = &self.inputs.batch;
         let device = &self.resources.device;
-        let extent =
-            Extent { tokens: batch.rows.len(), position: batch.rows[0].position, logit_rows: batch.logit_rows.len() };
-        self.resources.set_batch(extent, &batch.logit_rows);
+        self.resources.set_batch(self.extent(), &batch.logit_rows);
         device.write(&self.memory.table, 0, bytemuck::cast_slice(&table::encode(&batch.rows, step.segments)));
         for (angles, buffer) in batch.angles.iter().zip(&self.memory.angles) {
             device.write(buffer, 0, bytemuck::cast_slice(angles));
         }
-        Ok(extent)
     }
 
-    fn dispatches<'a>(
-        programs: &'a [Vec<Lowered>],
-        step: &Step<'_>,
-        extent: Extent,
-    ) -> impl Iterator<Item = &'a Dispatch> {
-        programs[step.program.0][step.ops.clone()].iter().flat_map(move |op| op.dispatches(extent))
+    fn extent(&self) -> Extent {
+        let batch = &self.inputs.batch;
+        Extent {
+            tokens: batch.rows.len(),
+            segments: batch.segment_rows.len(),
+            last_viewpoint: batch.rows.iter().map(|row| row.viewpoint).max().unwrap_or(0),
+            logit_rows: batch.logit_rows.len(),
+        }
     }
 
-    fn launch(&mut self, step: &Step<'_>, extent: Extent) -> Submitted {
-        let Self { plan, resources, memory, programs, .. } = self;
-        let output = &memory.values[plan.programs[step.program].output];
-        self.collector.launch(resources, plan, step, output, |encoder, last_picked| {
-            let mut row = 0;
-            for segment in step.segments {
-                if let Input::LastPicked(source) = segment.input {
-                    encoder.copy_buffer_to_buffer(
-                        last_picked,
-                        4 * source as u64,
-                        &memory.table,
-                        table::token_offset(row),
-                        4,
-                    );
-                }
-                row += segment.rows();
+    fn forward<'a>(&self, programs: &'a [Vec<Lowered>], step: &'a Step<'a>) -> Forward<'a> {
+        let extent = self.extent();
+        let dispatches = programs[step.program.0][step.ops.clone()].iter().flat_map(|op| op.dispatches(extent));
+        let buffers = [&self.collector.last_picked, &self.memory.table].map(Buffer::clone);
+        Forward { step, extent, dispatches: dispatches.collect(), buffers }
+    }
+
+    /// If the step reaches its program's tail, runs the ops before that, and keeps only the rows that want logits.
+    fn run_up_to_tail(&mut self, step: &mut Step<'_>) {
+        let plan = self.plan.clone();
+        let Some(tail) = self.inputs.tail_within(&plan, step) else { return };
+        let before = Step { ops: step.ops.start..tail.start, ..*step };
+        self.resources.device.send(|encoder| {
+            self.forward(&self.programs, &before).record(&self.resources, encoder);
+            for &value in &tail.values {
+                self.memory.move_to_front(encoder, &plan, value, &self.inputs.batch.logit_rows);
             }
-            resources.record(encoder, Self::dispatches(programs, step, extent), extent);
-        })
+        });
+        self.inputs.keep_logit_rows();
+        self.write_batch(step);
+        step.ops.start = tail.start;
+    }
+
+    fn send(&mut self, step: &Step<'_>) -> Sent {
+        let forward = self.forward(&self.programs, step);
+        let Self { plan, resources, memory, collector, .. } = self;
+        let record = |encoder: &mut CommandEncoder| forward.record(resources, encoder);
+        if !step.has_outputs(plan) {
+            return Sent::Piece(resources.device.start(record));
+        }
+        let output = &memory.values[plan.programs[step.program].output];
+        Sent::Last(collector.launch(resources, plan, step, output, record))
+    }
+}
+
+/// Some of a step's ops, ready to be recorded.
+struct Forward<'a> {
+    step: &'a Step<'a>,
+    extent: Extent,
+    dispatches: Vec<&'a Dispatch>,
+    /// The last step's picks, and the table that this step's rows are in.
+    buffers: [Buffer; 2],
+}
+
+impl Forward<'_> {
+    fn record(self, resources: &Resources, encoder: &mut CommandEncoder) {
+        let [last_picked, rows] = &self.buffers;
+        let mut row = 0;
+        for segment in self.step.segments {
+            if let (Input::LastPicked(source), 0) = (segment.input, self.step.ops.start) {
+                encoder.copy_buffer_to_buffer(
+                    last_picked,
+                    HISTORY_BYTES * source as u64,
+                    rows,
+                    table::token_offset(row),
+                    4,
+                );
+            }
+            row += segment.rows();
+        }
+        resources.record(encoder, self.dispatches, self.extent);
     }
 }
 
@@ -124,12 +209,16 @@ impl Backend for Gpu {
         later(self.collector.wait(&self.resources))
     }
 
+    fn wait(&mut self) -> Pending<'_, ()> {
+        later(async { self.resources.device.start(|_| {}).wait().await })
+    }
+
     fn attach(&mut self, rows: Box<dyn StoredRows>) {
         self.inputs.attach(rows);
     }
 
     fn compile_sampler(&mut self) -> Pending<'_, ()> {
-        later(self.collector.compile_sampler(&self.resources))
+        later(self.collector.compile_sampler(&self.resources, self.capacity.context))
     }
 
     fn can_pick(&self, pick: &Pick) -> bool {
@@ -157,7 +246,7 @@ impl Backend for Gpu {
     fn copy(&mut self, kind: PageKind, from: PageId, to: PageId) {
         self.resources.device.send(|encoder| {
             for cache in self.plan.caches_of(kind) {
-                self.memory.caches[cache].copy(encoder, &self.memory.spare_page, from, to);
+                self.memory.caches[cache].copy(encoder, &self.memory.spare, from, to);
             }
         });
     }
@@ -166,29 +255,35 @@ impl Backend for Gpu {
         MAX_IN_FLIGHT
     }
 
-    fn submit<'a>(&'a mut self, step: Step<'a>) -> Pending<'a, Ticket> {
+    fn submit<'a>(&'a mut self, mut step: Step<'a>) -> Pending<'a, Ticket> {
         later(async move {
             self.collector.make_room(&self.resources, &self.plan, &step).await?;
-            let extent = self.prepare(&step).await?;
-            Ok(Ticket(Box::new(self.launch(&step, extent))))
+            if step.is_first_piece() {
+                self.prepare(&step).await?;
+            }
+            self.run_up_to_tail(&mut step);
+            Ok(Ticket(Box::new(self.send(&step))))
         })
     }
 
     fn collect(&mut self, ticket: Ticket) -> Pending<'_, &Outputs> {
-        later(self.collector.collect(*ticket.0.downcast().expect("the ticket is this back end's")))
+        match *ticket.0.downcast().expect("the ticket is this back end's") {
+            Sent::Piece(mut completion) => later(async move { completion.wait().await.map(|()| &self.no_outputs) }),
+            Sent::Last(submitted) => later(self.collector.collect(submitted)),
+        }
     }
 
     fn write(&mut self, value: ValueId, floats: &[f32]) {
         self.resources.device.write(&self.memory.values[value], 0, bytemuck::cast_slice(floats));
     }
 
-    fn read<'a>(&'a mut self, counts: &'a [usize]) -> Pending<'a, Vec<Vec<f32>>> {
+    fn read(&mut self, counts: Vec<usize>) -> Pending<'static, Vec<Vec<f32>>> {
         let device = &self.resources.device;
         let bytes = 4 * counts.iter().sum::<usize>() as u64;
         let readback = device.buffer(bytes, READBACK);
         let flight = device.launch(&readback, bytes, |encoder| {
             let mut offset = 0;
-            for (value, &count) in self.memory.values.iter().zip(counts) {
+            for (value, &count) in self.memory.values.iter().zip(&counts) {
                 encoder.copy_buffer_to_buffer(value, 0, &readback, offset, 4 * count as u64);
                 offset += 4 * count as u64;
             }
@@ -201,12 +296,11 @@ impl Backend for Gpu {
         })
     }
 
-    #[cfg(not(target_arch = "wasm32"))]
     fn profile<'a>(&'a mut self, step: Step<'a>) -> Pending<'a, Vec<(String, f64)>> {
         later(async move {
-            let extent = self.prepare(&step).await?;
-            let dispatches: Vec<_> = Self::dispatches(&self.programs, &step, extent).collect();
-            super::measure::profile(&self.resources, &dispatches, extent).await
+            self.prepare(&step).await?;
+            let Forward { dispatches, extent, .. } = self.forward(&self.programs, &step);
+            timing::profile(&self.resources, &dispatches, extent).await
         })
     }
 }

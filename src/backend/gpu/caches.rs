@@ -4,11 +4,17 @@ use super::dispatch::Dispatch;
 use super::resources::Resources;
 use crate::backend::Capacity;
 use crate::error::Result;
+use crate::exact::ATTENTION_TILE;
 use crate::plan::{Cache, PageId};
 use wgpu::{Buffer, CommandEncoder};
 
 const PURPOSE: &str = "the KV cache";
 const FIRST_PAGES: usize = 8;
+
+/// The most tiles that a query sees, wherever it is.
+pub fn window_tiles(shape: Cache) -> usize {
+    shape.window.map_or(u32::MAX as usize, |window| (window - 1).div_ceil(ATTENTION_TILE) + 1)
+}
 
 pub struct CacheBuffers {
     /// Keys and values.
@@ -21,7 +27,7 @@ pub struct CacheBuffers {
 impl CacheBuffers {
     pub fn new(resources: &Resources, shape: Cache, capacity: Capacity) -> Result<Self> {
         let max_pages = capacity.pages[shape.kind()];
-        let page_bytes = shape.tile_bytes();
+        let page_bytes = shape.padded_tile_bytes();
         resources.check_size(max_pages as u64 * page_bytes, PURPOSE)?;
         let pages = max_pages.min(FIRST_PAGES);
         let buffers = [(); 2].map(|()| resources.plain_storage(pages as u64 * page_bytes));
@@ -58,7 +64,7 @@ impl CacheBuffers {
         Ok(())
     }
 
-    /// WebGPU cannot copy within a buffer, so the page goes by way of `spare`.
+    /// The page goes by way of `spare`.
     pub fn copy(&self, encoder: &mut CommandEncoder, spare: &Buffer, from: PageId, to: PageId) {
         for buffer in &self.buffers {
             encoder.copy_buffer_to_buffer(buffer, from.0 as u64 * self.page_bytes, spare, 0, self.page_bytes);

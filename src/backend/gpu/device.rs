@@ -1,11 +1,14 @@
 //! An open GPU. Every object, submit and readback goes through here, to be counted and checked for errors.
 
-use super::fields::Fields;
-use super::readback::Flight;
-use super::shader::{Binding, Shader};
+use super::counters::{Counters, Meter};
+use super::pipelines::Pipeline;
+use super::readback::{Completion, Flight};
+use super::scopes::{catching, gpu_error};
+use super::shader::Shader;
+use super::variants::{Forced, Variants};
 use crate::error::{Error, Remedy, Result, error};
 use futures_channel::oneshot;
-use futures_util::future::LocalBoxFuture;
+use futures_util::future::{LocalBoxFuture, join_all};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
@@ -14,60 +17,63 @@ use std::sync::{Arc, OnceLock};
 pub struct DeviceOptions {
     /// Stay within what every WebGPU device has: the default limits, and no extension of WGSL.
     pub default_limits: bool,
-    /// Lets the benchmark time each op.
-    pub timestamps: bool,
+    pub forced: Forced,
+    /// Lets tests see variants chosen by timing on a software adapter, whose times otherwise count for nothing.
+    pub times_software: bool,
+    /// Keeps the chosen variants on a device that is only close with them.
+    pub keeps_variants: bool,
+    /// Compiles one pipeline at a time, so that a driver's log has them in the order of [`Device::shaders`].
+    pub compiles_in_order: bool,
+    /// Compiles and dispatches nothing: a GPU that is infinitely fast, and that no check may pass.
+    pub executes_nothing: bool,
     /// Makes tests' small matrices split across bindings.
     pub weight_binding_bytes: Option<u64>,
-    /// Replaces text in every shader, so that tests can see a wrong kernel caught.
-    pub shader_edit: Option<(String, String)>,
+    /// Replace text in every shader, so that tests can see a wrong kernel caught.
+    pub shader_edits: Vec<(String, String)>,
 }
 
-/// Running totals of the work given to a device.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+impl DeviceOptions {
+    /// Lets a compiler fuse and reorder, to show what exactness costs.
+    pub fn without_pins() -> Self {
+        let shader_edits = vec![(" | batch.zero".to_owned(), String::new())];
+        Self { shader_edits, keeps_variants: true, ..Self::default() }
+    }
+}
+
+/// What an adapter is, and can do within the limits that were asked for.
+#[derive(serde::Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Counters {
-    pub dispatches: u64,
-    pub submits: u64,
-    /// Buffers, bind groups and pipelines.
-    pub objects_made: u64,
-    pub bytes_read_back: u64,
+pub struct Facts {
+    pub name: String,
+    /// Empty in a browser.
+    pub driver: String,
+    pub is_software: bool,
+    pub has_packed_dot: bool,
+    /// Whether a workgroup may have 1,024 threads and 32 KiB.
+    pub has_large_workgroups: bool,
+    /// The size of the largest buffer, and of the largest that a shader can use.
+    pub buffer_bytes: u64,
+    pub binding_bytes: u64,
 }
 
 pub struct Device {
-    pub name: String,
-    pub is_software: bool,
-    pub(super) packed_dot: bool,
-    /// The size of the largest buffer that a shader can use.
-    pub binding_bytes: u64,
-    pub(super) options: DeviceOptions,
+    pub facts: Facts,
+    /// Those that plans are compiled with from now on.
+    pub variants: Cell<Variants>,
+    pub options: DeviceOptions,
     device: wgpu::Device,
     queue: wgpu::Queue,
     /// The first error that no scope caught, or the device's loss.
     failure: Arc<OnceLock<Error>>,
     pipelines: RefCell<Vec<Rc<Pipeline>>>,
-    counters: Cell<Counters>,
-}
-
-pub(super) struct AdapterFacts {
-    pub name: String,
-    pub is_software: bool,
-    pub packed_dot: bool,
-}
-
-pub(super) struct Pipeline {
-    pub shader: Shader,
-    pub pipeline: wgpu::ComputePipeline,
-    pub params: Fields,
-    layout: wgpu::BindGroupLayout,
-    bindings: Vec<Binding>,
+    meter: Rc<Meter>,
 }
 
 impl Device {
     pub(super) fn new(
-        adapter: AdapterFacts,
-        device: wgpu::Device,
-        queue: wgpu::Queue,
-        binding_bytes: u64,
+        facts: Facts,
+        variants: Variants,
+        (device, queue): (wgpu::Device, wgpu::Queue),
         options: DeviceOptions,
     ) -> Self {
         let failure = Arc::new(OnceLock::new());
@@ -76,22 +82,17 @@ impl Device {
         device.set_device_lost_callback(move |_, cause| {
             _ = on_loss.set(error!(GpuFailed, "the GPU was lost: {cause}").with_remedy(Remedy::NewGpu));
         });
-        Self {
-            name: adapter.name,
-            is_software: adapter.is_software,
-            packed_dot: adapter.packed_dot && !options.default_limits,
-            binding_bytes,
-            device,
-            queue,
-            options,
-            failure,
-            pipelines: RefCell::default(),
-            counters: Cell::default(),
-        }
+        let variants = Cell::new(variants);
+        Self { facts, variants, device, queue, options, failure, pipelines: RefCell::default(), meter: Rc::default() }
     }
 
     pub fn counters(&self) -> Counters {
-        self.counters.get()
+        self.meter.counters.get()
+    }
+
+    /// All that plans have asked for, in that order.
+    pub fn shaders(&self) -> Vec<Shader> {
+        self.pipelines.borrow().iter().map(|pipeline| pipeline.shader.clone()).collect()
     }
 
     /// Whether it is lost, or has reported an error that no scope caught.
@@ -104,24 +105,16 @@ impl Device {
     }
 
     pub(super) fn count(&self, change: impl FnOnce(&mut Counters)) {
-        let mut counters = self.counters.get();
-        change(&mut counters);
-        self.counters.set(counters);
+        self.meter.count(change);
     }
 
-    /// WebGPU reports errors later and elsewhere; this gathers those that `work` causes.
+    /// Does `work`, and later tells whether it caused an error or the device has failed.
     pub(super) fn checked<T>(&self, work: impl FnOnce() -> T) -> (T, LocalBoxFuture<'static, Result<()>>) {
-        let filters = [wgpu::ErrorFilter::Validation, wgpu::ErrorFilter::Internal, wgpu::ErrorFilter::OutOfMemory];
-        let mut scopes = filters.map(|filter| self.device.push_error_scope(filter));
-        let result = work();
-        scopes.reverse();
-        let (causes, failure) = (scopes.map(wgpu::ErrorScopeGuard::pop), self.failure.clone());
+        let (result, caught) = catching(&self.device, work);
+        let failure = self.failure.clone();
         let verdict = async move {
-            let mut first = None;
-            for cause in causes {
-                first = first.or(cause.await.map(gpu_error));
-            }
-            failure.get().cloned().or(first).map_or(Ok(()), Err)
+            let caught = caught.await;
+            failure.get().cloned().or(caught).map_or(Ok(()), Err)
         };
         (result, Box::pin(verdict))
     }
@@ -136,47 +129,44 @@ impl Device {
         self.queue.write_buffer(buffer, offset, bytes);
     }
 
-    /// Shapes come from uniforms, so layers, models and the device check all share their pipelines.
+    /// Shapes come from uniforms, so layers, models and the device check all share their pipelines. It can be
+    /// dispatched after [`Self::compile_pipelines`].
     pub(super) fn pipeline(&self, shader: &Shader) -> Rc<Pipeline> {
         if let Some(pipeline) = self.pipelines.borrow().iter().find(|known| known.shader == *shader) {
             return pipeline.clone();
         }
-        let pipeline = Rc::new(self.compile(shader));
+        self.count(|counters| counters.objects_made += 1);
+        let pipeline = Rc::new(Pipeline::declare(&self.device, shader, &self.options.shader_edits));
         self.pipelines.borrow_mut().push(pipeline.clone());
         pipeline
     }
 
-    fn compile(&self, shader: &Shader) -> Pipeline {
-        self.count(|counters| counters.objects_made += 1);
-        let (mut source, bindings) = shader.source_and_bindings();
-        if let Some((from, to)) = &self.options.shader_edit {
-            source = source.replace(from, to);
+    /// Compiles shaders that no plan has asked for.
+    pub async fn compile(&self, shaders: &[Shader]) -> Result<()> {
+        for shader in shaders {
+            self.pipeline(shader);
         }
-        let entries = bindings.iter().zip(0..).map(|(declared, binding)| wgpu::BindGroupLayoutEntry {
-            binding,
-            visibility: wgpu::ShaderStages::COMPUTE,
-            ty: wgpu::BindingType::Buffer { ty: declared.kind, has_dynamic_offset: false, min_binding_size: None },
-            count: None,
-        });
-        let entries = &entries.collect::<Vec<_>>();
-        let layout = self.device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries });
-        let layouts =
-            wgpu::PipelineLayoutDescriptor { label: None, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };
-        let module =
-            wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl(source.as_str().into()) };
-        let pipeline = self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-            label: None,
-            layout: Some(&self.device.create_pipeline_layout(&layouts)),
-            module: &self.device.create_shader_module(module),
-            entry_point: Some("main"),
-            // Every kernel writes its workgroup memory before it reads it.
-            compilation_options: wgpu::PipelineCompilationOptions {
-                constants: &[],
-                zero_initialize_workgroup_memory: false,
-            },
-            cache: None,
-        });
-        Pipeline { shader: shader.clone(), pipeline, params: Fields::of(&source, "Params"), layout, bindings }
+        self.compile_pipelines().await
+    }
+
+    /// Compiles those that are new, all at once.
+    pub(super) async fn compile_pipelines(&self) -> Result<()> {
+        let mut new = self.pipelines.borrow().clone();
+        new.retain(|pipeline| pipeline.compiled.get().is_none() && !self.options.executes_nothing);
+        let mut first_error = None;
+        for group in new.chunks(if self.options.compiles_in_order { 1 } else { usize::MAX }) {
+            let outcomes = join_all(group.iter().map(|pipeline| pipeline.job(&self.device).start())).await;
+            for (pipeline, outcome) in group.iter().zip(outcomes) {
+                let (compiled, error) = outcome?;
+                _ = pipeline.compiled.set(compiled);
+                if error.is_some() {
+                    // Whoever asks for it next has to meet the error too.
+                    self.pipelines.borrow_mut().retain(|known| !Rc::ptr_eq(known, pipeline));
+                }
+                first_error = first_error.or(error);
+            }
+        }
+        self.failure.get().cloned().or(first_error).map_or(Ok(()), Err)
     }
 
     /// `buffers` may offer more than the shader declares.
@@ -211,21 +201,38 @@ impl Device {
         bytes: u64,
         record: impl FnOnce(&mut wgpu::CommandEncoder),
     ) -> Flight {
-        let (sender, mapped) = oneshot::channel();
+        let (sender, signal) = oneshot::channel();
         let (submission, verdict) = self.checked(|| {
             let submission = self.send(record);
-            readback.map_async(wgpu::MapMode::Read, ..bytes, |result| _ = sender.send(result));
+            readback.map_async(wgpu::MapMode::Read, ..bytes, |result| _ = sender.send(result.is_ok()));
             submission
         });
         self.count(|counters| counters.bytes_read_back += bytes);
-        Flight { device: self.device.clone(), submission, buffer: readback.clone(), bytes, mapped, verdict }
+        Flight {
+            completion: Completion { device: self.device.clone(), submission, signal, verdict },
+            buffer: readback.clone(),
+            bytes,
+            meter: self.meter.clone(),
+            submit: self.counters().submits,
+        }
+    }
+
+    /// Submits what `record` encodes, and reads nothing back.
+    pub(super) fn start(&self, record: impl FnOnce(&mut wgpu::CommandEncoder)) -> Completion {
+        let (sender, signal) = oneshot::channel();
+        let (submission, verdict) = self.checked(|| self.send(record));
+        self.queue.on_submitted_work_done(|| _ = sender.send(true));
+        Completion { device: self.device.clone(), submission, signal, verdict }
+    }
+
+    pub fn has_timestamps(&self) -> bool {
+        self.device.features().contains(wgpu::Features::TIMESTAMP_QUERY)
     }
 
     /// Room for `count` timestamps, and the nanoseconds in their tick.
-    #[cfg(not(target_arch = "wasm32"))]
     pub(super) fn timestamps(&self, count: u32) -> Option<(wgpu::QuerySet, f64)> {
         let descriptor = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count };
-        (self.device.features().contains(wgpu::Features::TIMESTAMP_QUERY) && count <= wgpu::QUERY_SET_MAX_QUERIES)
+        (self.has_timestamps() && count <= wgpu::QUERY_SET_MAX_QUERIES)
             .then(|| (self.device.create_query_set(&descriptor), self.queue.get_timestamp_period().into()))
     }
 }
@@ -233,14 +240,5 @@ impl Device {
 impl Drop for Device {
     fn drop(&mut self) {
         self.device.destroy();
-    }
-}
-
-fn gpu_error(cause: wgpu::Error) -> Error {
-    match cause {
-        wgpu::Error::OutOfMemory { .. } => {
-            error!(OutOfMemory, "the GPU is out of memory; use a smaller model or context length, or the CPU route")
-        }
-        cause => error!(GpuFailed, "the GPU reported an error: {cause}"),
     }
 }

@@ -1,7 +1,8 @@
 //! A dispatch is built once, and recorded every step with as many workgroups as the batch needs.
 
-use super::device::{Device, Pipeline};
-use super::shader::GRID_WIDTH;
+use super::device::Device;
+use super::pipelines::Pipeline;
+use super::shader::{BUNDLE, GRID_WIDTH};
 use crate::exact::ATTENTION_TILE;
 use crate::plan::Cache;
 use std::rc::Rc;
@@ -11,9 +12,17 @@ use wgpu::Buffer;
 #[derive(Clone, Copy, Default)]
 pub struct Extent {
     pub tokens: usize,
-    /// Of the first token.
-    pub position: usize,
+    pub segments: usize,
+    /// The last position that any row's query sees.
+    pub last_viewpoint: usize,
     pub logit_rows: usize,
+}
+
+impl Extent {
+    /// The most tiles that any row sees, if its window touches at most `window_tiles`.
+    pub fn most_tiles(self, window_tiles: usize) -> usize {
+        window_tiles.min(self.last_viewpoint / ATTENTION_TILE + 1)
+    }
 }
 
 /// How many workgroups a dispatch needs.
@@ -25,8 +34,13 @@ pub enum Groups {
         groups: usize,
         rows: usize,
     },
-    /// For one token: its heads times the tiles that it sees.
-    PerHeadAndTile(Cache),
+    /// For each token, its heads times the tiles that it may see.
+    PerHeadAndTile {
+        heads: usize,
+        window_tiles: usize,
+    },
+    /// For each KV head, its bundles of queries. Each segment's last may be partly empty.
+    PerBundle(Cache),
     /// This many for each tile of so many tokens.
     PerTokens {
         groups: usize,
@@ -51,17 +65,23 @@ impl Dispatch {
         Self { bindings: device.bind(&pipeline, &buffers), buffers, pipeline, groups }
     }
 
-    pub fn record(&self, pass: &mut wgpu::ComputePass<'_>, Extent { tokens, position, logit_rows }: Extent) {
-        let groups = match self.groups {
+    pub fn workgroups(&self, extent: Extent) -> usize {
+        let Extent { tokens, segments, logit_rows, .. } = extent;
+        match self.groups {
             Groups::Fixed(groups) => groups,
             Groups::PerLogitRows { groups, rows } => groups * logit_rows.div_ceil(rows),
-            Groups::PerHeadAndTile(cache) => {
-                cache.queries * (position / ATTENTION_TILE + 1 - cache.visible(position).start / ATTENTION_TILE)
+            Groups::PerHeadAndTile { heads, window_tiles } => tokens * heads * extent.most_tiles(window_tiles),
+            Groups::PerBundle(cache) => {
+                cache.kv * ((tokens * cache.queries / cache.kv).div_ceil(BUNDLE) + segments - 1)
             }
             Groups::PerTokens { groups, tokens: tile } => groups * tokens.div_ceil(tile),
             Groups::Threads { per_token, size } => (per_token * tokens).div_ceil(size),
-        } as u32;
-        pass.set_pipeline(&self.pipeline.pipeline);
+        }
+    }
+
+    pub fn record(&self, pass: &mut wgpu::ComputePass<'_>, extent: Extent) {
+        let groups = self.workgroups(extent) as u32;
+        pass.set_pipeline(self.pipeline.compiled.get().expect("the pipeline has been compiled"));
         pass.set_bind_group(0, &self.bindings, &[]);
         pass.dispatch_workgroups(groups.min(GRID_WIDTH), groups.div_ceil(GRID_WIDTH), 1);
     }

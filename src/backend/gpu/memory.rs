@@ -1,18 +1,21 @@
 //! The buffers of a plan: weights, values and caches.
 
-use super::caches::CacheBuffers;
+use super::caches::{CacheBuffers, window_tiles};
 use super::resources::Resources;
 use super::shader::OPERAND_SIZE;
 use super::table;
 use crate::backend::Capacity;
 use crate::error::Result;
 use crate::exact::{ATTENTION_TILE, BLOCK};
-use crate::plan::{Plan, Role, ValueId, Weight, WeightId};
+use crate::plan::{Plan, Role, Value, ValueId, Weight, WeightId};
 use crate::quant::Layout;
 use wgpu::Buffer;
 
 /// See matrix.wgsl.
 const LAYOUT: Layout = Layout { rows: BLOCK, unit: 16 };
+
+/// The tiles, of all rows together, that attention has room to keep apart, unless one row alone sees more.
+const PARTIAL_TILES: usize = 1024;
 
 /// A matrix, split by rows over as many buffers as the binding limit demands.
 #[derive(Default)]
@@ -28,7 +31,7 @@ impl Shards {
         if weight.role != Role::Matrix {
             return Ok(Self::default());
         }
-        let limit = resources.device.options.weight_binding_bytes.unwrap_or(resources.device.binding_bytes);
+        let limit = resources.device.options.weight_binding_bytes.unwrap_or(resources.device.facts.binding_bytes);
         let tile_bytes = weight.bytes() / weight.tiles() as u64;
         let tiles = if weight.bytes() <= limit { weight.tiles() } else { 1 << (limit / tile_bytes).max(1).ilog2() };
         let sizes =
@@ -59,31 +62,37 @@ pub struct Memory {
     pub vectors: Buffer,
     pub values: Vec<Buffer>,
     pub caches: Vec<CacheBuffers>,
-    /// Where a prefill step's readied queries wait for the keys of their batch.
+    /// Where a step's readied queries wait for the keys of their batch.
     pub queries: Buffer,
-    /// What attention makes of each tile in a decode step.
+    /// What attention makes of each tile in a step of a few rows, and how many tiles it has room for.
     pub partials: Buffer,
+    pub partial_tiles: usize,
     /// The batch's cosines and sines, by rope.
     pub angles: Vec<Buffer>,
     /// The batch's rows and page tables.
     pub table: Buffer,
-    /// Holds a page's keys or values while they are copied.
-    pub spare_page: Buffer,
+    /// Holds a page or a row while it is moved, since WebGPU cannot copy within a buffer.
+    pub spare: Buffer,
 }
 
 impl Memory {
     pub fn new(resources: &Resources, plan: &Plan, capacity: Capacity) -> Result<Self> {
-        let values = ValueId::each(&plan.values).map(|(id, value)| {
-            let block_bytes = if value.packed { 16 * OPERAND_SIZE } else { 4 * BLOCK };
-            resources.storage((capacity.rows(plan, id) * block_bytes) as u64 * value.blocks as u64, "a batch")
-        });
+        let values = ValueId::each(&plan.values)
+            .map(|(id, value)| resources.storage(capacity.rows(plan, id) as u64 * row_bytes(value), "a batch"));
         let angles =
             plan.ropes.iter().map(|rope| resources.storage((8 * capacity.batch * rope.pairs()) as u64, "RoPE"));
         let query_width = plan.caches.iter().map(|cache| (cache.queries * cache.size).next_multiple_of(BLOCK)).max();
-        let partial_bytes = plan.caches.iter().map(|cache| {
-            let tiles = cache.visible(capacity.context - 1).len().div_ceil(ATTENTION_TILE) + 1;
-            4 * tiles as u64 * (cache.queries * (2 + cache.size)) as u64
-        });
+        let widest = plan.caches.iter().map(|&cache| window_tiles(cache)).max().unwrap_or(0);
+        let row_tiles = widest.min(capacity.context.div_ceil(ATTENTION_TILE));
+        // A back end whose steps are all short has no staged attention to fall back on.
+        let partial_tiles = if capacity.batch < resources.device.variants.get().staged_from {
+            row_tiles * capacity.batch
+        } else {
+            PARTIAL_TILES.clamp(row_tiles, row_tiles * capacity.batch)
+        };
+        let partial_bytes =
+            plan.caches.iter().map(|cache| 4 * partial_tiles as u64 * (cache.queries * (2 + cache.size)) as u64);
+        let page_sizes = plan.caches.iter().map(|cache| cache.padded_tile_bytes());
         let (mut vector_starts, mut vector_bytes) = (Vec::new(), 0);
         for weight in &plan.weights {
             vector_starts.push((vector_bytes / 4) as u32);
@@ -94,13 +103,14 @@ impl Memory {
             caches: caches.collect::<Result<_>>()?,
             queries: resources.storage(4 * capacity.batch as u64 * query_width.unwrap_or(0) as u64, "a batch")?,
             partials: resources.storage(partial_bytes.max().unwrap_or(0), "attention")?,
+            partial_tiles,
             values: values.collect::<Result<_>>()?,
             angles: angles.collect::<Result<_>>()?,
             matrices: plan.weights.iter().map(|weight| Shards::new(resources, weight)).collect::<Result<_>>()?,
             vectors: resources.storage(vector_bytes, "the gains")?,
             vector_starts,
             table: resources.storage(table::bytes(capacity), "a batch")?,
-            spare_page: resources.plain_storage(plan.caches.iter().map(|cache| cache.tile_bytes()).max().unwrap_or(0)),
+            spare: resources.plain_storage(page_sizes.chain(plan.values.iter().map(row_bytes)).max().unwrap_or(0)),
         })
     }
 
@@ -110,4 +120,18 @@ impl Memory {
             _ => resources.device.write(&self.vectors, 4 * u64::from(self.vector_starts[id]), rows),
         }
     }
+
+    /// Makes these rows of a value, which are in ascending order, its first ones.
+    pub fn move_to_front(&self, encoder: &mut wgpu::CommandEncoder, plan: &Plan, value: ValueId, rows: &[usize]) {
+        let bytes = row_bytes(&plan.values[value]);
+        for (place, &row) in rows.iter().enumerate().filter(|&(place, &row)| place != row) {
+            encoder.copy_buffer_to_buffer(&self.values[value], row as u64 * bytes, &self.spare, 0, bytes);
+            encoder.copy_buffer_to_buffer(&self.spare, 0, &self.values[value], place as u64 * bytes, bytes);
+        }
+    }
+}
+
+fn row_bytes(value: &Value) -> u64 {
+    let block_bytes = if value.packed { 16 * OPERAND_SIZE } else { 4 * BLOCK };
+    block_bytes as u64 * value.blocks as u64
 }

@@ -2,22 +2,33 @@
 
 mod adapter;
 mod backend;
+#[cfg(not(target_arch = "wasm32"))]
+mod bandwidth;
 mod caches;
+mod counters;
 mod device;
 mod dispatch;
 mod fields;
-#[cfg(not(target_arch = "wasm32"))]
-mod measure;
+mod greedy;
 mod memory;
 mod ops;
 mod outputs;
-mod pick;
+mod pipelines;
 mod readback;
 mod resources;
+mod sampler;
+mod scopes;
 mod shader;
 mod table;
+mod timing;
+mod tuning;
+mod unroll;
+mod variants;
 
 pub use adapter::{Adapter, destroy_late_devices};
-pub(super) use backend::Gpu;
-pub use device::{Counters, Device, DeviceOptions};
-pub use shader::{AttentionShader, Shader};
+pub use backend::Gpu;
+pub use counters::Counters;
+pub use device::{Device, DeviceOptions};
+pub use shader::{AttentionShader, MatmulForm, Shader};
+pub use tuning::Tuning;
+pub use variants::{Dot, Forced, Halves, Variants};

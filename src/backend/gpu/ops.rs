@@ -1,64 +1,108 @@
 //! Turns a plan's ops into dispatches.
 
+use super::caches::window_tiles;
 use super::dispatch::{Dispatch, Extent, Groups};
 use super::memory::Memory;
 use super::resources::Resources;
-use super::shader::{ABSENT, AttentionShader, CombineShader, MatmulShader, RowStepKind, Shader, TOKEN_TILE};
+use super::shader::{ABSENT, AttentionShader, CombineShader, MatmulForm, MatmulShader, RowStepKind, Shader};
+use super::variants::{Dot, Variants};
+use crate::backend::Capacity;
 use crate::exact::{Activation, BLOCK, Norm, PARTS};
 use crate::plan::{Attend, Combine, Embed, MAX_ROW_STEPS, Matmul, Normalize, Op, Pack, Plan, Program};
 use crate::plan::{RowNorm, RowStep, ValueId, WeightId};
 use wgpu::Buffer;
 
+#[derive(Clone, Copy)]
 pub struct Lowering<'a> {
     pub resources: &'a Resources,
     pub memory: &'a Memory,
     pub plan: &'a Plan,
+    pub variants: Variants,
 }
 
 type Buffers<'a> = Vec<(&'static str, &'a Buffer)>;
 
 /// One op's dispatches.
 pub struct Lowered {
-    for_one_row: Vec<Dispatch>,
-    for_several: Vec<Dispatch>,
+    /// Each but the first is for more rows than the one before it can take.
+    choices: Vec<Choice>,
     is_head: bool,
+}
+
+struct Choice {
+    most_rows: usize,
+    /// For attention that keeps its tiles apart: the most that a row sees, and how many there is room for in all.
+    tile_limit: Option<(usize, usize)>,
+    dispatches: Vec<Dispatch>,
+}
+
+impl Choice {
+    fn up_to(most_rows: usize, dispatches: Vec<Dispatch>) -> Self {
+        Self { most_rows, tile_limit: None, dispatches }
+    }
 }
 
 impl Lowered {
     pub fn dispatches(&self, extent: Extent) -> &[Dispatch] {
         let rows = if self.is_head { extent.logit_rows } else { extent.tokens };
-        match rows {
-            0 => &[],
-            1 => &self.for_one_row,
-            _ => &self.for_several,
+        if rows == 0 {
+            return &[];
         }
+        let fits = |choice: &&Choice| {
+            rows <= choice.most_rows
+                && choice.tile_limit.is_none_or(|(window_tiles, room)| rows * extent.most_tiles(window_tiles) <= room)
+        };
+        &self.choices.iter().find(fits).expect("an op's last choice takes any step").dispatches
     }
 
     pub fn all_mut(&mut self) -> impl Iterator<Item = &mut Dispatch> {
-        self.for_one_row.iter_mut().chain(&mut self.for_several)
+        self.choices.iter_mut().flat_map(|choice| &mut choice.dispatches)
     }
 }
 
 impl Lowering<'_> {
-    pub fn program(&self, program: &Program) -> Vec<Lowered> {
-        let lower = |op| Lowered {
-            for_one_row: self.op(op, 1),
-            for_several: self.op(op, TOKEN_TILE),
-            is_head: matches!(op, Op::Head(_)),
-        };
+    /// Makes only what steps within `capacity` can need, since every pipeline costs time to compile.
+    pub fn program(&self, program: &Program, capacity: Capacity) -> Vec<Lowered> {
+        let lower = |op| Lowered { choices: self.choices(op, capacity), is_head: matches!(op, Op::Head(_)) };
         program.ops.iter().map(lower).collect()
     }
 
-    /// Matmuls take `token_tile` tokens at a time. With 1, the dispatches run only one token.
-    fn op(&self, op: &Op, token_tile: usize) -> Vec<Dispatch> {
+    fn choices(&self, op: &Op, capacity: Capacity) -> Vec<Choice> {
+        let Variants { row_threads, tile_tokens, staged_from, .. } = self.variants;
+        let for_any = |dispatches| vec![Choice::up_to(usize::MAX, dispatches)];
+        let mut choices = Vec::new();
         match op {
-            Op::Embed(op) => self.embed(op),
-            Op::Pack(op) => vec![self.pack(op)],
-            Op::Matmul(op) => self.matmul(op, token_tile, false),
-            Op::Normalize(op) => vec![self.normalize(op)],
-            Op::Attend(op) => self.attend(op, token_tile == 1),
-            Op::Head(op) => self.matmul(op, token_tile, true),
+            Op::Embed(op) => return for_any(self.embed(op)),
+            Op::Pack(op) => return for_any(vec![self.pack(op)]),
+            Op::Normalize(op) => return for_any(vec![self.normalize(op)]),
+            Op::Matmul(op) => {
+                choices.push(Choice::up_to(1, self.matmul(op, MatmulForm::OneToken { row_threads }, false)));
+                if staged_from > 2 {
+                    choices.push(Choice::up_to(staged_from - 1, self.matmul(op, MatmulForm::FewTokens, false)));
+                }
+                if capacity.batch >= staged_from {
+                    choices.extend(for_any(self.matmul(op, MatmulForm::Staged { tokens: tile_tokens }, false)));
+                }
+            }
+            // A head has rows enough for any GPU, and few tokens.
+            Op::Head(op) => {
+                choices.push(Choice::up_to(1, self.matmul(op, MatmulForm::OneToken { row_threads: PARTS }, true)));
+                choices.extend(for_any(self.matmul(op, MatmulForm::FewTokens, true)));
+            }
+            Op::Attend(op) => {
+                let tile_limit = Some((window_tiles(self.plan.caches[op.cache]), self.memory.partial_tiles));
+                choices.push(Choice { most_rows: staged_from - 1, tile_limit, dispatches: self.attend(op, false) });
+                if capacity.batch >= staged_from {
+                    choices.extend(for_any(self.attend(op, true)));
+                }
+            }
         }
+        choices
+    }
+
+    /// The dot product that will read a pack, if there is one.
+    fn dot_for(&self, pack: &Option<Pack>) -> Option<Dot> {
+        pack.as_ref().map(|_| self.variants.dot)
     }
 
     fn vector(&self, vector: Option<WeightId>) -> u32 {
@@ -97,7 +141,12 @@ impl Lowering<'_> {
         let (width, (buffers, gain)) =
             (self.plan.values[op.input].width(), self.buffers(op.input, op.output, Some(op)));
         let params = [("width", &[width as u32][..]), ("pack_gain", &gain)];
-        self.resources.dispatch(&Shader::Pack, &params, &buffers, Groups::Threads { per_token: width, size: 256 })
+        self.resources.dispatch(
+            &Shader::Pack(self.variants.dot),
+            &params,
+            &buffers,
+            Groups::Threads { per_token: width, size: 256 },
+        )
     }
 
     fn normalize(&self, op: &Normalize) -> Dispatch {
@@ -136,11 +185,11 @@ impl Lowering<'_> {
             ("step_operands", &operands),
         ];
         let groups = Groups::PerTokens { groups: width / stride * stride.div_ceil(256), tokens: 1 };
-        self.resources.dispatch(&Shader::Normalize { packs: op.pack.is_some() }, &params, &buffers, groups)
+        self.resources.dispatch(&Shader::Normalize { pack: self.dot_for(&op.pack) }, &params, &buffers, groups)
     }
 
-    /// One dispatch, unless a matrix is split.
-    fn matmul(&self, op: &Matmul, token_tile: usize, is_head: bool) -> Vec<Dispatch> {
+    /// One dispatch, unless a matrix is split. The staged form leaves its pack to one more.
+    pub fn matmul(&self, op: &Matmul, form: MatmulForm, is_head: bool) -> Vec<Dispatch> {
         let (mut buffers, pack_gain) = self.buffers(op.input, op.output, op.pack.as_ref());
         let (combine, activation, other) = match op.combine {
             Combine::Concatenate => (CombineShader::Concatenate, None, None),
@@ -160,9 +209,10 @@ impl Lowering<'_> {
         let shader = Shader::Matmul(MatmulShader {
             formats: matrices.iter().map(|(shape, _)| shape.format).collect(),
             combine,
-            packs: op.pack.is_some(),
-            tokens: token_tile,
-            packed_dot: self.resources.device.packed_dot,
+            packs: op.pack.is_some() && !form.is_staged(),
+            form,
+            dot: self.variants.dot,
+            halves: self.variants.halves,
         });
 
         let tallest = matrices.iter().map(|(shape, _)| shape.tiles()).max().unwrap_or(0);
@@ -181,7 +231,8 @@ impl Lowering<'_> {
                 biases[slot] = self.vector(op.biases[slot]).saturating_add((start * BLOCK) as u32);
                 blocks_before += shape.tiles();
             }
-            let groups = if combine == CombineShader::Concatenate { tiles.iter().sum() } else { tiles[0] } as usize;
+            let side_by_side = if combine == CombineShader::Concatenate { &tiles[..] } else { &tiles[..1] };
+            let groups = side_by_side.iter().map(|&tiles| (tiles as usize).div_ceil(form.tiles())).sum();
             let params = [
                 ("blocks", &[blocks as u32][..]),
                 ("part_blocks", &[blocks.div_ceil(PARTS) as u32]),
@@ -194,23 +245,24 @@ impl Lowering<'_> {
                 ("other_blocks", &[other.map_or(0, |(value, _)| self.plan.values[value].blocks as u32)]),
                 ("other_start", &[other.map_or(0, |(_, start)| start as u32)]),
                 ("pack_gain", &pack_gain),
-                ("tile_count", &[groups as u32]),
+                ("column_groups", &[groups as u32]),
                 ("tiles", &tiles),
                 ("first_tile", &first_tile),
                 ("first_block", &first_block),
                 ("biases", &biases),
             ];
             let groups = if is_head {
-                Groups::PerLogitRows { groups, rows: token_tile }
+                Groups::PerLogitRows { groups, rows: form.tokens() }
             } else {
-                Groups::PerTokens { groups, tokens: token_tile }
+                Groups::PerTokens { groups, tokens: form.tokens() }
             };
             self.resources.dispatch(&shader, &params, &buffers, groups)
         });
-        dispatches.collect()
+        let later_pack = op.pack.iter().filter(|_| form.is_staged());
+        dispatches.chain(later_pack.map(|pack| self.pack(pack))).collect()
     }
 
-    fn attend(&self, op: &Attend, is_decode: bool) -> Vec<Dispatch> {
+    fn attend(&self, op: &Attend, is_staged: bool) -> Vec<Dispatch> {
         let (shape, cache) = (self.plan.caches[op.cache], &self.memory.caches[op.cache]);
         let (mut buffers, pack_gain) = self.buffers(op.input, op.output, op.pack.as_ref());
         buffers.extend([
@@ -226,9 +278,11 @@ impl Lowering<'_> {
             ("query_heads", &[shape.queries as u32][..]),
             ("kv_heads", &[shape.kv as u32]),
             ("pairs", &[shape.size as u32 / 2]),
+            ("units", &[shape.units() as u32]),
             ("input_width", &[self.plan.values[op.input].width() as u32]),
             ("width", &[width as u32]),
             ("window", &[shape.window.map_or(u32::MAX, |window| window as u32)]),
+            ("window_tiles", &[window_tiles(shape) as u32]),
             ("page_kind", &[shape.kind() as u32]),
             ("stores", &[op.stores.into()]),
             ("score_scale", &[op.score_scale.to_bits()]),
@@ -240,15 +294,18 @@ impl Lowering<'_> {
             ("gains", &op.parts.map(|part| self.vector(part.gain))),
         ];
         let dispatch = |shader, groups| self.resources.dispatch(&Shader::Attention(shader), &params, &buffers, groups);
-        if is_decode {
-            let merge = AttentionShader::Merge { packs: op.pack.is_some() };
-            let columns = Groups::Threads { per_token: width, size: 256 };
-            return vec![dispatch(AttentionShader::Split, Groups::PerHeadAndTile(shape)), dispatch(merge, columns)];
+        let heads = shape.queries + if op.stores { shape.kv } else { 0 };
+        let mut dispatches = vec![dispatch(AttentionShader::Rotate, Groups::PerTokens { groups: heads, tokens: 1 })];
+        if is_staged {
+            dispatches.push(dispatch(AttentionShader::Walk, Groups::PerBundle(shape)));
+            dispatches.extend(op.pack.iter().map(|pack| self.pack(pack)));
+        } else {
+            let tiles = Groups::PerHeadAndTile { heads: shape.queries, window_tiles: window_tiles(shape) };
+            let columns = Groups::PerTokens { groups: width.div_ceil(256), tokens: 1 };
+            dispatches.push(dispatch(AttentionShader::Split, tiles));
+            dispatches.push(dispatch(AttentionShader::Merge { pack: self.dot_for(&op.pack) }, columns));
         }
-        let heads = |kv| Groups::PerTokens { groups: shape.queries + kv, tokens: 1 };
-        let rotate = dispatch(AttentionShader::Rotate, heads(if op.stores { shape.kv } else { 0 }));
-        let walk = dispatch(AttentionShader::Walk, heads(0));
-        [rotate, walk].into_iter().chain(op.pack.iter().map(|pack| self.pack(pack))).collect()
+        dispatches
     }
 }
 

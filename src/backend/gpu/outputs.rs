@@ -1,13 +1,18 @@
 //! Ends a step with what its segments want, and reads that back.
 
-use super::pick::{Greedy, PickShape, Sampler};
+use super::dispatch::Extent;
+use super::greedy::{Greedy, PickShape};
 use super::readback::Flight;
 use super::resources::{READBACK, Resources};
-use crate::backend::{Capacity, MAX_IN_FLIGHT, Outputs, Step, Wants, numerical_error};
+use super::sampler::Sampler;
+use crate::backend::{Capacity, Input, MAX_IN_FLIGHT, Outputs, Step, Wants, numerical_error};
 use crate::error::Result;
-use crate::plan::{Pick, Plan};
+use crate::plan::{MAX_UNSEEN, Pick, Plan};
 use std::collections::VecDeque;
 use wgpu::{Buffer, CommandEncoder};
+
+/// A segment's last picks, the newest first.
+pub const HISTORY_BYTES: u64 = 4 * MAX_UNSEEN as u64;
 
 /// One piece of a readback.
 #[derive(Clone, Copy)]
@@ -30,8 +35,9 @@ pub struct Submitted {
 pub struct Collector {
     greedy: Greedy,
     sampler: Option<Sampler>,
-    /// The last step's tokens, by segment, for the next step to run.
-    last_picked: Buffer,
+    /// Each segment's history in the last step, from which the next takes its tokens; and room for that one's own.
+    pub last_picked: Buffer,
+    next_picked: Buffer,
     /// For picks, used in turn.
     small: VecDeque<Buffer>,
     /// For logits and rows. It is made when it is first needed.
@@ -44,7 +50,8 @@ impl Collector {
         let greedy = Greedy::new(resources, vocabulary)?;
         let small_bytes = capacity.sequences as u64 * greedy.picked.size();
         Ok(Self {
-            last_picked: resources.storage(4 * capacity.sequences as u64, "the argmax")?,
+            last_picked: resources.storage(HISTORY_BYTES * capacity.sequences as u64, "the argmax")?,
+            next_picked: resources.storage(HISTORY_BYTES * capacity.sequences as u64, "the argmax")?,
             small: (0..MAX_IN_FLIGHT).map(|_| resources.buffer(small_bytes, READBACK)).collect(),
             large: None,
             sampler: None,
@@ -53,9 +60,10 @@ impl Collector {
         })
     }
 
-    pub async fn compile_sampler(&mut self, resources: &Resources) -> Result<()> {
-        let (sampler, verdict) = resources.device.checked(|| Sampler::new(resources, &self.greedy));
+    pub async fn compile_sampler(&mut self, resources: &Resources, context: usize) -> Result<()> {
+        let (sampler, verdict) = resources.device.checked(|| Sampler::new(resources, &self.greedy, context));
         verdict.await?;
+        resources.device.compile_pipelines().await?;
         self.sampler = Some(sampler?);
         Ok(())
     }
@@ -88,22 +96,20 @@ impl Collector {
         Ok(())
     }
 
-    /// Submits what `forward` records, and then the picks from its `output`. `forward` gets the last step's tokens.
+    /// Submits what `forward` records, and then the picks from its `output`.
     pub fn launch(
         &mut self,
         resources: &Resources,
         plan: &Plan,
         step: &Step<'_>,
         output: &Buffer,
-        forward: impl FnOnce(&mut CommandEncoder, &Buffer),
+        forward: impl FnOnce(&mut CommandEncoder),
     ) -> Submitted {
         let program = &plan.programs[step.program];
         let row_bytes = 4 * plan.values[program.output].width() as u64;
         let mut wanted = Vec::new();
-        if step.has_outputs(plan) {
-            for (index, (segment, rows)) in step.output_rows().enumerate() {
-                wanted.extend(rows.map(|row| (index as u64, segment.wants, row as u64 * row_bytes)));
-            }
+        for (index, (segment, rows)) in step.output_rows().enumerate() {
+            wanted.extend(rows.map(|row| (index, segment.wants, row as u64 * row_bytes)));
         }
         let record_for = |wants: Wants<'_>| match wants {
             Wants::Pick(pick) => Record::Picked(PickShape::of(pick)),
@@ -118,8 +124,7 @@ impl Collector {
         let readback = self.readback(bytes);
 
         let flight = resources.device.launch(&readback, bytes, |encoder| {
-            encoder.clear_buffer(&resources.fault, 0, None);
-            forward(encoder, &self.last_picked);
+            forward(encoder);
             let mut offset = 0;
             let mut has_picked = false;
             for (&(segment, wants, start), &record) in wanted.iter().zip(&records) {
@@ -128,8 +133,8 @@ impl Collector {
                     if std::mem::replace(&mut has_picked, true) {
                         resources.device.flush(encoder);
                     }
-                    self.greedy.record(resources, encoder, self.sampler.as_ref(), (output, start), pick);
-                    encoder.copy_buffer_to_buffer(&self.greedy.picked, 0, &self.last_picked, 4 * segment, 4);
+                    self.greedy.prepare(resources, encoder, (output, start), pick);
+                    self.record_pick(resources, encoder, step, segment, pick);
                     encoder.copy_buffer_to_buffer(&self.greedy.picked, 0, &readback, offset, self.bytes(record));
                 } else {
                     encoder.copy_buffer_to_buffer(output, start, &readback, offset, self.bytes(record));
@@ -140,7 +145,33 @@ impl Collector {
                 encoder.copy_buffer_to_buffer(&resources.fault, 0, &readback, offset, 4);
             }
         });
+        std::mem::swap(&mut self.last_picked, &mut self.next_picked);
         Submitted { flight, records }
+    }
+
+    /// Chooses a segment's token, and puts it in front of those in its history that the next step may need.
+    fn record_pick(
+        &self,
+        resources: &Resources,
+        encoder: &mut CommandEncoder,
+        step: &Step<'_>,
+        segment: usize,
+        pick: &Pick,
+    ) {
+        let history = HISTORY_BYTES * segment as u64;
+        if pick.is_plain_argmax() {
+            resources.record(encoder, &self.greedy.argmax, Extent::default());
+        } else {
+            let sampler = self.sampler.as_ref().expect("the back end can do this pick");
+            if let (Input::LastPicked(source), 1..) = (step.segments[segment].input, pick.unseen.count) {
+                let earlier = HISTORY_BYTES * source as u64;
+                let bytes = 4 * pick.unseen.count as u64;
+                encoder.copy_buffer_to_buffer(&self.last_picked, earlier, &sampler.unseen, 0, bytes);
+                encoder.copy_buffer_to_buffer(&self.last_picked, earlier, &self.next_picked, history + 4, bytes);
+            }
+            sampler.record(&self.greedy, resources, encoder, pick);
+        }
+        encoder.copy_buffer_to_buffer(&self.greedy.picked, 0, &self.next_picked, history, 4);
     }
 
     pub async fn collect(&mut self, Submitted { flight, records }: Submitted) -> Result<&Outputs> {

@@ -25,7 +25,7 @@ pub struct Resources {
 
 impl Resources {
     pub fn new(device: Rc<Device>) -> Self {
-        let batch_fields = Fields::of(&Shader::Pack.source(), "Batch");
+        let batch_fields = Fields::of(&Shader::Argmax.source(), "Batch");
         let (batch, fault) = (device.buffer(batch_fields.bytes(), UNIFORM), device.buffer(4, STORAGE));
         Self { owned: RefCell::new(vec![batch.clone(), fault.clone()]), device, batch_fields, batch, fault }
     }
@@ -45,7 +45,7 @@ impl Resources {
     }
 
     pub fn check_size(&self, bytes: u64, purpose: &str) -> Result<()> {
-        let limit = self.device.binding_bytes;
+        let limit = self.device.facts.binding_bytes;
         if bytes > limit {
             let (needed, allowed) = (bytes >> 20, limit >> 20);
             bail!(
@@ -72,7 +72,7 @@ impl Resources {
         let fields = [
             ("zero", &[0][..]),
             ("tokens", &[extent.tokens as u32]),
-            ("position", &[extent.position as u32]),
+            ("last_viewpoint", &[extent.last_viewpoint as u32]),
             ("logit_rows", &[extent.logit_rows as u32]),
             ("head_rows", &head_rows),
         ];
@@ -111,7 +111,9 @@ impl Resources {
         extent: Extent,
     ) {
         for dispatch in dispatches {
-            dispatch.record(&mut pass, extent);
+            if !self.device.options.executes_nothing {
+                dispatch.record(&mut pass, extent);
+            }
             self.device.count(|counters| counters.dispatches += 1);
         }
     }

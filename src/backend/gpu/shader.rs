@@ -1,18 +1,23 @@
 //! Joins the pieces in shaders/ into whole shaders.
 
 use super::table::{ROW_WORDS, TILE_WORDS};
+use super::unroll::unroll;
+use super::variants::{Dot, Halves, ROW_THREADS, TILE_TOKENS};
 use crate::exact::{ATTENTION_TILE, BLOCK, Norm, PARTS};
-use crate::plan::MAX_HEAD_SIZE;
+use crate::plan::{MAX_HEAD_SIZE, MAX_UNSEEN};
 use crate::quant::Format;
 
 /// Workgroups in one row of a dispatch; see `group_index` in exact.wgsl.
 pub const GRID_WIDTH: u32 = 4096;
 
-/// Tokens that a matmul's workgroup takes in prefill.
-pub const TOKEN_TILE: usize = 8;
+/// Tokens that a matmul's workgroup takes in a step of a few rows.
+pub const FEW_TOKENS: usize = 8;
+
+/// Queries that a workgroup of attention/walk.wgsl takes.
+pub const BUNDLE: usize = 16;
 
 /// The vec4s of one packed block; see operand.wgsl.
-pub const OPERAND_SIZE: usize = 11;
+pub const OPERAND_SIZE: usize = 13;
 
 /// Stands for a gain or a bias that an op does not have.
 pub const ABSENT: u32 = u32::MAX;
@@ -28,13 +33,15 @@ pub enum RowStepKind {
 }
 
 /// Every shader opens with these.
-const CONSTANTS: [(&str, usize); 15] = [
+const CONSTANTS: [(&str, usize); 17] = [
     ("GRID_WIDTH", GRID_WIDTH as usize),
     ("BLOCK", BLOCK),
     ("PARTS", PARTS),
     ("TILE", ATTENTION_TILE),
     ("NORM_LANES", Norm::LANES),
     ("MAX_PAIRS", MAX_HEAD_SIZE / 2),
+    ("BUNDLE", BUNDLE),
+    ("MAX_UNSEEN", MAX_UNSEEN),
     ("OPERAND_SIZE", OPERAND_SIZE),
     ("ABSENT", ABSENT as usize),
     ("ROW_WORDS", ROW_WORDS),
@@ -52,19 +59,21 @@ macro_rules! piece {
     };
 }
 
-/// One variant of a kernel.
+/// One variant of a kernel. Where one packs its output, it names the dot product that will read it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Shader {
     Embed(Format),
-    Pack,
+    Pack(Dot),
     Matmul(MatmulShader),
-    Normalize { packs: bool },
+    Normalize { pack: Option<Dot> },
     Attention(AttentionShader),
     Argmax,
     Mask,
     Adjust,
     Tally,
-    Narrow,
+    Conclude,
+    Shortlist,
+    Draw,
     Report,
 }
 
@@ -72,9 +81,46 @@ pub enum Shader {
 pub struct MatmulShader {
     pub formats: Vec<Format>,
     pub combine: CombineShader,
+    /// The staged form never does.
     pub packs: bool,
-    pub tokens: usize,
-    pub packed_dot: bool,
+    pub form: MatmulForm,
+    pub dot: Dot,
+    pub halves: Halves,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MatmulForm {
+    OneToken { row_threads: usize },
+    FewTokens,
+    Staged { tokens: usize },
+}
+
+impl MatmulForm {
+    /// What a workgroup takes.
+    pub fn tokens(self) -> usize {
+        match self {
+            Self::OneToken { .. } => 1,
+            Self::FewTokens => FEW_TOKENS,
+            Self::Staged { tokens } => tokens,
+        }
+    }
+
+    /// The same, in tiles of 32 rows.
+    pub fn tiles(self) -> usize {
+        if self.is_staged() { 2 } else { 1 }
+    }
+
+    pub fn threads(self) -> usize {
+        match self {
+            Self::OneToken { row_threads } => BLOCK * row_threads,
+            Self::FewTokens => BLOCK * PARTS,
+            Self::Staged { tokens } => 4 * tokens,
+        }
+    }
+
+    pub fn is_staged(self) -> bool {
+        matches!(self, Self::Staged { .. })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,7 +136,7 @@ pub enum AttentionShader {
     Rotate,
     Walk,
     Split,
-    Merge { packs: bool },
+    Merge { pack: Option<Dot> },
 }
 
 /// A buffer that a shader declares; its place in the list is its binding number.
@@ -100,22 +146,31 @@ pub struct Binding {
 }
 
 impl Shader {
-    /// Every variant that a plan can ask for, but for mixes of formats: a matmul's matrices share no code, so each
-    /// format comes once in each place.
+    /// The variants that a plan can ask for. A matmul's matrices share no code, so each format comes once in each place
+    /// and form, and the other switches take turns.
     pub fn all() -> Vec<Self> {
         use AttentionShader::*;
-        let mut all = vec![Self::Pack, Self::Argmax, Self::Mask, Self::Adjust, Self::Tally, Self::Narrow, Self::Report];
-        all.extend([Rotate, Walk, Split, Merge { packs: false }, Merge { packs: true }].map(Self::Attention));
-        all.extend([false, true].map(|packs| Self::Normalize { packs }));
+        let mut all = vec![Self::Argmax, Self::Mask, Self::Adjust, Self::Tally, Self::Conclude, Self::Shortlist];
+        all.extend([Self::Draw, Self::Report, Self::Pack(Dot::Packed), Self::Pack(Dot::Float)]);
+        all.extend([Rotate, Walk, Split].map(Self::Attention));
+        for pack in [None, Some(Dot::Packed), Some(Dot::Float)] {
+            all.extend([Self::Attention(Merge { pack }), Self::Normalize { pack }]);
+        }
         all.extend(Format::ALL.map(Self::Embed));
+        let side_by_side = (1..=3).map(|count| (CombineShader::Concatenate, count));
         let others = [(CombineShader::Gate, 2), (CombineShader::Activate, 1), (CombineShader::AddTo, 1)];
-        for (combine, count) in (1..=3).map(|count| (CombineShader::Concatenate, count)).chain(others) {
-            for first in 0..Format::ALL.len() {
-                let formats: Vec<_> = Format::ALL.into_iter().cycle().skip(first).take(count).collect();
-                all.extend((0..8).map(|switches| {
-                    let (packs, packed_dot) = (switches & 1 != 0, switches & 2 != 0);
-                    let tokens = if switches & 4 != 0 { TOKEN_TILE } else { 1 };
-                    Self::Matmul(MatmulShader { formats: formats.clone(), combine, packs, tokens, packed_dot })
+        for (turn, (combine, count)) in side_by_side.chain(others).enumerate() {
+            let one_token = MatmulForm::OneToken { row_threads: ROW_THREADS[turn / 2 % 2] };
+            for form in [one_token, MatmulForm::FewTokens, MatmulForm::Staged { tokens: TILE_TOKENS[turn / 2 % 2] }] {
+                all.extend((0..Format::ALL.len()).map(|first| {
+                    Self::Matmul(MatmulShader {
+                        formats: Format::ALL.into_iter().cycle().skip(first).take(count).collect(),
+                        combine,
+                        packs: !form.is_staged() && first % 2 == 0,
+                        form,
+                        dot: [Dot::Packed, Dot::Float][turn % 2],
+                        halves: [Halves::Native, Halves::Manual][turn / 3],
+                    })
                 }));
             }
         }
@@ -123,67 +178,84 @@ impl Shader {
     }
 
     pub fn source(&self) -> String {
-        self.source_and_bindings().0
+        self.source_and_bindings(&[]).0
     }
 
-    pub(super) fn source_and_bindings(&self) -> (String, Vec<Binding>) {
-        let mut source = CONSTANTS.map(|(name, value)| format!("const {name} = {value}u;\n")).concat();
+    /// `edits` replace text in the pieces.
+    pub(super) fn source_and_bindings(&self, edits: &[(String, String)]) -> (String, Vec<Binding>) {
+        let mut source = CONSTANTS.map(|(name, value)| constant(name, value)).concat();
         let mut bindings = Vec::new();
         for line in piece!("exact").lines().chain(self.body().lines()) {
             if let Some(binding) = declared_binding(line) {
                 source += &format!("@group(0) @binding({}) ", bindings.len());
                 bindings.push(binding);
             }
-            source += line;
-            source.push('\n');
+            source.extend([line, "\n"]);
         }
-        (source, bindings)
+        for (from, to) in edits {
+            source = source.replace(from, to);
+        }
+        (unroll(&source), bindings)
     }
 
     fn body(&self) -> String {
-        let search = |kernel| [piece!("scores"), piece!("sample/search"), kernel].concat();
+        let search = |kernel: &[&str]| [&[piece!("scores"), piece!("sample/search")], kernel].concat().concat();
         match self {
             Self::Embed(format) => {
-                [piece!("table"), piece!("packing"), &for_matrix(piece!("embed"), *format, 0)].concat()
+                let embed = for_matrix(piece!("embed"), *format, 0);
+                [piece!("table"), piece!("packing"), piece!("halves/manual"), &embed].concat()
             }
-            Self::Pack => [packer(true), piece!("pack")].concat(),
+            Self::Pack(dot) => packer(Some(*dot)) + piece!("pack"),
             Self::Matmul(matmul) => matmul.body(),
-            Self::Normalize { packs } => [packer(*packs), piece!("lane_sum"), piece!("normalize")].concat(),
-            Self::Attention(kernel) => {
-                let (head, tile) = (
-                    concat!(piece!("vectors"), piece!("lane_sum"), piece!("attention/head")),
-                    piece!("attention/tile"),
-                );
-                let pieces = match *kernel {
-                    AttentionShader::Rotate => [head, "", piece!("attention/rotate")],
-                    AttentionShader::Walk => ["", tile, piece!("attention/walk")],
-                    AttentionShader::Split => [head, tile, piece!("attention/split")],
-                    AttentionShader::Merge { packs } => [packer(packs), "", piece!("attention/merge")],
-                };
-                concat!(piece!("table"), piece!("attention/cache")).to_owned() + &pieces.concat()
-            }
+            Self::Normalize { pack } => packer(*pack) + piece!("lane_sum") + piece!("normalize"),
+            Self::Attention(kernel) => [piece!("table"), piece!("attention/cache"), &kernel.body()].concat(),
             Self::Argmax => [piece!("scores"), piece!("argmax")].concat(),
             Self::Mask => [piece!("scores"), piece!("sample/mask")].concat(),
             Self::Adjust => [piece!("scores"), piece!("sample/adjust")].concat(),
-            Self::Tally => search(piece!("sample/tally")),
-            Self::Narrow => search(piece!("sample/narrow")),
-            Self::Report => search(piece!("sample/report")),
+            Self::Tally => search(&[piece!("sample/narrow"), piece!("sample/bins"), piece!("sample/tally")]),
+            Self::Conclude => search(&[piece!("sample/narrow"), piece!("sample/conclude")]),
+            Self::Shortlist => search(&[piece!("sample/shortlist")]),
+            Self::Draw => search(&[piece!("sample/narrow"), piece!("sample/bins"), piece!("sample/draw")]),
+            Self::Report => search(&[piece!("sample/report")]),
+        }
+    }
+}
+
+impl AttentionShader {
+    fn body(self) -> String {
+        match self {
+            Self::Rotate => {
+                [piece!("vectors"), piece!("lane_sum"), piece!("attention/head"), piece!("attention/rotate")].concat()
+            }
+            Self::Walk => [piece!("attention/bundle"), piece!("attention/walk")].concat(),
+            Self::Split => piece!("attention/split").to_owned(),
+            Self::Merge { pack } => packer(pack) + piece!("attention/merge"),
         }
     }
 }
 
 impl MatmulShader {
     fn body(&self) -> String {
-        let mut body = format!("const TOKENS = {}u;\n", self.tokens);
-        body += piece!("packing");
-        body += if self.packed_dot { piece!("dot_packed") } else { piece!("dot_plain") };
-        body += packer(self.packs);
-        body += piece!("matmul");
+        let is_gated = self.combine == CombineShader::Gate;
+        let mut body = constant("TOKENS", self.form.tokens());
+        body += &constant("THREADS", self.form.threads());
+        body += &constant("SIDE_BY_SIDE", if is_gated { 1 } else { self.formats.len() });
+        body += &format!("const IS_GATED = {is_gated};\n");
+        body += &packer(self.packs.then_some(self.dot));
+        if !self.packs {
+            body += dot_piece(self.dot);
+        }
+        body += if self.halves == Halves::Native { piece!("halves/native") } else { piece!("halves/manual") };
+        body.extend([piece!("packing"), piece!("matmul/common")]);
+
+        let (kernel, rows) = self.form_pieces();
+        body += &kernel;
         for (slot, &format) in self.formats.iter().enumerate() {
-            body += &for_matrix(piece!("matmul_slot"), format, slot);
+            let term = if format.is_float() { piece!("matmul/float_term") } else { piece!("matmul/integer_term") };
+            body += &for_matrix(&[term, rows].concat(), format, slot);
         }
         for absent in self.formats.len()..3 {
-            body += &format!("fn sum_part_{absent}(thread: Thread, tile: u32) {{}}\n");
+            body += &format!("fn sum_rows_{absent}(thread: Thread, tile: u32) -> Sums {{ return Sums(); }}\n");
         }
         body + match self.combine {
             CombineShader::Concatenate => piece!("combine/concatenate"),
@@ -192,29 +264,55 @@ impl MatmulShader {
             CombineShader::AddTo => piece!("combine/add_to"),
         }
     }
+
+    /// The kernel, and what it needs for each matrix.
+    fn form_pieces(&self) -> (String, &'static str) {
+        let has_floats = self.formats.iter().any(|format| format.is_float());
+        // One block of floats is several loads already, and with several tokens one block fills the registers.
+        let blocks_ahead = if self.form.tokens() == 1 && !has_floats { 2 } else { 1 };
+        let parts = constant("AHEAD", blocks_ahead) + piece!("matmul/parts");
+        match self.form {
+            MatmulForm::Staged { .. } => {
+                let lines = if has_floats { "8u" } else { "INTEGER_UNITS + 2u" };
+                (format!("const STAGE_LINES = {lines};\n") + piece!("matmul/staged"), piece!("matmul/staged_rows"))
+            }
+            MatmulForm::OneToken { row_threads } if row_threads > PARTS => (
+                parts + &constant("SHARES", row_threads / PARTS) + piece!("matmul/shared_terms"),
+                concat!(piece!("matmul/block_term"), piece!("matmul/part_by_several")),
+            ),
+            _ => (parts, concat!(piece!("matmul/block_term"), piece!("matmul/part_by_one"))),
+        }
+    }
 }
 
-fn packer(packs: bool) -> &'static str {
-    match packs {
-        true => concat!(piece!("vectors"), piece!("operand"), piece!("pack_blocks")),
-        false => concat!(piece!("vectors"), piece!("operand"), piece!("pack_none")),
-    }
+fn constant(name: &str, value: usize) -> String {
+    format!("const {name} = {value}u;\n")
+}
+
+fn dot_piece(dot: Dot) -> &'static str {
+    if dot == Dot::Packed { piece!("dot/packed") } else { piece!("dot/float") }
+}
+
+fn packer(pack: Option<Dot>) -> String {
+    let own = pack.map_or([piece!("pack_none"), ""], |dot| [piece!("pack_blocks"), dot_piece(dot)]);
+    [piece!("vectors"), piece!("operand"), own[0], own[1]].concat()
 }
 
 /// The binding and the decoder of one matrix, and `user`, with their names in capitals filled in.
 fn for_matrix(user: &str, format: Format, slot: usize) -> String {
-    let term = match format.packing() {
-        Some(packing) if packing.scales.has_offset() => "offset_term",
-        Some(_) => "integer_term",
-        None if format == Format::F32 => "wide_term",
-        None => "narrow_term",
-    };
+    let scales = format.packing().map(|packing| packing.scales);
+    let traits = [
+        ("HAS_SCALES", scales.is_some()),
+        ("HAS_OFFSET", scales.is_some_and(|scales| scales.has_offset())),
+        ("HAS_HALVES", scales.is_some_and(|scales| scales.has_halves())),
+        ("IS_NARROW", format != Format::F32),
+    ];
+    let traits = traits.map(|(name, holds)| format!("const {name}_SLOT = {holds};\n")).concat();
     // 32 rows of so many bytes, in vec4s.
     let size = |bytes: usize| format!("{}u", 2 * bytes);
-    [piece!("matrix"), format.decoder(), user]
+    [&traits, piece!("matrix"), format.decoder(), user]
         .concat()
         .replace("SLOT", &slot.to_string())
-        .replace("TERM", term)
         .replace("DECODED", if format.is_float() { "FloatBlock" } else { "IntegerBlock" })
         .replace("BLOCK_SIZE", &size(format.block_bytes()))
         .replace("GROUP_SIZE", &size(format.group_bytes()))

@@ -8,7 +8,7 @@ mod pick;
 mod state;
 
 use super::Segment;
-use super::host::{Kernels, write_at};
+use super::host::{Kernels, move_rows, write_at};
 use super::inputs::Batch;
 use crate::error::Result;
 use crate::exact::ATTENTION_TILE;
@@ -58,6 +58,13 @@ impl Kernels for Reference {
                     self.matmul(op, token, output_row);
                 }
             }
+        }
+    }
+
+    fn move_to_front(&mut self, value: ValueId, rows: &[usize]) {
+        move_rows(&mut self.floats[value], rows, self.plan.values[value].width());
+        for (place, &row) in rows.iter().enumerate() {
+            self.operands[value].swap(place, row);
         }
     }
 

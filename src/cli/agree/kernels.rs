@@ -1,9 +1,9 @@
 //! `samebit agree --kernels`: what someone with a new GPU runs and reports.
 
-use crate::api::{Limits, LoadOptions};
+use crate::api::LoadOptions;
 use crate::backend::Target;
 use crate::backend::cpu::Instructions;
-use crate::backend::gpu::{Adapter, DeviceOptions};
+use crate::backend::gpu::Adapter;
 use crate::check::{Verdict, suite};
 use crate::cli::output::show;
 use crate::error::Result;
@@ -13,11 +13,8 @@ pub async fn compare(options: &LoadOptions) -> Result<bool> {
     show(format_args!("samebit {}, arithmetic {}\n", env!("CARGO_PKG_VERSION"), crate::exact::VERSION))?;
     let cpu = Target::Cpu { instructions: Instructions::Best, threads: options.threads.unwrap_or(2) };
     let cpu_is_exact = run_suite(&format!("CPU, {}", Instructions::Best.name()), &cpu).await?;
-    let device = Adapter::find()
-        .await?
-        .open(DeviceOptions { default_limits: options.limits == Limits::Default, ..Default::default() });
-    let device = device.await?;
-    Ok(run_suite(&format!("GPU, {}", device.name), &Target::Gpu(device)).await? && cpu_is_exact)
+    let device = Adapter::find().await?.open(options.device()?).await?;
+    Ok(run_suite(&format!("GPU, {}", device.facts.name), &Target::Gpu(device)).await? && cpu_is_exact)
 }
 
 async fn run_suite(title: &str, target: &Target) -> Result<bool> {

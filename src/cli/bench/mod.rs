@@ -1,26 +1,25 @@
 //! `samebit bench`: prefill and decode rates, beside what the memory allows.
 
 mod bandwidth;
-mod median;
+mod gguf;
+pub mod median;
 mod picks;
-mod presets;
-mod rates;
+pub mod presets;
+pub mod rates;
 
 use super::load_flags::{LoadFlags, load_bare};
 use crate::api::{LoadOptions, Route};
-use crate::backend::{Backend, Driver};
-use crate::check::{Synthetic, Values};
+use crate::backend::Driver;
+use crate::backend::gpu::DeviceOptions;
 use crate::cli::output::show;
 use crate::error::{Result, bail};
 use crate::exact::ATTENTION_TILE;
-use crate::load::Placer;
 use crate::native::PLATFORM;
 use crate::plan::{Plan, Role, Weight, WeightId};
 use crate::quant::Format;
-use clap::ValueEnum;
 use median::median;
 use serde_json::{Value, json};
-use std::rc::Rc;
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Bench {
@@ -31,8 +30,11 @@ pub struct Bench {
     #[arg(long, value_enum)]
     synthetic: Option<presets::Preset>,
     /// The format of those weights
-    #[arg(long, default_value = "Q4_0", value_parser = format, requires = "synthetic")]
+    #[arg(long, default_value = "Q4_0", value_parser = presets::parse_format, requires = "synthetic")]
     format: Format,
+    /// Only write those weights as a GGUF file, which other engines can run too
+    #[arg(long, value_name = "FILE", requires = "synthetic")]
+    write_gguf: Option<PathBuf>,
     /// Prompt lengths to time
     #[arg(long, value_delimiter = ',', default_value = "128", value_name = "TOKENS", value_parser = count())]
     prefill: Vec<usize>,
@@ -69,13 +71,11 @@ fn count() -> clap::builder::RangedU64ValueParser<usize> {
     (1..=1 << 20).into()
 }
 
-fn format(name: &str) -> Result<Format, String> {
-    let found = Format::ALL.into_iter().find(|format| format.row().name.eq_ignore_ascii_case(name));
-    found.ok_or_else(|| format!("the formats are {}", Format::ALL.map(|format| format.row().name).join(", ")))
-}
-
 impl Bench {
     pub async fn execute(self) -> Result<()> {
+        if let (Some(path), Some(preset)) = (&self.write_gguf, self.synthetic) {
+            return gguf::write(preset, self.format, path);
+        }
         let mut options = self.load.options(self.route);
         let needed =
             self.prefill.iter().map(|tokens| tokens + 1).chain(self.depth.iter().map(|depth| depth + self.tokens + 1));
@@ -90,8 +90,9 @@ impl Bench {
             let each = options.context_length.unwrap_or(needed).next_multiple_of(ATTENTION_TILE) + ATTENTION_TILE;
             options.cache_tokens.get_or_insert(streams.saturating_mul(each));
         }
-        options.testing.device.timestamps = self.ops;
-        options.testing.device.shader_edit = self.without_pins.then(|| (" | batch.zero".to_owned(), String::new()));
+        if self.without_pins {
+            options.testing.device = DeviceOptions::without_pins();
+        }
         let report = if self.picks { picks::measure(&options).await? } else { self.measure(&options).await? };
         match self.json {
             true => show(format_args!("{report}\n")),
@@ -101,7 +102,10 @@ impl Bench {
 
     async fn measure(&self, options: &LoadOptions) -> Result<Value> {
         let (model, device, threads, backend) = match self.synthetic {
-            Some(preset) => self.synthesize(preset, options).await?,
+            Some(preset) => {
+                let placed = preset.place(self.format, options).await?;
+                (preset.label(self.format), placed.device, placed.threads, placed.backend)
+            }
             None => {
                 let loaded = load_bare(self.model.as_deref().unwrap_or_default(), options).await?;
                 (loaded.info.model, loaded.info.device, loaded.info.threads, loaded.backend)
@@ -129,25 +133,10 @@ impl Bench {
             "weightBytes": bytes_read_per_token(driver.backend.plan()), "bandwidth": bandwidth, "rows": rows, "ops": ops,
         }))
     }
-
-    async fn synthesize(
-        &self,
-        preset: presets::Preset,
-        options: &LoadOptions,
-    ) -> Result<(String, String, usize, Box<dyn Backend>)> {
-        options.check()?;
-        let (settings, plan) = preset.plan(self.format)?;
-        let (plan, context) = (Rc::new(plan), options.context_length.unwrap_or_default());
-        let mut placed =
-            Placer { plan: &plan, settings: &settings, context, options, platform: PLATFORM }.place().await?;
-        Synthetic { plan, values: Values::Ordinary, seed: 1 }.upload(&mut *placed.backend).await?;
-        let name = preset.to_possible_value().map_or(String::new(), |value| value.get_name().to_owned());
-        Ok((format!("synthetic {name} {}", self.format.row().name), placed.device, placed.threads, placed.backend))
-    }
 }
 
 /// A table that is not the head too is read only a row at a time.
-fn bytes_read_per_token(plan: &Plan) -> u64 {
+pub fn bytes_read_per_token(plan: &Plan) -> u64 {
     let is_read = |(id, weight): &(WeightId, &Weight)| {
         weight.role != Role::Matrix || plan.matmuls().any(|op| op.weights.contains(id))
     };

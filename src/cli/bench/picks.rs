@@ -1,29 +1,24 @@
 //! What temperature 0 saves: the argmax where the logits are, against reading them back for the whole sampler.
 
 use super::median::median;
+use super::presets::place;
 use crate::api::{LoadOptions, SamplerPlace};
 use crate::backend::cpu::Picker;
 use crate::backend::{Driver, Wants};
-use crate::check::{Shape, Synthetic, Values};
+use crate::check::Shape;
 use crate::error::Result;
-use crate::load::Placer;
 use crate::native::PLATFORM;
 use crate::quant::Format;
 use crate::sample::{Sampler, Settings};
 use serde_json::{Value, json};
-use std::rc::Rc;
 
 /// The model is as small as can be, so that the two kinds of step differ by little else.
 const SHAPE: Shape = Shape { vocabulary: 262_147, ..Shape::SMALLEST };
 const STEPS: usize = 31;
 
 pub async fn measure(options: &LoadOptions) -> Result<Value> {
-    options.check()?;
-    let options = &LoadOptions { sampler: SamplerPlace::Cpu, ..options.clone() };
-    let (settings, plan) = (SHAPE.settings("llama"), Rc::new(SHAPE.plan("llama", &|_| Some(Format::Q4_0))?));
-    let mut placed =
-        Placer { plan: &plan, settings: &settings, context: 2, options, platform: PLATFORM }.place().await?;
-    Synthetic { plan, values: Values::Ordinary, seed: 1 }.upload(&mut *placed.backend).await?;
+    let options = &LoadOptions { sampler: SamplerPlace::Cpu, context_length: Some(2), ..options.clone() };
+    let placed = place(&SHAPE.settings("llama"), SHAPE.plan("llama", &|_| Some(Format::Q4_0))?, options).await?;
     let mut driver = Driver::new(placed.backend);
     let mut picker = Picker::new(SHAPE.vocabulary)?;
 

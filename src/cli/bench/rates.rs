@@ -93,9 +93,13 @@ impl Timer {
         self.answer(1, length.min(8), 1, UNCACHED).await?;
         let mut rates = Vec::new();
         for _ in 0..repeats {
-            rates.push(length as f64 / self.answer(1, length, 1, UNCACHED).await?);
+            rates.push(self.prefill_once(length).await?);
         }
         Ok(rates)
+    }
+
+    pub async fn prefill_once(&mut self, length: usize) -> Result<f64> {
+        Ok(length as f64 / self.answer(1, length, 1, UNCACHED).await?)
     }
 
     /// The rates are of all `streams` together.

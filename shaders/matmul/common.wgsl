@@ -1,0 +1,98 @@
+// What every form of matmul shares. A form, parts.wgsl or staged.wgsl, declares `Thread` and `Sums`, and for each
+// matrix a function `sum_rows_N`. One of combine/ says what becomes of the products.
+
+struct Params {
+    blocks: u32,
+    part_blocks: u32,
+    output_blocks: u32,
+    // The head reads only the rows that want logits.
+    is_head: u32,
+    // 0 for no norm.
+    inverse_width: f32,
+    epsilon: f32,
+    activation: u32,
+    // The soft cap, and -2 over it.
+    cap: vec2<f32>,
+    // The width of the value that gates the product, and where its columns start; both in blocks.
+    other_blocks: u32,
+    other_start: u32,
+    pack_gain: u32,
+    // How many workgroups it takes to cover the output's columns.
+    column_groups: u32,
+    // For each matrix: how many of its tiles this dispatch covers, where they start in its binding, and in the output.
+    tiles: vec3<u32>,
+    first_tile: vec3<u32>,
+    first_block: vec3<u32>,
+    // Where the biases of those tiles start.
+    biases: vec3<u32>,
+}
+
+var<uniform> params: Params;
+var<storage, read> operands: array<vec4<u32>>;
+var<storage, read_write> output: array<f32>;
+
+// A block's scale and offset, and the multiples of each for its two halves; all as bits.
+struct Scales {
+    factors: vec4<u32>,
+    multiples: vec4<u32>,
+}
+
+// What one workgroup works on.
+struct Place {
+    // False in the spare workgroups that end a folded dispatch.
+    exists: bool,
+    // Which matrix, and its first tile among those of this dispatch.
+    slot: u32,
+    tile: u32,
+    first_token: u32,
+}
+
+fn token_count() -> u32 {
+    return select(batch.tokens, batch.logit_rows, params.is_head != 0u);
+}
+
+// A workgroup takes TOKENS tokens and `tiles` tiles. Neighbours share their tiles, so most find them in the cache.
+fn place_of(id: vec3<u32>, tiles: u32) -> Place {
+    let token_groups = (token_count() + TOKENS - 1u) / TOKENS;
+    let column_group = group_index(id) / token_groups;
+    let groups = (params.tiles + vec3(tiles - 1u)) / tiles;
+    let starts = vec3(0u, groups.x, groups.x + groups.y);
+    let slot = min(u32(column_group >= starts.y) + u32(column_group >= starts.z), SIDE_BY_SIDE - 1u);
+    let first_token = group_index(id) % token_groups * TOKENS;
+    return Place(column_group < params.column_groups, slot, (column_group - starts[slot]) * tiles, first_token);
+}
+
+// Where a token's blocks start. Tokens past the batch's end repeat its last, and their results are dropped.
+fn operands_of(token: u32) -> u32 {
+    var row = min(token, token_count() - 1u);
+    if params.is_head != 0u {
+        row = batch.head_rows[row / 4u][row % 4u];
+    }
+    return row * params.blocks * OPERAND_SIZE;
+}
+
+fn sum_rows(thread: Thread, place: Place) -> Sums {
+    if SIDE_BY_SIDE > 1u && place.slot == 1u {
+        return sum_rows_1(thread, place.tile);
+    } else if SIDE_BY_SIDE > 2u && place.slot == 2u {
+        return sum_rows_2(thread, place.tile);
+    } else {
+        return sum_rows_0(thread, place.tile);
+    }
+}
+
+fn norm_factor(squares: f32) -> f32 {
+    if params.inverse_width == 0.0 {
+        return 1.0;
+    }
+    return reciprocal_sqrt(add(mul(squares, params.inverse_width), params.epsilon));
+}
+
+// `row` counts from the first of this dispatch.
+fn product_of(sum: f32, factor: f32, slot: u32, row: u32) -> f32 {
+    return plus_vector(settle(mul(sum, factor)), params.biases[slot], row);
+}
+
+fn output_index(token: u32, column: u32) -> u32 {
+    return token * params.output_blocks * BLOCK + column;
+}
