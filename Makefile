@@ -5,7 +5,7 @@ SHELL := bash
 MAKEFLAGS += --no-print-directory
 .PHONY: build native package site demo setup-rust setup-tests
 .PHONY: test test-binaries test-quick test-native test-wasm test-js test-full test-full-size test-arm conformance
-.PHONY: agree bench bench-proxy fuzz lint check-format clippy format fixtures
+.PHONY: gpu-counts gpu-kit agree bench bench-proxy fuzz lint check-format clippy format fixtures
 
 TOOLS := $(CURDIR)/.tools
 export PATH := $(TOOLS)/rust/bin:$(TOOLS)/bin:$(TOOLS)/node/bin:$(TOOLS)/lint/bin:$(CURDIR)/node_modules/.bin:$(PATH)
@@ -70,7 +70,7 @@ test-wasm:
 # SAMEBIT_FULL makes the tests of `make test` take more rounds, seeds and real models.
 # The rest adds the examples, the installs from git, llama.cpp and nginx as peers, and every route on the real model.
 test-full: export SAMEBIT_FULL := 1
-test-full: test agree
+test-full: test agree gpu-counts
 	cargo check --locked --no-default-features
 	scripts/setup.sh nginx
 	$(RELEASE) $(NODE_TEST) --test-concurrency=1 --test-timeout=7200000 tests/peers/*.test.mjs
@@ -103,6 +103,14 @@ bench-proxy: native
 	scripts/setup.sh package oracles
 	$(RELEASE) node bench/proxy.mjs
 
+# What a Radeon's compiler makes of the GPU's kernels. It needs Debian 12, and no GPU.
+gpu-counts: native
+	python3 scripts/gpu_counts/main.py target/release/samebit
+
+# One archive that tests and times a GPU on a machine with no network.
+gpu-kit: native
+	scripts/gpu-kit.sh
+
 fuzz:
 	scripts/setup.sh fuzz
 	scripts/fuzz.sh
@@ -111,7 +119,7 @@ fuzz:
 lint: check-format clippy site
 	tsc -p scripts
 	tsc -p examples/tsconfig.check.json
-	mypy scripts/fixtures
+	mypy scripts/fixtures scripts/gpu_counts
 
 # The formatters, and the linters that need no build.
 check-format:
