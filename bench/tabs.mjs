@@ -91,9 +91,9 @@ export const words = (count, first = 0) =>
   Array.from({ length: count }, (_, index) => ` ${WORDS[(first + index) % WORDS.length]}`).join("");
 
 /**
- * Makes a raw request, and refuses a timing of other work than was asked for.
+ * Makes a request, and refuses a timing of other work than was asked for.
  * @param {Tab} tab
- * @param {{ prompt: string | number[], max_tokens: number } & Record<string, unknown>} body
+ * @param {{ max_tokens: number } & Record<string, unknown>} body
  * @param {number} computed how many of the prompt's tokens the cache should lack
  * @returns {Promise<number>} milliseconds
  */
