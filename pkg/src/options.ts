@@ -18,6 +18,8 @@ export interface Progress {
 export type EngineEvent =
   /** A download failed, and is tried again after a wait. */
   | { type: "retry"; message: string; waitMs: number }
+  /** Another tab or process is downloading the model, and this load goes on after it. */
+  | { type: "waiting"; message: string }
   /** Storage is absent, full or failing. */
   | { type: "not_cached"; message: string }
   | { type: "gpu_lost"; message: string }

@@ -5,9 +5,13 @@ import { invalid } from "./error.js";
 import { fs, isNode, paths, urls } from "./node/builtins.js";
 import type { ModelSource } from "./options.js";
 import type { Files, Source } from "./protocol.js";
+import { hasEntry } from "./storage/layout.js";
 
 /** A bare `owner/repo` is the hub's, so a relative URL or a path has to show that it is one. */
 const LOCATION = /^\.{0,2}\/|\/$|\.gguf([?#]|$)/i;
+/** `owner/repo/`, `owner/repo:file.gguf` and `hf.co/…` may fit `LOCATION`, and are the hub's if nothing is there. */
+const HUB_SPELLING = /^[\w-][\w.-]*\/[\w-][\w.-]*(\/$|:)|^(www\.)?(hf|huggingface)\.co\//;
+const PROBE_MS = 5000;
 
 async function ofNameInNode(name: string): Promise<Source> {
   try {
@@ -16,12 +20,32 @@ async function ofNameInNode(name: string): Promise<Source> {
     throw invalid("invalid_option", `source is not a file's URL: ${(cause as Error).message}`, "source");
   }
   if (name.includes("://")) return { name };
-  const isPath =
-    LOCATION.test(name) ||
-    (await fs()
-      .stat(name)
-      .then(Boolean, () => false));
+  const exists = await fs()
+    .stat(name)
+    .then(Boolean, () => false);
+  const isPath = exists || (LOCATION.test(name) && !HUB_SPELLING.test(name));
   return isPath ? { path: paths().resolve(name) } : { name };
+}
+
+/** Whether the page's server says that it has no model at `url`. Any doubt counts as no. */
+async function isAbsent(url: string): Promise<boolean> {
+  try {
+    const file = url.endsWith("/") ? `${url}config.json` : url;
+    const response = await fetch(file, { cache: "no-store", signal: AbortSignal.timeout(PROBE_MS) });
+    await response.body?.cancel();
+    // Development servers answer any unknown path with their index page.
+    const isPage = response.ok && response.headers.get("content-type")?.startsWith("text/html") === true;
+    return response.status === 404 || isPage;
+  } catch {
+    return false;
+  }
+}
+
+async function ofNameInPage(name: string): Promise<Source> {
+  if (!LOCATION.test(name)) return { name };
+  const url = absolute(name, "source");
+  const isOnHub = HUB_SPELLING.test(name) && !(await hasEntry(url)) && (await isAbsent(url));
+  return { name: isOnHub ? name : url };
 }
 
 function ofBlobs(blobs: Blob[]): Files {
@@ -41,7 +65,7 @@ function ofBlobs(blobs: Blob[]): Files {
 export async function describe(source: ModelSource): Promise<Source> {
   if (typeof source === "string" || source instanceof URL) {
     const name = String(source).trim();
-    return isNode() ? ofNameInNode(name) : { name: LOCATION.test(name) ? absolute(name, "source") : name };
+    return isNode() ? ofNameInNode(name) : ofNameInPage(name);
   }
   const blobs = source instanceof Blob ? [source] : Array.from(source ?? []);
   if (blobs.length === 0 || !blobs.every((blob) => blob instanceof Blob)) {

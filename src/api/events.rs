@@ -16,6 +16,10 @@ pub enum EngineEvent {
         message: String,
         wait_ms: u64,
     },
+    /// Another tab or process is downloading the model, and this load goes on after it.
+    Waiting {
+        message: String,
+    },
     /// Storage is absent, full or failing.
     NotCached {
         message: String,
@@ -29,11 +33,19 @@ pub enum EngineEvent {
     },
 }
 
+impl EngineEvent {
+    pub(crate) fn waiting() -> Self {
+        Self::Waiting { message: "waiting for another tab or process that is downloading this model".to_owned() }
+    }
+}
+
 impl fmt::Display for EngineEvent {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Retry { message, wait_ms } => write!(formatter, "{message} (retrying in {wait_ms} ms)"),
-            Self::NotCached { message } | Self::GpuLost { message } => formatter.write_str(message),
+            Self::Waiting { message } | Self::NotCached { message } | Self::GpuLost { message } => {
+                formatter.write_str(message)
+            }
             Self::Recovered { info } => write!(formatter, "going on with {}: {}", info.device, info.reason),
         }
     }

@@ -6,7 +6,7 @@ use super::{cache, http};
 use crate::api::{EngineEvent, EventHandler};
 use crate::error::{Remedy, Result, bail, error};
 use crate::sample::Grammars;
-use crate::store::{Host, Response, Scratch, Shelf, Source, Storage};
+use crate::store::{GetRequest, Host, Response, Scratch, Shelf, Source, Storage};
 use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use reqwest::Url;
@@ -22,6 +22,8 @@ const MAX_REDIRECTS: usize = 10;
 
 /// Something on disk goes before a repository of the same name.
 pub fn source(text: &str, hub: &str) -> Result<Source> {
+    // Spaces around a pasted name are dropped, unless a file really has them.
+    let text = if Path::new(text).exists() { text } else { text.trim() };
     let path = Path::new(text);
     if path.is_dir() {
         let entries = path.read_dir().map_err(|cause| read_failed(cause).about(text))?;
@@ -102,8 +104,8 @@ impl Host for NativeHost {
         Ok(Some((Box::new(file), size)))
     }
 
-    fn get<'a>(&'a self, url: &'a str, offset: u64, token: Option<&'a str>) -> LocalBoxFuture<'a, Result<Response>> {
-        self.request(url, offset, token).boxed_local()
+    fn get<'a>(&'a self, request: GetRequest<'a>) -> LocalBoxFuture<'a, Result<Response>> {
+        self.request(request.url, request.offset, request.token).boxed_local()
     }
 
     fn scratch(&self) -> Result<Box<dyn Scratch>> {
@@ -115,7 +117,8 @@ impl Host for NativeHost {
     }
 
     fn shelf<'a>(&'a self, id: &'a str, repository: Option<&'a str>) -> LocalBoxFuture<'a, Result<Rc<dyn Shelf>>> {
-        async move { Ok(Rc::new(cache::DiskShelf::open(id, repository).await?) as _) }.boxed_local()
+        let on_wait = move || self.notify(EngineEvent::waiting());
+        async move { Ok(Rc::new(cache::DiskShelf::open(id, repository, on_wait).await?) as _) }.boxed_local()
     }
 
     fn grammars(&self) -> Box<dyn Grammars> {

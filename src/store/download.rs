@@ -1,7 +1,8 @@
 //! One URL's bytes, through cuts, silence, busy servers and servers that get ranges wrong.
 
 use super::identity::Identity;
-use super::{Host, Response, is_hash, without_secrets};
+use super::location::path_on_public_hub;
+use super::{GetRequest, Host, Response, is_hash, without_secrets};
 use crate::api::{EngineEvent, LoadOptions};
 use crate::error::{Error, Remedy, Result, error};
 use crate::platform::Platform;
@@ -157,8 +158,15 @@ impl Download {
 
     async fn request(&mut self, offset: u64) -> Result<Option<Response>> {
         let network = &self.network;
-        let token = network.token.as_deref().filter(|_| self.url.starts_with(&network.hub));
-        let response = network.patiently(network.host.get(&self.url, offset, token)).await?;
+        let is_for_hub = self.url.starts_with(&network.hub);
+        let request = GetRequest {
+            url: &self.url,
+            offset,
+            token: if is_for_hub { network.token.as_deref() } else { None },
+            // The hub turns away some sites by their Referer, such as *.workers.dev. Other hosts may admit only by it.
+            hides_referrer: is_for_hub || path_on_public_hub(&self.url).is_some(),
+        };
+        let response = network.patiently(network.host.get(request)).await?;
         network.has_answered.set(true);
         match response.status {
             200 | 206 => Ok(Some(response)),

@@ -18,6 +18,8 @@ pub struct Fetcher {
     repository: Option<Repository>,
     /// Why the hub's files are not known.
     listing_error: RefCell<Option<Error>>,
+    /// Set if the hub has the weights only in formats that are not read.
+    refusal: RefCell<Option<Error>>,
 }
 
 impl Fetcher {
@@ -35,7 +37,14 @@ impl Fetcher {
         if options.cache != CachePolicy::Off && is_url(&address) && !address.starts_with("blob:") {
             entry.open(&address, repository.as_ref().map(|repository| &*repository.name), pinned).await;
         }
-        let fetcher = Self { host, network, entry: Rc::new(entry), repository, listing_error: RefCell::default() };
+        let fetcher = Self {
+            host,
+            network,
+            entry: Rc::new(entry),
+            repository,
+            listing_error: RefCell::default(),
+            refusal: RefCell::default(),
+        };
         let updates = options.cache == CachePolicy::Update && pinned.is_none();
         match (&fetcher.repository, pinned) {
             (Some(_), Some(listing)) => fetcher.entry.set_listing(listing.clone()).await,
@@ -54,12 +63,20 @@ impl Fetcher {
     }
 
     async fn list(&self, repository: &Repository) {
-        let listing = repository.list(&self.network).await.unwrap_or_else(|error| {
-            let is_offline = !self.network.has_answered.get();
-            self.listing_error.replace(Some(error));
-            let known = self.listing().filter(|listing| !listing.is_local);
-            known.or_else(|| self.entry.shared_listing(&repository.branch).filter(|_| is_offline)).unwrap_or_default()
-        });
+        let listing = match repository.list(&self.network).await {
+            Ok(listed) => {
+                self.refusal.replace(listed.refusal);
+                listed.listing
+            }
+            Err(error) => {
+                let is_offline = !self.network.has_answered.get();
+                self.listing_error.replace(Some(error));
+                let known = self.listing().filter(|listing| !listing.is_local);
+                known
+                    .or_else(|| self.entry.shared_listing(&repository.branch).filter(|_| is_offline))
+                    .unwrap_or_default()
+            }
+        };
         self.entry.set_listing(listing).await;
     }
 
@@ -88,11 +105,21 @@ impl Fetcher {
     pub fn names(&self) -> Result<Vec<String>> {
         let files = self.listing().and_then(|listing| listing.files);
         let error = || self.listing_error.borrow().clone().unwrap_or_else(hub::not_listed);
-        Ok(files.ok_or_else(error)?.into_keys().collect())
+        let mut names: Vec<String> = files.ok_or_else(error)?.into_keys().collect();
+        // A complete entry can open only its own files, whichever others the choice of a GGUF file would prefer.
+        if self.entry.is_complete() {
+            names.retain(|name| self.entry.record(name).is_some());
+        }
+        Ok(names)
     }
 
-    /// Why a file may be missing from those names though the hub has it.
+    /// An error that explains a missing file better than its name does.
     pub fn doubt(&self) -> Option<Error> {
+        self.offline_error().or_else(|| self.refusal.borrow().clone())
+    }
+
+    /// Why the listing has only the files that are on this machine.
+    fn offline_error(&self) -> Option<Error> {
         self.listing_error.borrow().clone().filter(|_| self.listing().is_some_and(|listing| listing.is_local))
     }
 
@@ -144,7 +171,7 @@ impl Fetcher {
 
     /// Marks the entry as a model that loads.
     pub async fn commit(&self) {
-        if self.doubt().is_none() {
+        if self.offline_error().is_none() {
             self.entry.commit().await;
         }
     }

@@ -7,13 +7,23 @@ use crate::sample::Grammars;
 use futures_util::future::LocalBoxFuture;
 use std::rc::Rc;
 
+/// One GET, for the bytes from `offset` on.
+#[derive(Clone, Copy)]
+pub struct GetRequest<'a> {
+    pub url: &'a str,
+    pub offset: u64,
+    pub token: Option<&'a str>,
+    /// Whether a browser has to leave out the `Referer` header.
+    pub hides_referrer: bool,
+}
+
 /// Files, the network, the cache and the app.
 pub trait Host {
     /// A path, or a file that a page handed in, and its size. `None` means that there is no such file.
     fn local(&self, location: &str) -> Result<Option<(Box<dyn Storage>, u64)>>;
 
-    /// One GET, for the bytes from `offset` on. Dropping the future or the response ends it.
-    fn get<'a>(&'a self, url: &'a str, offset: u64, token: Option<&'a str>) -> LocalBoxFuture<'a, Result<Response>>;
+    /// Dropping the future or the response ends the request.
+    fn get<'a>(&'a self, request: GetRequest<'a>) -> LocalBoxFuture<'a, Result<Response>>;
 
     /// Empty storage outside the engine's memory, which is freed when it is dropped.
     fn scratch(&self) -> Result<Box<dyn Scratch>>;
@@ -21,6 +31,7 @@ pub trait Host {
     fn scratch_has_room(&self, bytes: u64) -> LocalBoxFuture<'_, bool>;
 
     /// A cache entry's place, once no other load is writing there. `repository` is the hub's name for the model.
+    /// A wait of more than a moment is told to the app.
     fn shelf<'a>(&'a self, id: &'a str, repository: Option<&'a str>) -> LocalBoxFuture<'a, Result<Rc<dyn Shelf>>>;
 
     /// A grammar engine for one model.

@@ -1,12 +1,30 @@
 //! The hub's addresses, and its list of a repository's files.
 
 use super::download::{Download, Network};
+use super::gguf_choice::is_gguf;
 use super::{Listing, is_hash, without_query};
 use crate::error::{Error, ErrorCode, Result, bail, error};
 use crate::format::{MAX_HEADER_BYTES, parse_json};
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::rc::Rc;
+
+/// Formats of weights that are not read, by a part of their files' names.
+const FOREIGN_FORMATS: [(&str, &str); 6] = [
+    (".onnx", "ONNX"),
+    ("pytorch_model", "PyTorch pickles"),
+    (".tflite", "LiteRT"),
+    (".litertlm", "LiteRT-LM"),
+    (".mlmodel", "Core ML"),
+    ("mlc-chat-config.json", "MLC"),
+];
+
+/// What the hub tells of a repository.
+pub struct Listed {
+    pub listing: Listing,
+    /// Set if the repository has weights only in formats that are not read.
+    pub refusal: Option<Error>,
+}
 
 pub struct Repository {
     hub: String,
@@ -19,6 +37,17 @@ pub struct Repository {
 
 pub fn not_listed() -> Error {
     error!(ModelNotFound, "the hub lists no such repository; check the name")
+}
+
+/// Whether `text` can be an owner's name, a repository's, or a tag.
+pub fn is_name(text: &str) -> bool {
+    !text.is_empty()
+        && !text.starts_with('.')
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+}
+
+pub fn is_repository_name(text: &str) -> bool {
+    text.split_once('/').is_some_and(|(owner, repository)| is_name(owner) && is_name(repository))
 }
 
 /// People copy the address of a file's page, which a page of another origin could not even read.
@@ -58,7 +87,7 @@ impl Repository {
         format!("{}/{}/resolve/{revision}/{}", self.hub, self.name, escape(path, b"/"))
     }
 
-    pub async fn list(&self, network: &Rc<Network>) -> Result<Listing> {
+    pub async fn list(&self, network: &Rc<Network>) -> Result<Listed> {
         let api = format!("{}/api/models/{}", self.hub, self.name);
         let listed = fetch_listing(network, format!("{api}/revision/{}", escape(&self.branch, b""))).await;
         match listed {
@@ -70,7 +99,7 @@ impl Repository {
     }
 }
 
-async fn fetch_listing(network: &Rc<Network>, url: String) -> Result<Listing> {
+async fn fetch_listing(network: &Rc<Network>, url: String) -> Result<Listed> {
     let (mut download, mut bytes) = (Download::new(network.clone(), url + "?blobs=true"), Vec::new());
     download.start().await?.ok_or_else(not_listed)?;
     while let more @ [_, ..] = &download.read(bytes.len() as u64, &bytes, MAX_HEADER_BYTES - bytes.len()).await?[..] {
@@ -85,7 +114,28 @@ async fn fetch_listing(network: &Rc<Network>, url: String) -> Result<Listing> {
     // `collect` would sort first, which costs the wasm kilobytes.
     let mut listed: BTreeMap<String, Option<String>> = BTreeMap::new();
     listed.extend(files);
-    Ok(Listing { revision: hash(&json["sha"], 40), files: Some(listed), is_local: false })
+    let refusal = refuse_foreign_weights(&listed, &json["tags"]);
+    Ok(Listed { listing: Listing { revision: hash(&json["sha"], 40), files: Some(listed), is_local: false }, refusal })
+}
+
+fn refuse_foreign_weights(files: &BTreeMap<String, Option<String>>, tags: &Value) -> Option<Error> {
+    if files.keys().any(|path| path.ends_with(".safetensors") || is_gguf(path)) {
+        return None;
+    }
+    let (_, format) = FOREIGN_FORMATS.into_iter().find(|&(mark, _)| files.keys().any(|path| path.contains(mark)))?;
+    let advice = match base_model(tags) {
+        Some(name) => format!("it was made from {name}, so try that repository"),
+        None => "look for a repository that has the model in one of those".to_owned(),
+    };
+    Some(error!(ModelNotFound, "it has its weights as {format}, and only safetensors and GGUF are read; {advice}"))
+}
+
+/// The hub tags a repository `base_model:owner/repo` for each model that its card names. A merge has several.
+fn base_model(tags: &Value) -> Option<&str> {
+    let bases = tags.as_array()?.iter().filter_map(|tag| tag.as_str()?.strip_prefix("base_model:"));
+    let mut names = bases.filter(|name| is_repository_name(name));
+    let first = names.next()?;
+    names.next().is_none().then_some(first)
 }
 
 /// Whether a path stays in its folder, in a URL and on any disk.
@@ -101,7 +151,7 @@ pub fn escape(text: &str, kept: &[u8]) -> String {
     bytes.collect()
 }
 
-fn unescape(text: &str) -> String {
+pub fn unescape(text: &str) -> String {
     let mut pieces = text.split('%');
     let mut bytes = Vec::from(pieces.next().unwrap_or_default());
     for piece in pieces {

@@ -1,7 +1,16 @@
 //! A file's location is a URL, a path, or the name of a file that a page handed in.
 
+const PUBLIC_HOSTS: [&str; 2] = ["huggingface.co/", "hf.co/"];
+
 pub fn is_url(location: &str) -> bool {
     location.contains("://") || location.starts_with("blob:")
+}
+
+/// What follows huggingface.co or hf.co in an address, which may lack its scheme.
+pub fn path_on_public_hub(address: &str) -> Option<&str> {
+    let rest = ["https://", "http://"].into_iter().find_map(|scheme| address.strip_prefix(scheme)).unwrap_or(address);
+    let rest = rest.strip_prefix("www.").unwrap_or(rest);
+    PUBLIC_HOSTS.into_iter().find_map(|host| rest.strip_prefix(host))
 }
 
 /// For messages, which leave out a signed URL's query, and any `user:password@`.

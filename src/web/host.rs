@@ -6,14 +6,17 @@ use super::{describe, to_js};
 use crate::api::EngineEvent;
 use crate::error::{Error, Remedy, Result, error};
 use crate::sample::Grammars;
-use crate::store::{Host, Response, Scratch, Shelf, Storage};
+use crate::store::{GetRequest, Host, Response, Scratch, Shelf, Storage};
 use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
 use js_sys::{Array, Function, Promise, Reflect, Uint8Array};
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
-use web_sys::{AbortController, Blob, Headers, ReadableStreamDefaultReader, RequestCache, RequestInit, ResponseType};
+use web_sys::{
+    AbortController, Blob, Headers, ReadableStreamDefaultReader, ReferrerPolicy, RequestCache, RequestInit,
+    ResponseType,
+};
 
 #[wasm_bindgen]
 extern "C" {
@@ -35,7 +38,7 @@ impl Host for WebHost {
         Ok(blob.map(|blob| (Box::new(Blobs(vec![(0, blob.clone())])) as _, blob.size() as u64)))
     }
 
-    fn get<'a>(&'a self, url: &'a str, offset: u64, token: Option<&'a str>) -> LocalBoxFuture<'a, Result<Response>> {
+    fn get<'a>(&'a self, request: GetRequest<'a>) -> LocalBoxFuture<'a, Result<Response>> {
         let failed = |cause| {
             let cause = describe(&cause);
             error!(
@@ -43,7 +46,7 @@ impl Host for WebHost {
                 "the request failed ({cause}); check the network, and that the server allows this origin"
             )
         };
-        get(url, offset, token)
+        get(request)
             .map(move |response| response.map_err(|cause| failed(cause).with_remedy(Remedy::Retry)))
             .boxed_local()
     }
@@ -64,7 +67,7 @@ impl Host for WebHost {
     fn shelf<'a>(&'a self, id: &'a str, _repository: Option<&'a str>) -> LocalBoxFuture<'a, Result<Rc<dyn Shelf>>> {
         async move {
             let storage = self.storage.as_ref().ok_or_else(|| error!(ReadFailed, "there is no storage"))?;
-            Ok(Rc::new(WebShelf::open(storage, id).await?) as _)
+            Ok(Rc::new(WebShelf::open(storage, id, self.on_event.as_ref()).await?) as _)
         }
         .boxed_local()
     }
@@ -121,13 +124,17 @@ impl Drop for Hold {
     }
 }
 
-async fn get(url: &str, offset: u64, token: Option<&str>) -> Result<Response, JsValue> {
+async fn get(request: GetRequest<'_>) -> Result<Response, JsValue> {
+    let GetRequest { url, offset, token, hides_referrer } = request;
     let (headers, init, hold) = (Headers::new()?, RequestInit::new(), Hold(AbortController::new()?));
     if offset > 0 {
         headers.set("Range", &format!("bytes={offset}-"))?;
     }
     if let Some(token) = token {
         headers.set("Authorization", &format!("Bearer {token}"))?;
+    }
+    if hides_referrer {
+        init.set_referrer_policy(ReferrerPolicy::NoReferrer);
     }
     init.set_headers(&headers);
     init.set_signal(Some(&hold.0.signal()));

@@ -24,8 +24,16 @@ pub const PLATFORM: Platform = Platform {
     pause: || next_task().boxed_local(),
     sleep: |milliseconds| sleep(milliseconds).boxed_local(),
     memory,
-    has_gpu_api: || navigator("gpu").is_some_and(|gpu| gpu.is_object()),
+    has_gpu_api,
 };
+
+/// wgpu panics unless it finds a page's or a web worker's global class. Deno's Node workers have WebGPU and neither.
+fn has_gpu_api() -> bool {
+    let is_defined =
+        |name: &str| Reflect::get(&js_sys::global(), &name.into()).is_ok_and(|class| !class.is_undefined());
+    let is_browser_scope = is_defined("Window") || is_defined("WorkerGlobalScope");
+    is_browser_scope && navigator("gpu").is_some_and(|gpu| gpu.is_object())
+}
 
 fn navigator(member: &str) -> Option<JsValue> {
     Reflect::get(&Reflect::get(&js_sys::global(), &"navigator".into()).ok()?, &member.into()).ok()

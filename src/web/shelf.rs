@@ -1,12 +1,13 @@
 //! A cache entry as a folder of small files, which pkg/src/storage keeps.
 
-use super::describe;
+use super::{describe, to_js};
+use crate::api::EngineEvent;
 use crate::error::{Result, error};
 use crate::format::parse_json;
 use crate::store::{BLOCK_BYTES, MANIFEST, Manifest, Record, Shelf, Storage};
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use js_sys::{Promise, Uint8Array};
+use js_sys::{Function, Promise, Uint8Array};
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
@@ -15,7 +16,7 @@ use wasm_bindgen_futures::JsFuture;
 extern "C" {
     pub type JsStorage;
     #[wasm_bindgen(method)]
-    fn open(this: &JsStorage, id: &str) -> Promise;
+    fn open(this: &JsStorage, id: &str, waiting: &JsValue, on_event: Option<&Function>) -> Promise;
     #[wasm_bindgen(method, js_name = canHold)]
     pub fn can_hold(this: &JsStorage, bytes: f64) -> Promise;
 
@@ -51,8 +52,10 @@ fn block_name(file: &Record, index: u64) -> String {
 }
 
 impl WebShelf {
-    pub async fn open(storage: &JsStorage, id: &str) -> Result<Self> {
-        Ok(Self(settled(storage.open(id)).await?.unchecked_into()))
+    pub async fn open(storage: &JsStorage, id: &str, on_event: Option<&Function>) -> Result<Self> {
+        // The package sends the event itself, since a Rust closure would not outlive a load that is stopped.
+        let waiting = to_js(&EngineEvent::waiting())?;
+        Ok(Self(settled(storage.open(id, &waiting, on_event)).await?.unchecked_into()))
     }
 
     fn write(&self, name: &str, parts: [&[u8]; 2]) -> LocalBoxFuture<'static, Result<()>> {

@@ -186,10 +186,16 @@ async function twoTabs(context) {
   return { stage, tabs, stall, outcomes };
 }
 
-test("two tabs download once, and both see the progress", async (context) => {
-  const { stage, stall, outcomes } = await twoTabs(context);
+test("two tabs download once, both see the progress, and the second says that it waits", async (context) => {
+  const { stage, tabs, stall, outcomes } = await twoTabs(context);
+  await tabs[1].waitForFunction(() => latest.events.length > 0);
   stall.resume();
-  for (const { answer } of await Promise.all(outcomes)) assert.deepEqual(answer, await undisturbed(MODEL));
+  const ended = await Promise.all(outcomes);
+  for (const { answer } of ended) assert.deepEqual(answer, await undisturbed(MODEL));
+  assert.deepEqual(
+    ended.map(({ events }) => ofType(events, "waiting").length),
+    [0, 1],
+  );
   assert.equal(stage.host.sent(WEIGHTS), MODEL[WEIGHTS].length);
 });
 
@@ -305,6 +311,30 @@ for (const [what, probe, quota] of [
     await stage.assertWarm(source, await undisturbed(MODEL));
   });
 }
+
+test("an estimate that is too low, as Brave's fixed one may be, keeps no model out of the cache", async (context) => {
+  const stage = await startStage(context, { estimatedQuota: 1000 });
+  for (const [name, files] of Object.entries({ tiny: TINY, gemma4: GEMMA4 })) {
+    const source = stage.host.put(name, files);
+    assert.deepEqual((await stage.assertLoads(source, await undisturbed(files))).events, []);
+  }
+  assert.deepEqual(
+    (await stage.entries()).map(({ complete }) => complete),
+    [true, true],
+  );
+});
+
+test("a missing private file system is blamed on the browser, and on http only where that is the cause", async (context) => {
+  const stage = await startStage(context);
+  for (const [insecure, cause] of [
+    [false, /this browser has no origin private file system\)$/],
+    [true, /https or localhost/],
+  ]) {
+    stage.probe = { hide: ["storage"], insecure };
+    const { events } = await stage.assertLoads(stage.host.put("m", TINY), await undisturbed(TINY));
+    assert.match(events[0].message, cause);
+  }
+});
 
 test("without storage or locks, the list is empty, and the console is told if nobody listens", async (context) => {
   const stage = await startStage(context, { hide: ["storage", "locks"] });

@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { inTurn, QUIRKS, sha256 } from "./faulty-server.mjs";
+import { publishSpellings } from "./hub-names.mjs";
 import { fixture, flipped, folder, LFS_POINTER, MIB, PAGE, seeded, WEIGHTS, widened } from "./model-files.mjs";
 import { readStored, storedSizes } from "./opfs.mjs";
 import { ofType, startOnDisk, useStages } from "./stage.mjs";
@@ -292,18 +293,40 @@ test("a server that answers every unknown path with its page still serves a fold
   await stage.assertWarm(source, await undisturbed(sharded));
 });
 
-test("a /blob/ link is refused with the address that works", async (context) => {
+test("a /blob/ link on another host than the hub is refused with the address that works", async (context) => {
   const stage = await startStage(context);
   stage.host.publish("owner/gguf", GGUF);
   stage.host.fault = ({ path }) => (path.includes("/blob/") ? { status: 200, body: PAGE } : undefined);
   const { error } = await stage.assertFails(
-    `${stage.host.hub}/owner/gguf/blob/main/tiny.gguf`,
+    `${stage.host.otherUrl}/hub/owner/gguf/blob/main/tiny.gguf`,
     "not_a_model",
     /\/blob\//,
   );
-  const address = `${stage.host.hub}/owner/gguf/resolve/main/tiny.gguf`;
+  const address = `${stage.host.otherUrl}/hub/owner/gguf/resolve/main/tiny.gguf`;
   assert.ok(error.message.includes(address), error.message);
   await stage.assertLoads(address, await undisturbed(GGUF));
+});
+
+test("in a page, owner/repo/ is the hub's unless the page's server or the cache has such a folder", async (context) => {
+  const stage = await startStage(context);
+  const [[source, files]] = publishSpellings(stage.host);
+  await stage.assertLoads(source, await undisturbed(files));
+
+  stage.host.publish("models/tiny", folder("qwen2"));
+  await stage.assertWarm("models/tiny/", await undisturbed(TINY));
+  await stage.page.route("**/models/tiny/**", (route) => route.fulfill({ status: 404 }));
+  await stage.assertWarm("models/tiny/", await undisturbed(TINY));
+});
+
+test("no Referer goes to the hub, and other hosts get theirs", async (context) => {
+  const stage = await startStage(context);
+  const { host } = stage;
+  const referers = () => [...new Set(host.take().map(({ referer }) => referer))];
+  host.publish("owner/model", GGUF);
+  await stage.assertLoads("owner/model", await undisturbed(GGUF));
+  assert.deepEqual(referers(), [undefined]);
+  await stage.assertLoads(`${host.put("m", GGUF)}tiny.gguf`, await undisturbed(GGUF));
+  assert.deepEqual(referers(), [`${stage.site.url}/`]);
 });
 
 test("a gated repository and a private one each get their message, and load with a token", async (context) => {

@@ -37,7 +37,7 @@ export function inTurn(name, ...faults) {
 }
 
 export class Host {
-  /** Every request but preflights: `path`, `name` (none for a redirect), `start`, `authorization`, `at`, `sent`. */
+  /** Every request but preflights: `path`, `name` (none for a redirect), `start`, `authorization`, `referer`, `at`, `sent`. */
   requests = [];
   /**
    * Maps a request to what goes wrong: one of `QUIRKS`, `{ status, headers, body }`, `{ reset: true }`,
@@ -48,6 +48,8 @@ export class Host {
   listsAt = /\/revision\/\w+$|models\/[^/]+\/[^/]+$/;
   /** Like the real hub, this one sends large files from another origin. */
   redirects = true;
+  /** The tags of every repository in the hub's listing. */
+  tags = [];
   #plain = new Map();
   #commits = new Map();
   #heads = new Map();
@@ -120,8 +122,8 @@ export class Host {
 
     const { name, bytes, headers = {} } = this.#find(path);
     const [, start, last] = /^bytes=(\d+)-(\d*)$/.exec(request.headers.range ?? "") ?? [];
-    const { authorization } = request.headers;
-    const record = { path, name, start: Number(start ?? 0), authorization, at: performance.now(), sent: 0 };
+    const { authorization, referer } = request.headers;
+    const record = { path, name, start: Number(start ?? 0), authorization, referer, at: performance.now(), sent: 0 };
     this.requests.push(record);
 
     const fault = this.fault(record) ?? {};
@@ -141,7 +143,8 @@ export class Host {
     if (listed) {
       const sha = commitOf(listed[1], listed[2]);
       const files = this.listsAt.test(path) && this.#commits.get(sha);
-      return { name: "listing", bytes: files && Buffer.from(JSON.stringify({ sha, siblings: siblings(files) })) };
+      const listing = files && { sha, tags: this.tags, siblings: siblings(files) };
+      return { name: "listing", bytes: listing && Buffer.from(JSON.stringify(listing)) };
     }
     const resolved = /^\/hub\/([^/]+\/[^/]+)\/resolve\/(\w+)\/(.+)$/.exec(path);
     if (resolved) {

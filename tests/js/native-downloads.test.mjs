@@ -10,6 +10,7 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { run, SAMEBIT, startSamebit } from "../../scripts/programs.mjs";
 import { blobName, Host, inTurn, QUIRKS, sha256 } from "./faulty-server.mjs";
+import { EIGHT_BITS, publishOnnx, publishSpellings } from "./hub-names.mjs";
 import { fixture, flipped, folder, LFS_POINTER, MIB, PAGE, WEIGHTS, widened } from "./model-files.mjs";
 import { ask, post, until } from "./support.mjs";
 
@@ -83,6 +84,23 @@ test("a repository is kept as huggingface_hub keeps it, and a warm load makes no
   assert.deepEqual([(await readdir(home)).sort(), await readdir(join(home, "samebit"))], [["hub", "samebit"], ["v1"]]);
   await assertWarm("owner/model", TINY);
   await assertWarm("owner/model", TINY, { HF_HUB_OFFLINE: "1" });
+});
+
+test("each way to name a repository loads its model, and one with only ONNX names its origin", async (context) => {
+  const { host, assertLoads, assertFails } = await newUser(context);
+  for (const [source, files] of publishSpellings(host)) await assertLoads(source, files);
+  await assertFails("owner/onnx", publishOnnx(host));
+});
+
+test("an entry keeps its GGUF file, though its listing has one that is preferred", async (context) => {
+  const { host, home, assertLoads, assertWarm } = await newUser(context);
+  host.publish("owner/model", { "tiny-UD-Q2_K_XL.gguf": EIGHT_BITS["tiny.gguf"] });
+  await assertLoads("owner/model", EIGHT_BITS);
+  const path = (await filesBelow(home)).find((path) => path.endsWith("entry.json"));
+  const manifest = JSON.parse(await readFile(path));
+  manifest.listing.files["tiny-UD-Q4_K_XL.gguf"] = null;
+  await writeFile(path, JSON.stringify(manifest));
+  await assertWarm("owner/model", EIGHT_BITS);
 });
 
 test("files that huggingface_hub has downloaded to HF_HUB_CACHE are used, offline too", async (context) => {
@@ -212,6 +230,23 @@ for (const isKilled of [false, true]) {
   });
 }
 
+test("a process that waits for another's download says so, once", async (context) => {
+  const user = await newUser(context);
+  const { stall } = await stalled(user, context);
+  const env = { ...process.env, ...user.env };
+  const second = spawn(SAMEBIT, ["run", "owner/model", ...ANSWER], { env, stdio: ["ignore", "ignore", "pipe"] });
+  const closed = once(second, "close");
+  context.after(() => second.kill("SIGKILL"));
+  let stderr = "";
+  second.stderr.on("data", (piece) => {
+    stderr += piece;
+  });
+  await until(() => stderr.includes("waiting for another"));
+  stall.resume();
+  assert.equal((await closed)[0], 0, stderr);
+  assert.equal(stderr.match(/waiting for another/g).length, 1);
+});
+
 test("a damaged blob repairs itself", async (context) => {
   const { host, home, assertLoads, assertWarm } = await newUser(context);
   host.publish("owner/model", OLD);
@@ -260,7 +295,7 @@ test("a page, an LFS pointer and a /blob/ link are named, and forgotten once the
   host.put("m", GGUF);
   await assertLoads(source, GGUF);
   host.fault = () => ({ status: 200, body: PAGE });
-  await assertFails(`${host.hub}/owner/gguf/blob/main/tiny.gguf`, /owner\/gguf\/resolve\/main\/tiny\.gguf/);
+  await assertFails(`${host.otherUrl}/hub/owner/gguf/blob/main/tiny.gguf`, /owner\/gguf\/resolve\/main\/tiny\.gguf/);
 });
 
 test("a gated repository needs HF_TOKEN or the token file, which go to the hub alone", async (context) => {

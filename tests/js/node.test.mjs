@@ -12,6 +12,7 @@ import { cache, load } from "samebit";
 import * as inline from "samebit/inline";
 import { run, startSamebit } from "../../scripts/programs.mjs";
 import { Host } from "./faulty-server.mjs";
+import { publishOnnx, publishSpellings } from "./hub-names.mjs";
 import { fixture, folder, MIB, WEIGHTS, widened } from "./model-files.mjs";
 import { ask, post, RAW, scratchFolder, TINY, until } from "./support.mjs";
 
@@ -64,6 +65,42 @@ test("what cannot be loaded is named", async () => {
   await assert.rejects(load(TINY, { route: "gpu" }), { code: "gpu_unavailable", message: /no WebGPU/ });
   await assert.rejects(load(TINY, { assets: "./absent" }), { code: "read_failed", message: /absent.workers/ });
   await assert.rejects(load(await openAsBlob(`${MODELS}/gemma4.gguf`)), { code: "invalid_option", message: /path/ });
+});
+
+test("each way to name a repository loads its model, and one with only ONNX names its origin", async (context) => {
+  const host = await Host.start(context);
+  const choices = async (source) => (await answer(source, { hub: host.hub, threads: 1 }, inline.load)).choices;
+  for (const [source, files] of publishSpellings(host)) {
+    assert.deepEqual(await choices(source), await choices(new Blob(Object.values(files))), source);
+  }
+  const message = publishOnnx(host);
+  await assert.rejects(choices("owner/onnx"), { code: "model_not_found", message });
+});
+
+test("with the globals of Deno's workers, a model runs on the CPU and is cached on disk", async (context) => {
+  const host = await Host.start(context);
+  // They have WebGPU, a location and Worker, but neither Window nor WorkerGlobalScope.
+  const code = `Object.defineProperty(globalThis, "navigator", { value: { gpu: {} } });
+    Object.assign(globalThis, { Deno: {}, Worker: class {}, location: new URL("file:///worker.js") });
+    const { load: inline } = await import("samebit/inline");
+    console.log((await inline("${host.put("tiny", folder("tiny"))}")).info.route);`;
+  const printed = await run(process.execPath, script(code), "", { XDG_CACHE_HOME: process.env.XDG_CACHE_HOME });
+  assert.deepEqual(printed, { status: 0, stdout: "cpu\n", stderr: "" });
+  assert.equal((await cache.list())[0].complete, true);
+});
+
+test("a load that waits for another's download says so, once", async (context) => {
+  const host = await Host.start(context);
+  const source = host.put("tiny", folder("tiny"));
+  const stall = host.stallAt(100_000);
+  const events = [];
+  const first = answer(source, { onEvent: ({ type }) => events.push(`first ${type}`) }, inline.load);
+  await until(() => stall.reached);
+  const second = answer(source, { onEvent: ({ type }) => events.push(`second ${type}`) }, inline.load);
+  await until(() => events.length > 0);
+  stall.resume();
+  await Promise.all([first, second]);
+  assert.deepEqual(events, ["second waiting"]);
 });
 
 test("two loads at once download a model once, and it then loads without a request", async (context) => {

@@ -5,6 +5,10 @@ const probe = {
   /** Members of `navigator` to remove, and a value for its `deviceMemory`. */
   hide: [],
   deviceMemory: undefined,
+  /** The quota that storage's estimate gives, whatever the real one is. */
+  estimatedQuota: undefined,
+  /** Makes the worker's context seem not to be secure, as on plain http. */
+  insecure: false,
   /** Shortens the waits between retries, and the silence after which a download is given up. */
   hurry: false,
   silenceMs: undefined,
@@ -78,6 +82,9 @@ function bendTime() {
 }
 
 function breakStorage() {
+  wrap(StorageManager.prototype, "estimate", (call) =>
+    probe.estimatedQuota ? Promise.resolve({ quota: probe.estimatedQuota, usage: 0 }) : call(),
+  );
   for (const name of ["createSyncAccessHandle", "createWritable"]) {
     wrap(FileSystemFileHandle.prototype, name, (call, [options]) => {
       const fails = probe.writeError && options?.mode !== "read-only";
@@ -186,4 +193,5 @@ function compileSlowly() {
 
 for (const install of [watchWasm, bendTime, breakStorage, watchGpu, loseGpu, breakGpu, compileSlowly]) install();
 for (const name of probe.hide) delete WorkerNavigator.prototype[name];
+if (probe.insecure) Object.defineProperty(globalThis, "isSecureContext", { value: false });
 if (probe.deviceMemory) Object.defineProperty(navigator, "deviceMemory", { value: probe.deviceMemory });

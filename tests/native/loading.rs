@@ -287,8 +287,9 @@ async fn progress_rises_to_the_total() {
 #[test]
 fn sources_are_told_apart() {
     let parse = |text| Source::parse(text, "https://huggingface.co").map_err(|error| error.code);
-    let repository =
-        |tag: Option<&str>| Ok(Source::Repository { name: "a-1/b.c".into(), quantization: tag.map(Into::into) });
+    let repository = |tag: Option<&str>| {
+        Ok(Source::Repository { name: "a-1/b.c".into(), revision: "main".into(), quantization: tag.map(Into::into) })
+    };
     assert_eq!(parse(" a-1/b.c\n"), repository(None));
     assert_eq!(parse("a-1/b.c:Q4_0"), repository(Some("Q4_0")));
     assert_eq!(parse("https://huggingface.co/a-1/b.c/tree/main"), repository(None));

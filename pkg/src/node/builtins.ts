@@ -1,8 +1,9 @@
 /** Node's modules, reached in a way that bundlers do not see. */
 
-/** Electron's pages have Node's modules too, and are served better as pages. */
+/** Electron's pages have Node's modules too, and are served better as pages. Deno's workers only look like those. */
 export function isNode(): boolean {
-  return typeof globalThis.process?.getBuiltinModule === "function" && !(globalThis.location && globalThis.Worker);
+  const isPage = Boolean(globalThis.location && globalThis.Worker) && !("Deno" in globalThis);
+  return typeof globalThis.process?.getBuiltinModule === "function" && !isPage;
 }
 
 export const environment = (name: string): string | undefined => globalThis.process.env[name] || undefined;

@@ -32,13 +32,14 @@ function make(path: string): Promise<boolean> {
 }
 
 /** A shared lock waits for none, and holds up the exclusive ones that come after it. Resolves to its release. */
-export async function diskLock(name: string, { mode, signal }: LockOptions): Promise<() => void> {
+export async function diskLock(name: string, { mode, signal }: LockOptions, onBusy?: () => void): Promise<() => void> {
   const folder = paths().join(cacheHome(), "samebit", "locks");
   const own = mode === "shared" ? `${name}.${crypto.randomUUID()}` : name;
   const path = paths().join(folder, own);
   await fs().mkdir(folder, { recursive: true });
   while ((await isHeld(folder, own)) || !(await make(path))) {
     signal?.throwIfAborted();
+    onBusy?.();
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
   }
   const beat = (): Promise<void> =>

@@ -1,22 +1,25 @@
 /** The engine's side of the cache: folders of small files. src/web/shelf.rs calls it. */
 
 import { isNode } from "../node/builtins.js";
-import type { Progress } from "../options.js";
+import type { EngineEvent, Progress } from "../options.js";
 import { entriesFolder, folderBytes, lock, storage } from "./layout.js";
 import { reserve, writeFile } from "./write.js";
+
+/** A load from the cache holds the write lock too, but not for this long. */
+const BRIEF_WAIT_MS = 500;
 
 async function seemsToHold(bytes: number): Promise<boolean> {
   const { quota = Number.POSITIVE_INFINITY, usage = 0 } = (await storage().estimate?.()) ?? {};
   return quota - usage >= bytes;
 }
 
-/** Browsers overstate the quota, to hide private windows. Only asking for the space tells. */
+/** Only asking for the space tells: browsers overstate the quota to hide private windows, and Brave's is fixed. */
 async function canHold(bytes: number): Promise<boolean> {
   if (isNode()) return seemsToHold(bytes);
   const [folder, name] = [await entriesFolder(true), "trial"];
   const release = await lock("write", name);
   try {
-    return (await seemsToHold(bytes)) && (await reserve(folder, name, bytes));
+    return await reserve(folder, name, bytes);
   } catch {
     return false;
   } finally {
@@ -71,7 +74,10 @@ class Folder {
 
   async hasRoom(bytes: number, beSure: boolean): Promise<boolean> {
     const more = bytes - (await this.#folder(false).then(folderBytes, () => 0));
-    return more <= 0 || (beSure ? canHold(more) : seemsToHold(more));
+    if (more <= 0) return true;
+    // An estimate may spare the trial, but is never the reason to refuse.
+    if (!beSure && (await seemsToHold(more))) return true;
+    return canHold(more);
   }
 
   async clear(): Promise<void> {
@@ -92,7 +98,8 @@ export class Folders {
     this.#onProgress = onProgress;
   }
 
-  async open(id: string): Promise<Folder> {
+  /** `onEvent` gets the event `waiting` if another load keeps this one waiting for more than a moment. */
+  async open(id: string, waiting: EngineEvent, onEvent?: (event: EngineEvent) => void): Promise<Folder> {
     const { signal } = this.#closing;
     const entries = await entriesFolder(true);
     const leave = this.#untilClosed(await lock("use", id, { mode: "shared", signal }));
@@ -100,11 +107,17 @@ export class Folders {
     // Null asks for the latest progress, which may be minutes old during a stall.
     channel.onmessage = ({ data }: MessageEvent<Progress | null>) => data && this.#onProgress(data);
     channel.postMessage(null);
-    const release = await lock("write", id, { signal }).catch((cause) => {
-      channel.close();
-      leave();
-      throw cause;
-    });
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    const onBusy = (): void => {
+      timer ??= setTimeout(() => onEvent?.(waiting), BRIEF_WAIT_MS);
+    };
+    const release = await lock("write", id, { signal }, onBusy)
+      .catch((cause) => {
+        channel.close();
+        leave();
+        throw cause;
+      })
+      .finally(() => clearTimeout(timer));
     channel.onmessage = ({ data }: MessageEvent<Progress | null>) => data || channel.postMessage(this.#latest);
     this.#channel = channel;
     const unlock = this.#untilClosed(() => {

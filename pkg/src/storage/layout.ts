@@ -11,10 +11,27 @@ export function storage(): Partial<Pick<StorageManager, "getDirectory" | "estima
   return (isNode() ? diskStorage : globalThis.navigator?.storage) ?? {};
 }
 
+function whyNoStorage(): string {
+  if (globalThis.isSecureContext === false) return "a page gets a private file system only on https or localhost";
+  return "this browser has no origin private file system";
+}
+
+/** Whether anything is stored for the source with this address. src/store/entry.rs names entries in the same way. */
+export async function hasEntry(address: string): Promise<boolean> {
+  try {
+    const hash = new Uint8Array(await crypto.subtle.digest("SHA-256", new TextEncoder().encode(address)));
+    const id = Array.from(hash.subarray(0, 16), (byte) => byte.toString(16).padStart(2, "0")).join("");
+    await (await entriesFolder(false)).getDirectoryHandle(id);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 /** Holds a folder for each entry. */
 export async function entriesFolder(create: boolean): Promise<FileSystemDirectoryHandle> {
   const root = await storage().getDirectory?.();
-  if (!root) throw new Error("this page has no private file system, which needs https or localhost");
+  if (!root) throw new Error(whyNoStorage());
   const ours = await root.getDirectoryHandle("samebit", { create });
   return ours.getDirectoryHandle("v1", { create });
 }
@@ -36,13 +53,28 @@ export async function folderBytes(folder: FileSystemDirectoryHandle): Promise<nu
 
 /**
  * Resolves to the function that lets go. Whoever reads an entry shares its `use` lock, and one load at a time has its
- * `write` lock. A tab that closes lets go of both.
+ * `write` lock. A tab that closes lets go of both. `onBusy` is called, perhaps repeatedly, if another has the lock.
  */
-export function lock(purpose: "use" | "write", id: string, options: LockOptions = {}): Promise<() => void> {
-  if (isNode()) return diskLock(`${purpose}-${id}`, options);
+export function lock(
+  purpose: "use" | "write",
+  id: string,
+  options: LockOptions = {},
+  onBusy?: () => void,
+): Promise<() => void> {
+  if (isNode()) return diskLock(`${purpose}-${id}`, options, onBusy);
   return new Promise((held, refused) => {
     const locks = globalThis.navigator?.locks;
     if (!locks) return held(() => {});
-    locks.request(`samebit:${purpose}:${id}`, options, () => new Promise<void>((done) => held(done))).catch(refused);
+    const name = `samebit:${purpose}:${id}`;
+    const hold = () => new Promise<void>((done) => held(done));
+    const queue = () => void locks.request(name, options, hold).catch(refused);
+    if (!onBusy) return queue();
+    // Only a request that may not wait tells a held lock from a slow browser. Such a request takes no signal.
+    const holdOrQueue = async (granted: Lock | null): Promise<void> => {
+      if (granted) return hold();
+      onBusy();
+      queue();
+    };
+    locks.request(name, { mode: options.mode ?? "exclusive", ifAvailable: true }, holdOrQueue).catch(refused);
   });
 }

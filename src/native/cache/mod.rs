@@ -16,10 +16,12 @@ use std::future::ready;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// A wait that blocked could not be cancelled.
 const LOCK_POLL: Duration = Duration::from_millis(50);
+/// A load from the cache holds the lock too, but not for this long.
+const BRIEF_WAIT: Duration = Duration::from_millis(500);
 
 pub struct DiskShelf {
     folder: PathBuf,
@@ -41,14 +43,27 @@ fn write_at(path: &Path, offset: u64, bytes: &[u8]) -> io::Result<File> {
     file.write_all(bytes).map(|()| file)
 }
 
+/// Calls `on_wait` once, if another load holds the lock for more than a moment.
+async fn acquire(lock: &File, on_wait: impl Fn()) {
+    let start = Instant::now();
+    let mut has_told = false;
+    while matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) {
+        if !has_told && start.elapsed() > BRIEF_WAIT {
+            on_wait();
+            has_told = true;
+        }
+        tokio::time::sleep(LOCK_POLL).await;
+    }
+}
+
 impl DiskShelf {
-    pub async fn open(id: &str, repository: Option<&str>) -> Result<Self> {
+    pub async fn open(id: &str, repository: Option<&str>, on_wait: impl Fn()) -> Result<Self> {
         let home = settings::home().ok_or_else(|| error!(ReadFailed, "there is no home folder; set HF_HOME"))?;
         let entries = home.join("samebit").join("v1");
         // A cache that cannot be written can still be read.
         let lock = fs::create_dir_all(&entries).and_then(|()| open_to_write(&entries.join(format!("{id}.lock")))).ok();
-        while lock.as_ref().is_some_and(|lock| matches!(lock.try_lock(), Err(TryLockError::WouldBlock))) {
-            tokio::time::sleep(LOCK_POLL).await;
+        if let Some(lock) = &lock {
+            acquire(lock, on_wait).await;
         }
         let shared = settings::hub_cache().zip(repository).map(|(cache, name)| SharedRepository::new(&cache, name));
         Ok(Self { folder: entries.join(id), shared, lock: Cell::new(lock) })
