@@ -13,7 +13,7 @@ pub trait Architecture: Sync {
     /// GGUF's `general.architecture` first, then any other `model_type` that config.json may give.
     fn names(&self) -> &'static [&'static str];
 
-    /// What the header leaves out is what llama.cpp assumes.
+    /// A number that the header leaves out is the architecture's own, as in [`Self::read_config`].
     fn read_gguf(&self, keys: &Keys<'_>) -> Result<Settings>;
 
     /// What config.json leaves out is the default of the model's class in Transformers.

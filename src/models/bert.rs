@@ -4,13 +4,21 @@
 
 use super::common::{Keys, config, layer_norm, self_attention};
 use super::{Architecture, Embedding, Pooling, Settings, TensorNames};
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::exact::Activation::Gelu;
 use crate::format::{Config, Tensor};
 use crate::plan::{Builder, HeadNorms, Plan, RopeSettings};
 
 const NAME: &str = "bert";
-const DEFAULTS: &[(&str, f64)] = &[("rms_norm_eps", 1e-12), ("max_position_embeddings", 512.0)];
+const EPSILON: f64 = 1e-12;
+const DEFAULTS: &[(&str, f64)] = &[
+    ("hidden_size", 768.0),
+    ("intermediate_size", 3072.0),
+    ("num_hidden_layers", 12.0),
+    ("num_attention_heads", 12.0),
+    ("max_position_embeddings", 512.0),
+    ("rms_norm_eps", EPSILON),
+];
 /// The heads that it was pretrained with.
 const HEADS: [&str; 3] = ["pooler.", "cls.predictions.", "cls.seq_relationship."];
 
@@ -37,9 +45,16 @@ impl Architecture for Bert {
     }
 
     fn read_gguf(&self, keys: &Keys<'_>) -> Result<Settings> {
+        if keys.count(Keys::CAUSAL)? == Some(1) {
+            bail!(
+                UnsupportedArchitecture,
+                "{} makes this BERT a decoder, which is not supported",
+                keys.name(Keys::CAUSAL)
+            );
+        }
         let layer = |index| keys.layer(index, None, RopeSettings::NONE);
-        let mut settings = keys.settings(NAME, Keys::LAYER_NORM_EPSILON, layer)?;
-        settings.embedding.get_or_insert(Embedding::as_in_gguf(Pooling::Mean));
+        let mut settings = keys.settings(NAME, keys.layer_norm_epsilon(EPSILON as f32)?, layer)?;
+        settings.embedding.get_or_insert(keys.embedding(Pooling::Mean)?);
         Ok(settings)
     }
 
@@ -51,7 +66,7 @@ impl Architecture for Bert {
         config::require_plain(&file, "position_embedding_type", "absolute")?;
         let settings = config::settings(&file, NAME, |index| config::layer(&file, index, None, RopeSettings::NONE))?;
         // What sentence-transformers does with a bare BERT. modules.json overrides it.
-        let embedding = Embedding { pooling: Pooling::Mean, normalizes: false, max_tokens: None };
+        let embedding = Embedding::new(Pooling::Mean, false);
         Ok(Settings { embedding: Some(embedding), ..settings })
     }
 

@@ -1,7 +1,8 @@
 //! A model's description, in one spelling whatever its files were. That spelling is GGUF's.
 
 use super::common::Keys;
-use super::{Architecture, Settings, find};
+use super::common::config::bidirectional_key;
+use super::{Architecture, Embedding, Pooling, Settings, find};
 use crate::error::{Result, bail};
 use crate::format::gguf::Header;
 use crate::format::{Config, Tensor};
@@ -12,6 +13,8 @@ const WRAPPERS: [&str; 4] = ["model.", "language_model.", "transformer.", "bert.
 const LAYER_LISTS: [&str; 3] = ["layers.", "h.", "encoder.layer."];
 /// Towers for images and sound.
 const TOWERS: [&str; 5] = ["vision_tower.", "audio_tower.", "multi_modal_projector.", "embed_vision.", "embed_audio."];
+/// The same in the GGUF files that hold them, which are Ollama's.
+const GGUF_TOWERS: [&str; 3] = ["v.", "a.", "mm."];
 /// Old checkpoints saved what follows from the settings.
 const DERIVED: [&str; 2] = [".position_ids", ".rotary_emb.inv_freq"];
 
@@ -22,21 +25,56 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    pub fn from_gguf(mut header: Header) -> Result<Self> {
+    pub fn from_gguf(header: Header) -> Result<Self> {
         let model = find(header.architecture()?)?;
-        let settings = model.read_gguf(&Keys::new(&header)?)?.checked()?;
-        let mut tensors = header.take_tensors()?;
+        if header.string("general.type")? == Some("adapter") {
+            bail!(NotAModel, "the file is an adapter (general.type); merge it into its base model");
+        }
+        let keys = Keys::new(&header)?;
+        let mut settings = model.read_gguf(&keys)?.checked()?;
+        if keys.count(Keys::CAUSAL)? == Some(0) {
+            settings.attend_bidirectionally(&keys.name(Keys::CAUSAL))?;
+        }
+        let mut tensors = header.needed_tensors(&|name| !is_in_tower(name))?;
         model.arrange_gguf(&mut tensors, &settings);
-        Ok(Self { settings, tensors, vocabulary: vocabulary::from_gguf(header)? })
+
+        // Last-token pooling reads the row of a closing token, which older converters do not record.
+        let pools_last = settings.embedding.is_some_and(|embedding| embedding.pooling == Pooling::Last);
+        let lacks_closing = pools_last && !header.values.contains_key("tokenizer.ggml.add_eos_token");
+        let mut vocabulary = vocabulary::from_gguf(header)?;
+        if lacks_closing {
+            vocabulary.closing = vocabulary.closing.or(vocabulary.end_of_text());
+        }
+        Ok(Self { settings, tensors, vocabulary })
     }
+}
+
+/// Adds what a folder says about embedding. `pooled` is from sentence-transformers' files, if it has them.
+pub fn with_embedding(mut settings: Settings, pooled: Option<Embedding>, config: &Config) -> Result<Settings> {
+    settings.embedding = pooled.or(settings.embedding);
+    if let Some(key) = bidirectional_key(config) {
+        settings.attend_bidirectionally(&format!("config.json's {key}"))?;
+    }
+    Ok(settings)
 }
 
 /// Whether the text model reads this tensor of a folder.
 pub fn is_needed(model: &dyn Architecture, name: &str) -> bool {
     let name = unwrapped(name);
-    let is_in_tower = TOWERS.iter().any(|tower| name.starts_with(tower));
     let is_derived = DERIVED.iter().any(|end| name.ends_with(end));
-    !is_in_tower && !is_derived && !model.passes_over(name)
+    !is_in_tower(name) && !is_derived && !model.passes_over(name)
+}
+
+/// Whether this tensor of a folder is a reason to download the shard that it is in.
+pub fn is_worth_fetching(model: &dyn Architecture, name: &str, config: &Config, embeds: bool) -> bool {
+    let is_head = unwrapped(name) == "lm_head.weight";
+    let has_own_head = !embeds && config.flag("tie_word_embeddings") != Some(true);
+    is_needed(model, name) && (has_own_head || !is_head)
+}
+
+fn is_in_tower(name: &str) -> bool {
+    let name = unwrapped(name);
+    TOWERS.iter().chain(&GGUF_TOWERS).any(|tower| name.starts_with(tower))
 }
 
 /// Gives the tensors of all of a folder's files GGUF's names, and notes how they are arranged.

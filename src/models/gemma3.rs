@@ -6,12 +6,20 @@ use super::{Architecture, Settings, TensorNames, llama};
 use crate::error::Result;
 use crate::exact::Activation::Gelu;
 use crate::format::{Arrangement, Config, Tensor};
-use crate::plan::{Builder, HeadNorms, Layer, Plan, RopeSettings, Span};
+use crate::plan::{Builder, HeadNorms, Layer, Plan, RopeScaling, RopeSettings, Span};
 
 const NAME: &str = "gemma3";
 /// The last layer of each run of this many sees the whole context.
 const WINDOW_PERIOD: usize = 6;
 const LAYERS_OF_27B: usize = 62;
+/// The layer counts of the 4B, 12B and 27B models, which divide their full layers' frequencies by 8.
+const SCALED_SIZES: [usize; 3] = [34, 48, LAYERS_OF_27B];
+/// RoPE's base in the full layers.
+const THETA: f64 = 1e6;
+
+/// Ollama's spellings of RoPE's bases.
+const GLOBAL_BASE: &str = "rope.global.freq_base";
+const LOCAL_BASE: &str = "rope.local.freq_base";
 
 /// Gemma 4 has these too.
 pub const DEFAULTS: &[(&str, f64)] = &[
@@ -21,7 +29,7 @@ pub const DEFAULTS: &[(&str, f64)] = &[
     ("num_key_value_heads", 4.0),
     ("head_dim", 256.0),
     ("max_position_embeddings", 131_072.0),
-    ("rope_theta", 1e6),
+    ("rope_theta", THETA),
 ];
 const OWN_DEFAULTS: &[(&str, f64)] = &[("num_hidden_layers", 26.0), ("sliding_window", 4096.0)];
 
@@ -40,7 +48,11 @@ impl Architecture for Gemma3 {
     }
 
     fn read_gguf(&self, keys: &Keys<'_>) -> Result<Settings> {
-        let mut settings = read_gguf(keys, NAME)?;
+        // A file without a window is one whose layers are all full.
+        let mut settings = read_gguf(keys, NAME, None)?;
+        if is_from_ollama(keys) {
+            correct_ollamas(&mut settings, keys);
+        }
         // No key says that the 27B model scales its scores by another size than the head's.
         if settings.layers.len() == LAYERS_OF_27B {
             for layer in &mut settings.layers {
@@ -85,22 +97,44 @@ impl Architecture for Gemma3 {
     }
 }
 
+/// llama.cpp's converter writes none of these keys, and always the epsilon.
+fn is_from_ollama(keys: &Keys<'_>) -> bool {
+    let marks = [GLOBAL_BASE, LOCAL_BASE, "mm.tokens_per_image", "vision.block_count"];
+    marks.iter().any(|name| keys.has(name)) || !keys.has(Keys::RMS_EPSILON)
+}
+
+/// Ollama's converter leaves out the larger models' RoPE scaling, and once wrote a soft cap of 30 where there is none.
+fn correct_ollamas(settings: &mut Settings, keys: &Keys<'_>) {
+    if keys.has(GLOBAL_BASE) && settings.soft_cap == Some(30.0) {
+        settings.soft_cap = None;
+    }
+    let names_scaling = keys.has("rope.scaling.type") || keys.has("rope.scaling.factor");
+    if !names_scaling && SCALED_SIZES.contains(&settings.layers.len()) {
+        for layer in settings.layers.iter_mut().filter(|layer| layer.window.is_none()) {
+            layer.rope.scaling = RopeScaling::Linear(8.0);
+        }
+    }
+}
+
 // Gemma 4 shares what follows.
 
-pub fn read_gguf(keys: &Keys<'_>, name: &'static str) -> Result<Settings> {
+pub fn read_gguf(keys: &Keys<'_>, name: &'static str, default_window: Option<usize>) -> Result<Settings> {
     const PATTERN: &str = "attention.sliding_window_pattern";
-    let settings = keys.settings(name, Keys::RMS_EPSILON, |index| {
+    let full_rope = keys.rope(keys.float(GLOBAL_BASE)?.unwrap_or(THETA as f32))?;
+    let sliding_theta = keys.float("rope.freq_base_swa")?.or(keys.float(LOCAL_BASE)?);
+    let sliding_rope = RopeSettings::plain(sliding_theta.unwrap_or(RopeSettings::USUAL_THETA));
+    let window = keys.count("attention.sliding_window")?.or(default_window).filter(|&window| window > 0);
+    let settings = keys.settings(name, keys.rms_epsilon()?, |index| {
         let slides = if keys.is_list(PATTERN) {
             keys.of_layer(PATTERN, index)? != Some(0)
         } else {
             !ends_period(index, keys.count(PATTERN)?.unwrap_or(WINDOW_PERIOD))
         };
-        let window = keys.count("attention.sliding_window")?.filter(|&window| slides && window > 0);
-        let rope = match window {
-            Some(_) => RopeSettings::plain(keys.float("rope.freq_base_swa")?.unwrap_or(RopeSettings::USUAL_THETA)),
-            None => keys.rope()?,
-        };
-        keys.layer(index, window, rope)
+        if slides && window.is_some() {
+            keys.layer(index, window, sliding_rope)
+        } else {
+            keys.layer(index, None, full_rope)
+        }
     })?;
     Ok(Settings { soft_cap: keys.float("final_logit_softcapping")?.filter(|&cap| cap != 0.0), ..settings })
 }

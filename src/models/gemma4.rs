@@ -11,10 +11,13 @@ use std::f32::consts::FRAC_1_SQRT_2;
 
 const NAME: &str = "gemma4";
 const LAYER_SCALE: &str = "layer_output_scale";
+const WINDOW: usize = 512;
+/// The share of a full layer's pairs that RoPE rotates.
+const ROTATED_SHARE: f32 = 0.25;
 
 const DEFAULTS: &[(&str, f64)] = &[
     ("num_hidden_layers", 30.0),
-    ("sliding_window", 512.0),
+    ("sliding_window", WINDOW as f64),
     ("global_head_dim", 512.0),
     ("hidden_size_per_layer_input", 256.0),
     ("num_kv_shared_layers", 0.0),
@@ -38,11 +41,16 @@ impl Architecture for Gemma4 {
     }
 
     fn read_gguf(&self, keys: &Keys<'_>) -> Result<Settings> {
-        let mut settings = gemma3::read_gguf(keys, NAME)?;
+        let mut settings = gemma3::read_gguf(keys, NAME, Some(WINDOW))?;
+        // This tensor is how GGUF says which pairs are rotated.
+        let has_divisors = keys.has_tensor("rope_freqs.weight");
         let sharing = keys.count("attention.shared_kv_layers")?.unwrap_or(0);
         for (layers_after, layer) in settings.layers.iter_mut().rev().enumerate() {
             layer.score_divisor = Some(1.0);
             layer.shares_cache = layers_after < sharing;
+            if layer.window.is_none() && !has_divisors {
+                layer.rope.fraction = ROTATED_SHARE;
+            }
         }
         settings.per_layer_width = keys.count("embedding_length_per_layer_input")?.unwrap_or(0);
         Ok(settings)
@@ -118,7 +126,7 @@ fn read_layer(file: &Config, index: usize) -> Result<Layer> {
         layer.head_size = file.required("global_head_dim")?;
     }
     if window.is_none() && config::rope_type(&gemma3::full_rope_parameters(file)).is_none() {
-        layer.rope.fraction = 0.25;
+        layer.rope.fraction = ROTATED_SHARE;
     }
     Ok(layer)
 }

@@ -18,7 +18,14 @@ const ALIASES: &[(&str, &str)] = &[
     ("layer_norm_epsilon", "rms_norm_eps"),
     ("activation_function", "hidden_act"),
 ];
-const DEFAULTS: &[(&str, f64)] = &[("rms_norm_eps", 1e-5), ("max_position_embeddings", 1024.0)];
+const EPSILON: f64 = 1e-5;
+const DEFAULTS: &[(&str, f64)] = &[
+    ("hidden_size", 768.0),
+    ("num_hidden_layers", 12.0),
+    ("num_attention_heads", 12.0),
+    ("max_position_embeddings", 1024.0),
+    ("rms_norm_eps", EPSILON),
+];
 
 const TENSORS: TensorNames = &[
     ("wte", "token_embd"),
@@ -41,7 +48,8 @@ impl Architecture for Gpt2 {
     }
 
     fn read_gguf(&self, keys: &Keys<'_>) -> Result<Settings> {
-        keys.settings(NAME, Keys::LAYER_NORM_EPSILON, |index| keys.layer(index, None, RopeSettings::NONE))
+        let epsilon = keys.layer_norm_epsilon(EPSILON as f32)?;
+        keys.settings(NAME, epsilon, |index| keys.layer(index, None, RopeSettings::NONE))
     }
 
     fn read_config(&self, mut file: Config) -> Result<Settings> {

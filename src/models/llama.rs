@@ -5,9 +5,15 @@ use super::{Architecture, Settings, TensorNames};
 use crate::error::Result;
 use crate::exact::Activation::Silu;
 use crate::format::{Arrangement, Config, Tensor};
-use crate::plan::{Builder, HeadNorms, Plan};
+use crate::plan::{Builder, HeadNorms, Plan, RopeSettings};
 
 const NAME: &str = "llama";
+const DEFAULTS: &[(&str, f64)] = &[
+    ("hidden_size", 4096.0),
+    ("intermediate_size", 11_008.0),
+    ("num_hidden_layers", 32.0),
+    ("num_attention_heads", 32.0),
+];
 
 pub const TENSORS: TensorNames = &[
     ("embed_tokens", "token_embd"),
@@ -34,10 +40,12 @@ impl Architecture for Llama {
     }
 
     fn read_gguf(&self, keys: &Keys<'_>) -> Result<Settings> {
-        keys.settings(NAME, Keys::RMS_EPSILON, |index| keys.layer(index, None, keys.rope()?))
+        let rope = keys.rope(RopeSettings::USUAL_THETA)?;
+        keys.settings(NAME, keys.rms_epsilon()?, |index| keys.layer(index, None, rope))
     }
 
-    fn read_config(&self, file: Config) -> Result<Settings> {
+    fn read_config(&self, mut file: Config) -> Result<Settings> {
+        config::set_defaults(&mut file, DEFAULTS);
         require_silu(&file)?;
         config::settings(&file, NAME, |index| config::layer(&file, index, None, config::rope(&file)?))
     }
@@ -65,6 +73,9 @@ pub fn require_silu(file: &Config) -> Result<()> {
 }
 
 pub fn forward(mut plan: Builder<'_>, settings: &Settings, head_norms: HeadNorms) -> Result<Plan> {
+    if settings.embedding.is_some_and(|embedding| embedding.is_bidirectional) {
+        plan.attend_bidirectionally();
+    }
     let mut residual = plan.embed(settings.width, 1.0)?;
     for (index, layer) in settings.layers.iter().enumerate() {
         let plan = &mut plan.scope(format!("blk.{index}"));

@@ -16,7 +16,7 @@ mod settings;
 mod smollm3;
 
 pub use architecture::{Architecture, TensorNames};
-pub use checkpoint::{Checkpoint, is_needed, translate};
+pub use checkpoint::{Checkpoint, is_needed, is_worth_fetching, translate, with_embedding};
 pub use pooling::{Embedding, Modules, Pooling};
 pub use registry::{MODELS, find};
 pub use settings::Settings;

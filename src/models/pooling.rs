@@ -11,12 +11,13 @@ pub struct Embedding {
     pub normalizes: bool,
     /// What the model was tuned for, where that is less than it has positions.
     pub max_tokens: Option<usize>,
+    /// The files ask for attention in both directions. An encoder has that without asking.
+    pub is_bidirectional: bool,
 }
 
 impl Embedding {
-    /// No GGUF key says whether to normalise. llama.cpp does.
-    pub fn as_in_gguf(pooling: Pooling) -> Self {
-        Self { pooling, normalizes: true, max_tokens: None }
+    pub fn new(pooling: Pooling, normalizes: bool) -> Self {
+        Self { pooling, normalizes, max_tokens: None, is_bidirectional: false }
     }
 }
 
@@ -72,6 +73,6 @@ impl Modules {
         let tokenizer = Config::parse("tokenizer_config.json", tokenizer.unwrap_or(b"{}"))?;
         // 10^30 stands for no limit there.
         let max_tokens = max_tokens.or(tokenizer.count("model_max_length").ok().flatten()).filter(|&most| most >= 2);
-        Ok(Embedding { pooling, normalizes: self.normalizes, max_tokens })
+        Ok(Embedding { max_tokens, ..Embedding::new(pooling, self.normalizes) })
     }
 }

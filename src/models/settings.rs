@@ -7,6 +7,8 @@ use crate::plan::{Layer, RopeScaling, RopeSettings};
 
 const MAX_LAYERS: usize = 1024;
 const MAX_HEADS: usize = 1024;
+/// The default of every architecture that has RMS norms.
+pub(super) const USUAL_RMS_EPSILON: f32 = 1e-6;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -42,6 +44,21 @@ impl Settings {
             check_rope(layer.rope)?;
         }
         Ok(self)
+    }
+
+    /// Lets each token see those after it. `key` is the one that asks for this.
+    pub fn attend_bidirectionally(&mut self, key: &str) -> Result<()> {
+        let Some(embedding) = &mut self.embedding else {
+            bail!(
+                UnsupportedArchitecture,
+                "{key} makes attention bidirectional, so the model cannot write text, and it names no pooling to embed with"
+            );
+        };
+        if self.layers.iter().any(|layer| layer.window.is_some()) {
+            bail!(UnsupportedArchitecture, "{key} makes sliding windows bidirectional, which is not supported");
+        }
+        embedding.is_bidirectional = true;
+        Ok(())
     }
 }
 

@@ -1,7 +1,7 @@
 //! tokenizer.json and the files beside it.
 
 use super::pipeline::{self, steps};
-use super::tokens::joined_merge;
+use super::tokens::{drop_rowless, joined_merge};
 use super::{Merges, Scheme, Strip, TokenKind, Vocabulary};
 use crate::error::{Result, bail, error};
 use crate::format::{Config, MAX_DIMENSION, Strings, parse_file};
@@ -18,6 +18,8 @@ pub struct TextFiles {
     pub chat_template: Option<Vec<u8>>,
     /// chat_template.json, where multimodal models used to keep it.
     pub processor_template: Option<Vec<u8>>,
+    /// sentence_bert_config.json.
+    pub sentence_config: Option<Vec<u8>>,
 }
 
 #[derive(Deserialize)]
@@ -51,6 +53,7 @@ struct Model {
     ignore_merges: Option<bool>,
     unk_token: Option<String>,
     continuing_subword_prefix: Option<String>,
+    end_of_word_suffix: Option<String>,
 }
 
 /// The sides of every merge. Reading them one by one keeps half a million from each having allocations of their own.
@@ -122,17 +125,20 @@ pub fn from_folder(files: &TextFiles, config: &Config, rows: usize) -> Result<Vo
     let mut file: TokenizerFile = parse_file("tokenizer.json", &files.tokenizer)?;
     let settings = optional("tokenizer_config.json", &files.tokenizer_config)?;
     let generation = optional("generation_config.json", &files.generation_config)?;
+    let sentences = optional("sentence_bert_config.json", &files.sentence_config)?;
 
-    let (scheme, composes) = file.scheme()?;
+    file.take_bert_settings(&settings);
+    let (mut scheme, composes) = file.scheme()?;
+    if sentences.flag("do_lower_case") == Some(true) {
+        let Scheme::WordPiece { lowercases, .. } = &mut scheme else {
+            bail!(UnsupportedTokenizer, "do_lower_case of sentence_bert_config.json is supported only for WordPiece");
+        };
+        *lowercases = true;
+    }
     let merges = file.model.merges.take().or_else(|| matches!(scheme, Scheme::WordPiece { .. }).then(Sides::default));
     let merges = merges.ok_or_else(|| error!(InvalidModel, "tokenizer.json has no merges"))?;
     let (mut tokens, mut kinds) = file.tokens()?;
-    // Gemma 3's text models have no row for the image token that their tokenizer ends with.
-    if kinds.get(rows..).is_some_and(|spare| !spare.is_empty() && spare.iter().all(|&kind| kind == TokenKind::Control))
-    {
-        kinds.truncate(rows);
-        tokens = tokens.iter().take(rows).collect();
-    }
+    drop_rowless(&mut tokens, &mut kinds, rows);
     let find = |text: &str| tokens.iter().position(|token| token == text).map(|id| id as u32);
     let special = |name: &str| {
         let token = settings.get(name).and_then(|token| token.as_str().or(token["content"].as_str()));
@@ -140,6 +146,11 @@ pub fn from_folder(files: &TextFiles, config: &Config, rows: usize) -> Result<Vo
     };
     let opening_token = file.opening_token().and_then(find);
     let add_bos = settings.flag("add_bos_token");
+    let eos = special("eos_token");
+    let closing = match file.closing_token().and_then(find) {
+        None if settings.flag("add_eos_token") == Some(true) => eos.filter(|&id| (id as usize) < tokens.len()),
+        closing => closing,
+    };
     Ok(Vocabulary {
         merges: Merges::Ranked(merges.0),
         scheme,
@@ -150,9 +161,9 @@ pub fn from_folder(files: &TextFiles, config: &Config, rows: usize) -> Result<Vo
             Scheme::WordPiece { .. } => opening_token,
             _ => special("bos_token").or(opening_token),
         },
-        eos: special("eos_token"),
+        eos,
         add_bos: opening_token.is_some() || add_bos == Some(true),
-        closing: file.closing_token().and_then(find),
+        closing,
         stop_ids: [config.ids("eos_token_id"), generation.ids("eos_token_id")].concat(),
         chat_template: chat_template(files, &settings)?,
         tokens,
@@ -176,6 +187,19 @@ fn chat_template(files: &TextFiles, settings: &Config) -> Result<Option<String>>
 }
 
 impl TokenizerFile {
+    /// Transformers' BERT tokenizer prefers tokenizer_config.json's settings to its normaliser's.
+    fn take_bert_settings(&mut self, settings: &Config) {
+        let class = settings.get("tokenizer_class").and_then(Value::as_str).unwrap_or_default();
+        if !class.starts_with("BertTokenizer") || self.normalizer["type"] != "BertNormalizer" {
+            return;
+        }
+        for (setting, field) in [("do_lower_case", "lowercase"), ("strip_accents", "strip_accents")] {
+            if let Some(flag) = settings.flag(setting) {
+                self.normalizer[field] = flag.into();
+            }
+        }
+    }
+
     fn scheme(&self) -> Result<(Scheme, bool)> {
         let Model { r#type, vocab, unk_token, continuing_subword_prefix: prefix, .. } = &self.model;
         // Old files name no type.
@@ -186,6 +210,12 @@ impl TokenizerFile {
         }
         if let Some(kind) = r#type.as_deref().filter(|&kind| kind != "BPE") {
             bail!(UnsupportedTokenizer, "tokenizer.json holds a {kind} model; BPE and BERT's WordPiece are supported");
+        }
+        let suffix = &self.model.end_of_word_suffix;
+        for (field, mark) in [("continuing_subword_prefix", prefix), ("end_of_word_suffix", suffix)] {
+            if mark.as_deref().is_some_and(|mark| !mark.is_empty()) {
+                bail!(UnsupportedTokenizer, "tokenizer.json sets {field}, which is not supported for BPE");
+            }
         }
         pipeline::scheme(&self.normalizer, &self.pre_tokenizer, self.model.byte_fallback == Some(true))
     }

@@ -1,22 +1,34 @@
 //! A GGUF header's tokenizer.
 
-use super::tokens::joined_merge;
+use super::tokens::{drop_rowless, joined_merge};
 use super::{Merges, Scheme, SpacePrefix, SplitRule, TokenKind, Vocabulary};
 use crate::error::{Result, bail};
 use crate::format::Strings;
 use crate::format::gguf::{Header, Value, missing, mistyped};
 
+const TOKENS: &str = "tokenizer.ggml.tokens";
+const MERGES: &str = "tokenizer.ggml.merges";
+
 pub fn from_gguf(mut header: Header) -> Result<Vocabulary> {
-    let model = header.string("tokenizer.ggml.model")?.ok_or_else(|| missing("tokenizer.ggml.model"))?.to_owned();
+    let model = model(&header)?;
+    if flag(&header, "normalizer.nfkc") == Some(true) {
+        bail!(UnsupportedTokenizer, "tokenizer.ggml.normalizer.nfkc is set, which is not supported");
+    }
     if model == "bert" {
         return word_pieces(header);
     }
-    let pre = header.string("tokenizer.ggml.pre")?;
+    let mut tokens = take_strings(&mut header, TOKENS)?;
+    let architecture = header.string("general.architecture")?.unwrap_or_default();
+    let pre = match header.string("tokenizer.ggml.pre")? {
+        unnamed @ (None | Some("default")) if model == "gpt2" => implied_pre(architecture, &tokens).or(unnamed),
+        named => named,
+    };
     let is_llama3 = model == "gpt2" && matches!(pre, Some("llama3" | "llama-v3" | "llama-bpe" | "falcon3"));
-    let flag = |name: &str| header.values.get(&format!("tokenizer.ggml.{name}")).and_then(Value::count);
+    // Gemma puts no space before a text, and Ollama's converter does not say so.
+    let adds_space = flag(&header, "add_space_prefix").unwrap_or(!architecture.starts_with("gemma"));
     let scheme = match &*model {
         "gpt2" => Scheme::Bytes(if is_llama3 { SplitRule::Llama3 } else { split_rule(pre)? }),
-        "llama" if flag("add_space_prefix") != Some(0) => Scheme::Characters(SpacePrefix::Always),
+        "llama" if adds_space => Scheme::Characters(SpacePrefix::Always),
         "llama" | "gemma4" => Scheme::Characters(SpacePrefix::Never),
         _ => bail!(
             UnsupportedTokenizer,
@@ -24,14 +36,12 @@ pub fn from_gguf(mut header: Header) -> Result<Vocabulary> {
         ),
     };
     // Some Gemma 4 files deny the BOS token that the model needs.
-    let add_bos = model == "gemma4" || flag("add_bos_token").map_or(model == "llama" || is_llama3, |flag| flag != 0);
+    let add_bos = model == "gemma4" || flag(&header, "add_bos_token").unwrap_or(model == "llama" || is_llama3);
+    let add_eos = flag(&header, "add_eos_token") == Some(true);
 
-    let add_eos = flag("add_eos_token") == Some(1);
-
-    let tokens = take_strings(&mut header, "tokenizer.ggml.tokens")?;
     let merges = match &*model {
         "llama" => Merges::Scores(per_token(&header, "scores", tokens.len(), |score| score.float().unwrap_or(0.0))?),
-        _ => Merges::Ranked(take_strings(&mut header, "tokenizer.ggml.merges")?.split_each(joined_merge)?),
+        _ => Merges::Ranked(take_strings(&mut header, MERGES)?.split_each(joined_merge)?),
     };
     let mut kinds = per_token(&header, "token_type", tokens.len(), |kind| match kind.count() {
         Some(2 | 3) => TokenKind::Control,
@@ -43,31 +53,60 @@ pub fn from_gguf(mut header: Header) -> Result<Vocabulary> {
     if let Some(eos) = tokens.iter().position(|token| token == "<eos>").filter(|_| model == "gemma4") {
         kinds[eos] = TokenKind::Control;
     }
+    drop_rowless(&mut tokens, &mut kinds, header.rows("token_embd.weight").unwrap_or(usize::MAX));
+
     // Converters write -1 or 2^32 - 1 for a token that the model lacks.
-    let id = |name: &str| {
-        let id = header.values.get(&format!("tokenizer.ggml.{name}_token_id"))?.count()?;
-        (id < tokens.len()).then_some(id as u32)
-    };
+    let known = |id: &Value| id.count().filter(|&id| id < tokens.len()).map(|id| id as u32);
+    let id = |name: &str| known(header.values.get(&format!("tokenizer.ggml.{name}_token_id"))?);
+    let mut stop_ids: Vec<u32> = [id("eot"), id("eom")].into_iter().flatten().collect();
+    // Ollama's converter copies generation_config.json's list.
+    if let Some(list) = header.values.get("tokenizer.ggml.eos_token_ids") {
+        let items = (0..tokens.len()).map_while(|index| list.item(index));
+        stop_ids.extend(items.filter_map(|item| known(&item)));
+    }
     Ok(Vocabulary {
         kinds,
         merges,
         scheme,
-        composes: scheme == Scheme::Bytes(SplitRule::Qwen),
+        composes: flag(&header, "normalizer.nfc").unwrap_or(scheme == Scheme::Bytes(SplitRule::Qwen)),
         ignore_merges: is_llama3,
         strips: Vec::new(),
         bos: id("bos"),
         eos: id("eos"),
         add_bos,
         closing: id("eos").filter(|_| add_eos),
-        stop_ids: [id("eot"), id("eom")].into_iter().flatten().collect(),
+        stop_ids,
         chat_template: header.string("tokenizer.chat_template")?.map(str::to_owned),
         tokens,
     })
 }
 
-/// The converter marks the pieces that start a word, and does not record whether text is lower-cased.
+/// The kind of tokenizer, as llama.cpp names it.
+fn model(header: &Header) -> Result<String> {
+    let named = header.string("tokenizer.ggml.model")?.ok_or_else(|| missing("tokenizer.ggml.model"))?;
+    // Ollama's converter calls Gemma 4's "llama", though its scores are mere ids and its merges decide.
+    let is_gemma4 = header.string("general.architecture")? == Some("gemma4") && header.values.contains_key(MERGES);
+    let model = if named == "llama" && is_gemma4 { "gemma4" } else { named };
+    Ok(model.to_owned())
+}
+
+/// The splitting rule of a file that names none, where its family has only one.
+fn implied_pre(architecture: &str, tokens: &Strings) -> Option<&'static str> {
+    let has = |text: &str| tokens.iter().any(|token| token == text);
+    match architecture {
+        "llama" if has("<|begin_of_text|>") && has("<|start_header_id|>") => Some("llama-bpe"),
+        "qwen2" | "qwen3" if has("<|endoftext|>") && has("<|im_start|>") => Some("qwen2"),
+        _ => None,
+    }
+}
+
+fn flag(header: &Header, name: &str) -> Option<bool> {
+    Some(header.values.get(&format!("tokenizer.ggml.{name}"))?.count()? != 0)
+}
+
+/// The converter marks the pieces that start a word. Only newer ones record whether text is lower-cased.
 fn word_pieces(mut header: Header) -> Result<Vocabulary> {
-    let spelt = take_strings(&mut header, "tokenizer.ggml.tokens")?;
+    let spelt = take_strings(&mut header, TOKENS)?;
     let is_control = |token: &str| token.len() > 2 && token.starts_with('[') && token.ends_with(']');
     let respelt = |token: &str| match token.strip_prefix('▁') {
         Some(start) => start.to_owned(),
@@ -84,12 +123,13 @@ fn word_pieces(mut header: Header) -> Result<Vocabulary> {
         let id = tokens.iter().position(|token| token == text);
         id.map(|id| id as u32).ok_or_else(|| missing(&format!("the token {text}")))
     };
-    let lowercases =
-        spelt.iter().all(|token| is_control(token) || !token.bytes().any(|byte| byte.is_ascii_uppercase()));
+    let has_capital = |token: &str| !is_control(token) && token.bytes().any(|byte| byte.is_ascii_uppercase());
+    let lowercases = flag(&header, "normalizer.lowercase").unwrap_or_else(|| !spelt.iter().any(has_capital));
+    let strips_accents = flag(&header, "normalizer.strip_accents").unwrap_or(lowercases);
     Ok(Vocabulary {
         kinds: spelt.iter().map(kind).collect(),
         merges: Merges::Scores(Vec::new()),
-        scheme: Scheme::WordPiece { lowercases, strips_accents: lowercases, unknown: id("[UNK]")? },
+        scheme: Scheme::WordPiece { lowercases, strips_accents, unknown: id("[UNK]")? },
         composes: false,
         strips: Vec::new(),
         ignore_merges: false,

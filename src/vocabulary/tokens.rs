@@ -88,6 +88,26 @@ pub struct Vocabulary {
     pub chat_template: Option<String>,
 }
 
+impl Vocabulary {
+    /// The token that ends a document. Qwen's `eos` may be the one that ends a chat's turn instead.
+    pub fn end_of_text(&self) -> Option<u32> {
+        if self.scheme != Scheme::Bytes(SplitRule::Qwen) {
+            return self.eos;
+        }
+        let id = self.tokens.iter().position(|token| token == "<|endoftext|>");
+        id.map(|id| id as u32).or(self.eos)
+    }
+}
+
+/// Drops the tokens beyond the model's `rows`, if no text needs them. Gemma 3's tokenizer ends with one for images.
+pub(super) fn drop_rowless(tokens: &mut Strings, kinds: &mut Vec<TokenKind>, rows: usize) {
+    let is_spare = |id: usize| kinds[id] == TokenKind::Control || tokens.get(id) == Some("<image_soft_token>");
+    if rows < kinds.len() && (rows..kinds.len()).all(is_spare) {
+        kinds.truncate(rows);
+        *tokens = tokens.iter().take(rows).collect();
+    }
+}
+
 /// The sides of a merge spelt as one string, which splits at the first space after its first character.
 #[inline(never)]
 pub(super) fn joined_merge(merge: &str) -> Result<[&str; 2]> {

@@ -13,6 +13,7 @@ mod imports;
 mod kernels;
 mod lifecycle;
 mod loading;
+mod model_keys;
 #[path = "../common/pinned.rs"]
 mod pinned;
 mod project;

@@ -46,17 +46,24 @@ impl Header {
         Ok(())
     }
 
-    pub fn take_tensors(&mut self) -> Result<Vec<Tensor>> {
-        std::mem::take(&mut self.tensors).into_iter().map(tensor).collect()
+    /// A tensor that is not needed may have any format.
+    pub fn needed_tensors(&self, is_needed: &dyn Fn(&str) -> bool) -> Result<Vec<Tensor>> {
+        self.tensors.iter().filter(|entry| is_needed(&entry.name)).map(tensor).collect()
+    }
+
+    /// The outermost dimension of a tensor, if the file has it.
+    pub fn rows(&self, name: &str) -> Option<usize> {
+        let entry = self.tensors.iter().find(|entry| entry.name == name)?;
+        usize::try_from(*entry.shape.first()?).ok()
     }
 }
 
-fn tensor(entry: TensorEntry) -> Result<Tensor> {
+fn tensor(entry: &TensorEntry) -> Result<Tensor> {
     let Some(format) = Format::ALL.into_iter().find(|format| format.row().gguf_type == entry.gguf_type) else {
         let known = OTHER_FORMATS.iter().find(|(id, _)| *id == entry.gguf_type);
         let name = known.map_or_else(|| format!("type {}", entry.gguf_type), |(_, name)| (*name).to_owned());
         let supported = Format::ALL.map(|format| format.row().name).join(", ");
         bail!(UnsupportedFormat, "tensor {} is stored as {name}; use a file in {supported}", entry.name);
     };
-    Tensor::new(entry.name, &entry.shape, format, entry.file, entry.offset)
+    Tensor::new(entry.name.clone(), &entry.shape, format, entry.file, entry.offset)
 }

@@ -1,17 +1,36 @@
 //! A Hugging Face folder.
 
 use super::found::{Found, not_found};
-use crate::error::{ErrorCode, Result};
-use crate::format::{Config, Tensor, safetensors};
+use crate::error::{ErrorCode, Result, bail};
+use crate::format::{Config, Tensor, parse_file, safetensors};
 use crate::load::reader::{Reader, small_file};
 use crate::models::{self, Architecture, Checkpoint, Modules};
 use crate::store::{Fetcher, INDEX, WEIGHTS, shards, without_secrets};
 use crate::vocabulary::{self, TextFiles};
+use serde_json::Value;
+use std::collections::BTreeSet;
 
 async fn safetensors_table(model: &dyn Architecture, reader: &mut Reader, file: usize) -> Result<Vec<Tensor>> {
     let length = safetensors::header_length(&reader.read(0, safetensors::PROBE_BYTES).await?)?;
     reader.expect_length(length as u64)?;
     safetensors::tensors(&reader.read_exact(0, length).await?, file, &|name| models::is_needed(model, name))
+}
+
+/// The index's files that hold a tensor which `is_wanted`. The others are never opened, and so never downloaded.
+fn wanted_shards(index: &[u8], is_wanted: &dyn Fn(&str) -> bool) -> Result<Vec<String>> {
+    let mut files = shards::indexed_files(index).map_err(|error| error.about(INDEX))?;
+    let index: Value = parse_file(INDEX, index)?;
+    let mut wanted = BTreeSet::new();
+    for (tensor, file) in index["weight_map"].as_object().into_iter().flatten() {
+        if is_wanted(tensor) {
+            wanted.insert(file.as_str().unwrap_or_default());
+        }
+    }
+    files.retain(|file| wanted.contains(file.as_str()));
+    if files.is_empty() {
+        bail!(InvalidModel, "{INDEX} lists none of the text model's tensors");
+    }
+    Ok(files)
 }
 
 pub async fn read_folder(fetcher: &Fetcher, prefix: &str, suffix: &str) -> Result<Found> {
@@ -25,13 +44,17 @@ pub async fn read_folder(fetcher: &Fetcher, prefix: &str, suffix: &str) -> Resul
 
     let config = Config::parse(&without_secrets(&at("config.json")), &required("config.json").await?)?;
     let model = models::find(config.model_type()?)?;
-    let mut settings = model.read_config(config.clone())?.checked()?;
+    let settings = model.read_config(config.clone())?.checked()?;
     let tokenizer_config = optional("tokenizer_config.json").await?;
+    let mut sentence_config = None;
+    let mut pooled = None;
     if let Some(modules) = optional("modules.json").await?.as_deref().map(Modules::parse).transpose()? {
         let pooling = required(&format!("{}/config.json", modules.pooling_folder)).await?;
-        let limits = optional("sentence_bert_config.json").await?;
-        settings.embedding = Some(modules.embedding(&pooling, limits.as_deref(), tokenizer_config.as_deref())?);
+        sentence_config = optional("sentence_bert_config.json").await?;
+        pooled = Some(modules.embedding(&pooling, sentence_config.as_deref(), tokenizer_config.as_deref())?);
     }
+    let settings = models::with_embedding(settings, pooled, &config)?;
+    let embeds = settings.embedding.is_some();
 
     let (mut readers, mut tensors) = (Vec::new(), Vec::new());
     let mut single = Reader::open(fetcher, &at(WEIGHTS)).await?;
@@ -41,7 +64,8 @@ pub async fn read_folder(fetcher: &Fetcher, prefix: &str, suffix: &str) -> Resul
     };
     let index = if single.is_none() || is_page { optional(INDEX).await? } else { None };
     if let Some(index) = index {
-        for name in shards::indexed_files(&index).map_err(|error| error.about(INDEX))? {
+        let names = wanted_shards(&index, &|tensor| models::is_worth_fetching(model, tensor, &config, embeds))?;
+        for name in names {
             let mut reader = Reader::open(fetcher, &at(&name)).await?.ok_or_else(|| not_found(&at(&name)))?;
             tensors.extend(
                 safetensors_table(model, &mut reader, readers.len()).await.map_err(|error| reader.blame(error))?,
@@ -54,8 +78,7 @@ pub async fn read_folder(fetcher: &Fetcher, prefix: &str, suffix: &str) -> Resul
         tensors = safetensors_table(model, &mut reader, 0).await.map_err(|error| reader.blame(error))?;
         readers.push(reader);
     }
-    models::translate(model, &mut tensors, &config, settings.embedding.is_some())
-        .map_err(|error| readers[0].blame(error))?;
+    models::translate(model, &mut tensors, &config, embeds).map_err(|error| readers[0].blame(error))?;
 
     let chat_template = optional("chat_template.jinja").await?;
     let is_multimodal = chat_template.is_none() && config.is_multimodal();
@@ -65,6 +88,7 @@ pub async fn read_folder(fetcher: &Fetcher, prefix: &str, suffix: &str) -> Resul
         generation_config: optional("generation_config.json").await?,
         processor_template: if is_multimodal { optional("chat_template.json").await? } else { None },
         chat_template,
+        sentence_config,
     };
     let rows = tensors.iter().find(|tensor| tensor.name == "token_embd.weight").map_or(usize::MAX, |table| table.rows);
     let mut vocabulary = vocabulary::from_folder(&files, &config, rows)?;

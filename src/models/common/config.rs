@@ -3,9 +3,12 @@
 use crate::error::{Error, Result, bail, error};
 use crate::format::Config;
 use crate::models::Settings;
-use crate::models::settings::layers;
+use crate::models::settings::{USUAL_RMS_EPSILON, layers};
 use crate::plan::{Layer, RopeScaling, RopeSettings};
 use serde_json::Value;
+
+/// What `per_layer_config` may set.
+const PER_LAYER_KEYS: [&str; 3] = ["intermediate_size", "num_key_value_heads", "head_dim"];
 
 /// Multimodal checkpoints leave out whatever equals their class's default.
 pub fn set_defaults(config: &mut Config, defaults: &[(&str, f64)]) {
@@ -35,7 +38,7 @@ pub fn settings(
         layers: layers(config.required("num_hidden_layers")?, layer)?,
         width: config.required("hidden_size")?,
         per_layer_width: 0,
-        norm_epsilon: config.float("rms_norm_eps")?.unwrap_or(1e-6),
+        norm_epsilon: config.float("rms_norm_eps")?.unwrap_or(USUAL_RMS_EPSILON),
         soft_cap: None,
         trained_context: config.count("max_position_embeddings")?.unwrap_or(2048),
         embedding: None,
@@ -48,6 +51,10 @@ pub fn layer(config: &Config, index: usize, window: Option<usize>, rope: RopeSet
     let overrides = config.get("per_layer_config").and_then(Value::as_object);
     let own = overrides.and_then(|all| all.iter().find(|(key, _)| key.parse() == Ok(index))?.1.as_object());
     let own = Config(own.cloned().unwrap_or_default());
+    let is_unread = |key: &str, value: &Value| !PER_LAYER_KEYS.contains(&key) && config.0.get(key) != Some(value);
+    if let Some((key, value)) = own.0.iter().find(|(key, value)| is_unread(key, value)) {
+        return Err(unsupported(&format!("per_layer_config.{index}.{key}"), value));
+    }
     let size = |key: &str| Ok::<_, Error>(own.count(key)?.or(config.count(key)?));
     Ok(Layer {
         feed_forward: size("intermediate_size")?.ok_or_else(|| lacks("intermediate_size"))?,
@@ -64,7 +71,11 @@ pub fn layer(config: &Config, index: usize, window: Option<usize>, rope: RopeSet
 /// The window of a layer that slides. `by_index` says whether it does in a file that has no `layer_types`.
 pub fn window(config: &Config, index: usize, by_index: impl FnOnce() -> Result<bool>) -> Result<Option<usize>> {
     let slides = match config.get("layer_types") {
-        Some(types) => types[index] == "sliding_attention",
+        Some(types) => match types[index].as_str() {
+            Some("sliding_attention") => true,
+            Some("full_attention") => false,
+            _ => return Err(unsupported(&format!("layer_types[{index}]"), &types[index])),
+        },
         None => by_index()?,
     };
     if slides { config.count("sliding_window") } else { Ok(None) }
@@ -81,7 +92,11 @@ pub fn optional_window(
 
 /// For a model with one RoPE for all of its layers.
 pub fn rope(config: &Config) -> Result<RopeSettings> {
-    rope_from(&with_scaling(config.section("rope_parameters"), config), config.float("rope_theta")?)
+    let parameters = with_scaling(config.section("rope_parameters"), config);
+    if let Some(nested) = parameters.get("full_attention") {
+        return Err(unsupported("rope_parameters.full_attention", nested));
+    }
+    rope_from(&parameters, config.float("rope_theta")?)
 }
 
 /// Lays Transformers 4's `rope_scaling` over Transformers 5's `parameters`.
@@ -101,6 +116,11 @@ pub fn rope_from(parameters: &Config, theta: Option<f32>) -> Result<RopeSettings
     let theta = parameters.float("rope_theta")?.or(theta);
     let mut rope = RopeSettings::plain(theta.unwrap_or(RopeSettings::USUAL_THETA));
     let required = |key: &str| parameters.float(key)?.ok_or_else(|| lacks(&format!("RoPE's {key}")));
+    // Transformers passes over this factor in plain RoPE, and shortens the frequencies by it in these two.
+    let is_scaled = matches!(rope_type(parameters), Some("linear" | "llama3"));
+    if let Some(share) = parameters.get("partial_rotary_factor").filter(|&share| is_scaled && share != 1.0) {
+        return Err(unsupported("partial_rotary_factor", share));
+    }
     match rope_type(parameters) {
         None | Some("default") => {}
         Some("linear") => rope.scaling = RopeScaling::Linear(required("factor")?),
@@ -138,14 +158,20 @@ pub fn require_plain(config: &Config, key: &str, plain: impl Into<Value>) -> Res
     }
 }
 
+/// The key that lets a text's tokens see those after them, if one does.
+pub fn bidirectional_key(config: &Config) -> Option<&'static str> {
+    const GEMMAS: &str = "use_bidirectional_attention";
+    // Its other value, "vision", concerns only images.
+    if config.get(GEMMAS).is_some_and(|mode| mode == true || mode == "all") {
+        return Some(GEMMAS);
+    }
+    (config.flag("is_causal") == Some(false)).then_some("is_causal")
+}
+
 fn refuse_unsupported(config: &Config) -> Result<()> {
     if let Some(quantization) = config.get("quantization_config") {
         let method = quantization.get("quant_method").unwrap_or(quantization);
         bail!(UnsupportedFormat, "the weights are quantised with {method}; use the unquantised folder or a GGUF file");
-    }
-    const BIDIRECTIONAL: &str = "use_bidirectional_attention";
-    if let Some(mode) = config.get(BIDIRECTIONAL).filter(|&mode| mode == true || mode == "all") {
-        return Err(unsupported(BIDIRECTIONAL, mode));
     }
     require_plain(config, "add_cross_attention", false)?;
     require_plain(config, "attn_logit_softcapping", Value::Null)

@@ -2,7 +2,7 @@
 
 use crate::error::{Result, bail};
 use crate::format::gguf::{Header, Value, missing, mistyped};
-use crate::models::settings::layers;
+use crate::models::settings::{USUAL_RMS_EPSILON, layers};
 use crate::models::{Embedding, Pooling, Settings};
 use crate::plan::{Layer, RopeScaling, RopeSettings};
 
@@ -13,18 +13,18 @@ pub struct Keys<'a> {
 }
 
 impl<'a> Keys<'a> {
+    pub const CAUSAL: &'static str = "attention.causal";
     pub const RMS_EPSILON: &'static str = "attention.layer_norm_rms_epsilon";
-    pub const LAYER_NORM_EPSILON: &'static str = "attention.layer_norm_epsilon";
 
     pub fn new(header: &'a Header) -> Result<Self> {
         Ok(Self { header, prefix: header.architecture()? })
     }
 
-    /// `epsilon` is the key of the norms' epsilon, and `layer` reads the layer of an index.
+    /// `layer` reads the layer of an index.
     pub fn settings(
         &self,
         architecture: &'static str,
-        epsilon: &str,
+        norm_epsilon: f32,
         layer: impl Fn(usize) -> Result<Layer>,
     ) -> Result<Settings> {
         if self.count("expert_count")?.is_some_and(|experts| experts > 0) {
@@ -35,11 +35,29 @@ impl<'a> Keys<'a> {
             width: self.required("embedding_length")?,
             layers: layers(self.required("block_count")?, layer)?,
             per_layer_width: 0,
-            norm_epsilon: self.float(epsilon)?.ok_or_else(|| missing(&self.name(epsilon)))?,
+            norm_epsilon,
             soft_cap: None,
             trained_context: self.required("context_length")?,
-            embedding: self.pooling()?.map(Embedding::as_in_gguf),
+            embedding: self.pooling()?.map(|pooling| self.embedding(pooling)).transpose()?,
         })
+    }
+
+    pub fn rms_epsilon(&self) -> Result<f32> {
+        match self.float(Self::RMS_EPSILON)? {
+            Some(epsilon) => Ok(epsilon),
+            // Ollama's converter uses LayerNorm's key where config.json does not say "rms".
+            None => self.layer_norm_epsilon(USUAL_RMS_EPSILON),
+        }
+    }
+
+    pub fn layer_norm_epsilon(&self, default: f32) -> Result<f32> {
+        Ok(self.float("attention.layer_norm_epsilon")?.unwrap_or(default))
+    }
+
+    /// Only Ollama's converter says whether to normalise. llama.cpp always does.
+    pub fn embedding(&self, pooling: Pooling) -> Result<Embedding> {
+        let normalizes = self.count("normalize_embeddings")? != Some(0);
+        Ok(Embedding::new(pooling, normalizes))
     }
 
     pub fn layer(&self, index: usize, window: Option<usize>, rope: RopeSettings) -> Result<Layer> {
@@ -50,7 +68,10 @@ impl<'a> Keys<'a> {
             _ => self.count(name),
         };
         let heads = required("attention.head_count")?;
-        let head_size = size("attention.key_length")?.unwrap_or(self.required("embedding_length")? / heads.max(1));
+        let head_size = match size("attention.key_length")? {
+            Some(size) => size,
+            None => self.query_rows(index)? / heads.max(1),
+        };
         for name in ["attention.value_length", "rope.dimension_count"] {
             if size(name)?.is_some_and(|size| size != head_size) {
                 let key = self.name(name);
@@ -69,9 +90,23 @@ impl<'a> Keys<'a> {
         })
     }
 
+    /// Qwen3's and Gemma's heads need not add up to the width, so the matrix says how large they are.
+    fn query_rows(&self, index: usize) -> Result<usize> {
+        match self.header.rows(&format!("blk.{index}.attn_q.weight")) {
+            Some(rows) => Ok(rows),
+            None => self.required("embedding_length"),
+        }
+    }
+
     /// Of a layer that does not slide.
-    pub fn rope(&self) -> Result<RopeSettings> {
-        let theta = self.float("rope.freq_base")?.unwrap_or(RopeSettings::USUAL_THETA);
+    pub fn rope(&self, default_theta: f32) -> Result<RopeSettings> {
+        // llama.cpp multiplies queries and keys by the first, and Ollama positions by the second.
+        for name in ["rope.scaling.attn_factor", "rope.freq_scale"] {
+            if let Some(factor) = self.float(name)?.filter(|&factor| factor != 1.0) {
+                bail!(UnsupportedArchitecture, "{} is {factor}, and only 1 is supported", self.name(name));
+            }
+        }
+        let theta = self.float("rope.freq_base")?.unwrap_or(default_theta);
         let factor = self.float("rope.scaling.factor")?.or(self.float("rope.scale_linear")?);
         let factor = match (self.header.string(&self.name("rope.scaling.type"))?, factor) {
             (Some("none"), _) | (_, None | Some(0.0 | 1.0)) => 1.0,
@@ -91,8 +126,17 @@ impl<'a> Keys<'a> {
         })
     }
 
-    fn name(&self, name: &str) -> String {
+    /// The whole key.
+    pub fn name(&self, name: &str) -> String {
         format!("{}.{name}", self.prefix)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.header.values.contains_key(&self.name(name))
+    }
+
+    pub fn has_tensor(&self, name: &str) -> bool {
+        self.header.rows(name).is_some()
     }
 
     pub fn count(&self, name: &str) -> Result<Option<usize>> {
