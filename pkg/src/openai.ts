@@ -1,4 +1,4 @@
-/** OpenAI's bodies and replies, with the extensions that llama-server made usual. A null means the default. */
+/** OpenAI's bodies and replies, with the extensions that llama-server and vLLM made usual. A null means the default. */
 
 type Nullable<T> = { [K in keyof T]?: T[K] | null | undefined };
 
@@ -10,15 +10,30 @@ export interface ChatMessage {
   tool_calls?: readonly ToolCall[];
   /** In a tool's message, the call that it answers. */
   tool_call_id?: string;
+  /** On a last message of the assistant's, the same as `continue_final_message`. */
+  prefix?: boolean;
 }
 
+/** Not a zod object: convert one with `z.toJSONSchema`. */
 export type JsonSchema = Record<string, unknown>;
 
 export interface Tool {
   type: "function";
-  /** With `strict: false`, keywords that cannot be enforced are passed over instead of refused. */
+  /** Keywords that cannot be enforced are passed over, or with `strict: true` refused. */
   function: { name: string; description?: string; parameters?: JsonSchema; strict?: boolean | null };
 }
+
+export interface NamedTool {
+  type: "function";
+  function: { name: string };
+}
+
+export type ToolChoice =
+  | "none"
+  | "auto"
+  | "required"
+  | NamedTool
+  | { type: "allowed_tools"; allowed_tools: { mode: "auto" | "required"; tools: readonly NamedTool[] } };
 
 export interface ToolCall {
   id: string;
@@ -39,6 +54,7 @@ export type ResponseFormat =
   | { type: "text" | "json_object" }
   | {
       type: "json_schema";
+      /** Keywords that cannot be enforced are refused, or with `strict: false` passed over. */
       json_schema: { name?: string; description?: string; schema: JsonSchema; strict?: boolean | null };
     };
 
@@ -66,7 +82,7 @@ export type CommonParams = Nullable<{
   model: string;
   /** 0 is the argmax, whatever `top_k` says. At most 2; by default 1. */
   temperature: number;
-  /** 0, the default, is off. */
+  /** 0, the default, and -1 are off. */
   top_k: number;
   top_p: number;
   min_p: number;
@@ -76,15 +92,29 @@ export type CommonParams = Nullable<{
   frequency_penalty: number;
   /** Applies to the last `repeat_last_n` tokens, the prompt's too. 1, the default, is off. */
   repeat_penalty: number;
+  /** vLLM's name for `repeat_penalty`. */
+  repetition_penalty: number;
   /** By default 64; -1 is all. */
   repeat_last_n: number;
   /** From token ids to numbers between -100 and 100. */
   logit_bias: Record<string, number>;
+  /** No other token is drawn. */
+  allowed_token_ids: readonly number[];
   /** Choices for each prompt. They run together, so in a stream their chunks interleave: go by `index`. */
   n: number;
+  /** A string may spell a control token. */
   stop: string | readonly string[];
+  stop_token_ids: readonly number[];
+  include_stop_str_in_output: boolean;
+  /** `false` spells control tokens out in the text. */
+  skip_special_tokens: boolean;
+  /** -1 is no limit but the context's. */
   max_tokens: number;
   max_completion_tokens: number;
+  /** llama-server's name for `max_tokens`. */
+  n_predict: number;
+  /** The model cannot end its answer before it has this many tokens. */
+  min_tokens: number;
   ignore_eos: boolean;
   /** Whether to reuse the KV cache, as by default. The answer is the same either way. */
   cache_prompt: boolean;
@@ -94,6 +124,18 @@ export type CommonParams = Nullable<{
   regex: string;
   /** In Lark's notation. */
   grammar: string;
+  /** This and the `guided_` fields are vLLM's names for the same, and for a choice among texts. */
+  structured_outputs: Nullable<{
+    json: JsonSchema;
+    json_object: boolean;
+    regex: string;
+    choice: readonly string[];
+    grammar: string;
+  }>;
+  guided_json: JsonSchema;
+  guided_regex: string;
+  guided_choice: readonly string[];
+  guided_grammar: string;
   stream: boolean;
   stream_options: { include_usage?: boolean };
   /** Gives a stream chunks with `prompt_progress` before its first token. */
@@ -106,16 +148,30 @@ export type ChatParams = CommonParams & { messages: readonly ChatMessage[] } & N
     top_logprobs: number;
     /** Variables for the chat template. `today`, as YYYY-MM-DD, fixes the date that it may print. */
     chat_template_kwargs: { enable_thinking?: boolean; today?: string; [name: string]: unknown };
-    reasoning_effort: "none";
+    /** Goes to the chat template, and `none` turns thinking off. */
+    reasoning_effort: "none" | "minimal" | "low" | "medium" | "high" | "xhigh";
+    /** Goes to the chat template. */
+    documents: ReadonlyArray<Record<string, string>>;
+    /** The reply goes on from the last message, which is the assistant's, and holds only the new text. */
+    continue_final_message: boolean;
+    /** `false` starts no new turn. */
+    add_generation_prompt: boolean;
     tools: readonly Tool[];
-    tool_choice: "none" | "auto" | "required" | { type: "function"; function: { name: string } };
+    /** With tools, `auto` by default. */
+    tool_choice: ToolChoice;
     parallel_tool_calls: boolean;
+    /** Ignored: nothing is stored. */
+    store: boolean;
+    /** Ignored. */
+    verbosity: "low" | "medium" | "high";
   }>;
 
 export type CompletionParams = CommonParams & {
   prompt: string | readonly string[] | readonly number[] | ReadonlyArray<readonly number[]>;
   /** How many alternatives to list for each token, at most 20. */
   logprobs?: number | null;
+  /** Puts the prompt before the text, and with `logprobs` scores its tokens too. `max_tokens` may then be 0. */
+  echo?: boolean | null;
 };
 
 export interface TopLogprob {
@@ -140,8 +196,9 @@ export interface ChatLogprobs {
 export interface CompletionLogprobs {
   content: TokenLogprob[];
   tokens: string[];
-  token_logprobs: number[];
-  top_logprobs: Record<string, number>[];
+  /** With `echo`, the first of these and of `top_logprobs` is null: nothing predicts a prompt's first token. */
+  token_logprobs: Array<number | null>;
+  top_logprobs: Array<Record<string, number> | null>;
   text_offset: number[];
 }
 

@@ -47,6 +47,8 @@ export interface LoadOptions extends AssetOptions {
   quantize?: "q8_0" | "q4_0" | "none";
   /** Tokens of prompt and answer together. By default the model's, at most 4,096. */
   contextLength?: number;
+  /** A Jinja template that replaces the model's own, for a file whose template is absent or broken. */
+  chatTemplate?: string;
   /** For the CPU route. More than one needs a cross-origin isolated page; `info` says how many there are, and why. */
   threads?: number;
   /** `false` takes the plain SIMD build even where the browser has relaxed SIMD. The result is the same. */
