@@ -68,12 +68,13 @@ test-wasm:
 	node tests/js/run-wasm-tests.mjs
 
 # SAMEBIT_FULL makes the tests of `make test` take more rounds, seeds and real models.
-# The rest adds the examples, the installs from git, llama.cpp and nginx as peers, and every route on the real model.
+# The rest adds the examples, the installs from git, llama.cpp and nginx as peers, the SDKs' tool loops, and every
+# route on the real model. The costly requests run again, since only the release build is held to a second.
 test-full: export SAMEBIT_FULL := 1
 test-full: test agree gpu-counts
 	cargo check --locked --no-default-features
-	scripts/setup.sh nginx
-	$(RELEASE) $(NODE_TEST) --test-concurrency=1 --test-timeout=7200000 tests/peers/*.test.mjs
+	scripts/setup.sh nginx tool_model
+	$(RELEASE) $(NODE_TEST) --test-concurrency=1 --test-timeout=7200000 tests/js/costs.test.mjs tests/peers/*.test.mjs
 
 # Needs 6 GB of disk, and takes a while on a software adapter.
 test-full-size: build

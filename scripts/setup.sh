@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs what is missing for each named purpose: native, rust, package, model, test_models, gpt2, browsers, lint, fuzz,
-# oracles, nginx. Two calls may run at once only if one of them has nothing to install; .ci/run and `make test` see to that.
+# Installs what is missing for each named purpose: native, rust, package, model, test_models, gpt2, tool_model, browsers,
+# lint, fuzz, oracles, nginx. Two calls may run at once only if one of them has nothing to install; .ci/run and `make test` see to that.
 #
 # Tools go into .tools, which the Makefile puts on PATH. Only browsers and GPU drivers come from the system's packages.
 set -euo pipefail
@@ -120,6 +120,10 @@ setup_test_models() {
 
 setup_gpt2() {
   download openai-community/gpt2 607a30d783dfa663caf39e06633721c8d4cfcd7e generation_config.json
+}
+
+setup_tool_model() {
+  download HuggingFaceTB/SmolLM2-360M-Instruct a10cc1512eabd3dde888204e902eca88bddb4951 generation_config.json
 }
 
 setup_browsers() {

@@ -47,7 +47,7 @@ export async function exerciseForcedCalls(options) {
     named: await runTools(client, named),
     namedStreamed: await runTools(client, { ...named, stream: true }),
     required: await runTools(client, { tool_choice: "required" }, { maxChatCompletions: 2 }),
-    auto: await runTools(client, {}).catch((error) => [error instanceof OpenAI.BadRequestError, error.code]),
+    auto: (await completions.create({ ...call, tool_choice: undefined, max_tokens: 2 })).choices[0].finish_reason,
     parsedCall: (await completions.parse(call)).choices[0].message.tool_calls[0].function.parsed_arguments,
     parsed: (await completions.parse(person)).choices[0].message.parsed,
     parsedStreamed: (await completions.stream(person).finalMessage()).parsed,

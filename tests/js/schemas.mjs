@@ -17,14 +17,17 @@ export const LAMP = {
   additionalProperties: false,
 };
 
-export const underSchema = (schema) => ({
-  response_format: { type: "json_schema", json_schema: { name: "reply", schema, strict: true } },
+export const underSchema = (schema, more = { strict: true }) => ({
+  response_format: { type: "json_schema", json_schema: { name: "reply", schema, ...more } },
 });
+
+export const toolOf = (name, parameters, more) => ({ type: "function", function: { name, parameters, ...more } });
+export const named = (name) => ({ tool_choice: { type: "function", function: { name } } });
 
 /** Returns a function that says what is wrong with a JSON text, if anything is. */
 export function judge(schema) {
-  // JSON Schema ignores an unknown keyword, such as Pydantic's `discriminator`.
-  const ajv = addFormats(new (schema.$schema?.includes("draft-07") ? Ajv : Ajv2020)({ strict: false }));
+  // JSON Schema ignores an unknown keyword or format, such as Pydantic's `discriminator`.
+  const ajv = addFormats(new (schema.$schema?.includes("draft-07") ? Ajv : Ajv2020)({ strict: false, logger: false }));
   const validate = ajv.compile(schema);
   return (text) => {
     try {

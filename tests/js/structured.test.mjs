@@ -14,7 +14,7 @@ import {
   useChromium,
 } from "./routes.mjs";
 import { assertValid, judge, LAMP, underSchema } from "./schemas.mjs";
-import { ask, assertRefused, CHAT, events, FULL, post, RAW, tokenId } from "./support.mjs";
+import { ask, assertRefused, biasOf, CHAT, events, FULL, post, RAW, refusalOf, textOf, tokenId } from "./support.mjs";
 
 const TINY = generated("tiny");
 const SUM = 'start: term ("+" term)~1..3\nterm: DIGIT | "(" DIGIT "*" DIGIT ")"\nDIGIT: /[0-9]/';
@@ -24,7 +24,6 @@ const posters = postersOf(chromium);
 // Unless it is told not to, the tiny model may begin to reason, and its random weights would never stop.
 const toTheEnd = (more) =>
   ask("the cat", { ignore_eos: false, max_tokens: 300, chat_template_kwargs: { enable_thinking: false }, ...more });
-const textOf = (choice) => choice.message?.content ?? choice.text;
 const range = (length) => Array.from({ length }, (_, index) => index);
 
 /** A request's fields, and a check of the text that they lead to. */
@@ -93,8 +92,7 @@ test("every kind of constraint holds on both endpoints, for each choice, streame
 
 test("the mask outweighs a bias and comes before the filters, and white space is bounded", async (context) => {
   const send = await posters.serve(context, TINY);
-  const bias = async (...tokens) =>
-    Object.fromEntries(await Promise.all(tokens.map(async (token) => [await tokenId(TINY.path, token), 100])));
+  const bias = (...tokens) => biasOf(TINY.path, Object.fromEntries(tokens.map((token) => [token, 100])));
   // Ġ, Ċ and ĉ are a space, a line feed and a tab.
   const pulls = [await bias("<|im_end|>"), await bias("z", "<|im_start|>"), await bias("Ġ", "Ċ", "ĉ")];
   for (const logit_bias of pulls) {
@@ -198,9 +196,7 @@ for (const [name, open] of Object.entries(posters)) {
         [CHAT, { ...underSchema(inside), stream: true }],
         [RAW, { json_schema: inside }],
       ]) {
-        const response = await send(path, toTheEnd(fields));
-        assert.equal(response.status, 400, keyword);
-        const { error } = await response.json();
+        const error = await refusalOf(await send(path, toTheEnd(fields)));
         assert.equal(error.code, "unsupported_parameter", error.message);
         // As a word, and not as part of the field's name.
         assert.match(error.message, new RegExp(`\\b${keyword}\\b`));

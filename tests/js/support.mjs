@@ -46,6 +46,12 @@ export async function tokenId(folder, token) {
   return model.vocab[token] ?? added_tokens.find(({ content }) => content === token).id;
 }
 
+/** A `logit_bias`, from a map of tokens as `tokenId` spells them. */
+export async function biasOf(folder, biases) {
+  const entries = Object.entries(biases).map(async ([token, bias]) => [await tokenId(folder, token), bias]);
+  return Object.fromEntries(await Promise.all(entries));
+}
+
 export function post(url, body, init = {}) {
   return fetch(url, {
     method: "POST",
@@ -60,12 +66,25 @@ export async function postSlowly(url, body) {
   return json(response);
 }
 
+export const textOf = (choice) => choice.message?.content ?? choice.text;
+
 export async function assertRefused(response, status, code, param) {
   const { error } = await response.json();
   assert.deepEqual([response.status, error.code], [status, code], error.message);
   assert.ok(typeof error.type === "string" && error.message.length > 10);
   if (param) assert.ok(error.param === param && error.message.includes(param), error.message);
 }
+
+/** The error of a refusal, whose message must speak of the request and not of the grammar engine's insides. */
+export async function refusalOf(response, status = 400) {
+  const { error } = await response.json();
+  assert.equal(response.status, status, error?.message);
+  assert.doesNotMatch(error.message, /llguidance|x-guidance|lenient|backtrace/i);
+  return error;
+}
+
+/** How many requests hold a place in a server's queue. */
+export const pending = async ({ url }) => (await (await fetch(`${url}/health`)).json()).pending;
 
 /** The `data` of each event. */
 export async function events(response) {

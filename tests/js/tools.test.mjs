@@ -6,8 +6,8 @@ import { basename, join, resolve } from "node:path";
 import { test } from "node:test";
 import { exerciseForcedCalls, exerciseLoop } from "./openai-tools.mjs";
 import { generated, loadIn, postersOf, replyOf, SMOLLM2, serveModel, useChromium } from "./routes.mjs";
-import { assertValid, LAMP } from "./schemas.mjs";
-import { assertRefused, CHAT, ENDLESS, events, FULL, RAW, tokenId } from "./support.mjs";
+import { assertValid, LAMP, named } from "./schemas.mjs";
+import { CHAT, ENDLESS, events, FULL, RAW, tokenId } from "./support.mjs";
 
 const [PLAIN, QWEN] = [generated("tiny"), generated("qwen2")];
 const SCHEMAS = { lamp: LAMP, stop: { type: "object", maxProperties: 0 } };
@@ -20,7 +20,6 @@ const posters = postersOf(chromium);
 
 const USER = { role: "user", content: "the cat" };
 const ask = (more) => ({ messages: [USER], tools: TOOLS, seed: 1, max_tokens: 1000, ...more });
-const named = (name) => ({ tool_choice: { type: "function", function: { name } } });
 const [OPENER, CLOSER, END] = await Promise.all(
   ["<tool_call>", "</tool_call>", "<|im_end|>"].map((token) => tokenId(QWEN.path, token)),
 );
@@ -55,7 +54,7 @@ test("runTools with a forced call, and parse with zod, work on the real model's 
   assert.deepEqual([named.roles, named.finishes, named.received.length], ["user assistant tool", ["tool_calls"], 1]);
   assert.deepEqual([results.namedStreamed, results.parsedCall], [named, named.received[0]]);
   assert.deepEqual([required.roles, required.received.length], ["user assistant tool assistant tool", 2]);
-  assert.deepEqual(results.auto, [true, "unsupported_parameter"]);
+  assert.equal(results.auto, "length");
   assert.deepEqual([Object.keys(parsed), results.parsedStreamed], [["name", "age", "pet"], parsed]);
   assert.equal(results.cut, "LengthFinishReasonError");
 });
@@ -134,7 +133,7 @@ for (const [name, open] of Object.entries(posters)) {
       [named("absent"), "tool_choice"],
       [{ tools: [], tool_choice: "required" }, "tool_choice"],
       [{ parallel_tool_calls: "yes" }, "parallel_tool_calls"],
-      [history(call('{"level": ')), "messages"],
+      [history(call(7)), "messages"],
       [history({ id: "a", type: "function" }), "messages"],
     ]) {
       const response = await send(CHAT, ask({ ...fields, stream: true }));
@@ -212,7 +211,7 @@ test("a call and its result reach the template as an object and as text", async 
     assert.deepEqual(await firstToken(CHAT, { messages: SECOND_TURN(3, result) }), expected);
 });
 
-test("a template without tools makes one forced call, reads a second turn, and refuses auto", async (context) => {
+test("a template without tools makes one forced call, and reads a second turn", async (context) => {
   const send = await posters.serve(context, PLAIN, 2048);
   const called = async (fields) =>
     assertOnlyCalls(await answer(send, ask({ ...fields, chat_template_kwargs: { enable_thinking: false } }))).join();
@@ -221,8 +220,6 @@ test("a template without tools makes one forced call, reads a second turn, and r
   assert.deepEqual([...required].sort(), ["lamp", "stop"]);
   for (const name of ["lamp", "stop"])
     assert.equal(await called({ ...named(name), messages: SECOND_TURN(3, "") }), name);
-  for (const fields of [{}, { tool_choice: "auto", stream: true }])
-    await assertRefused(await send(CHAT, ask(fields)), 400, "unsupported_parameter", "tool_choice");
 
   const replies = new Set();
   for (const messages of [SECOND_TURN(3, "done"), SECOND_TURN(4, "done"), SECOND_TURN(3, "gone")]) {
