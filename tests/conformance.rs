@@ -5,7 +5,7 @@
 mod calls;
 
 use samebit::format::gguf;
-use samebit::text::{AnswerDecoder, CallSyntax, ChatFormat, Date, Delta, Template, Thinking, Tokenizer};
+use samebit::text::{AnswerDecoder, CallSyntax, Chat, ChatFormat, Date, Delta, Ending, Template, Thinking, Tokenizer};
 use samebit::vocabulary::{self, TextFiles, Vocabulary};
 use serde_json::{Value, json};
 
@@ -65,12 +65,16 @@ fn ids_are_llama_cpps() {
     }
 }
 
+fn new_turn<'a>(messages: &'a [Value], tools: &'a [Value], kwargs: &'a serde_json::Map<String, Value>) -> Chat<'a> {
+    Chat { messages, tools, kwargs, today: Date::from_unix_seconds(0), ending: Ending::NewTurn }
+}
+
 /// The prompt's ids, and what becomes of the tokens of `reply`.
 fn exchange(vocabulary: Vocabulary, enable_thinking: bool, reply: &str) -> (Tokenizer, Vec<u32>, Delta) {
     let (tokenizer, chat) = ChatFormat::with_tokenizer(vocabulary).unwrap();
     let (messages, kwargs) =
         ([json!({ "role": "user", "content": "Hi" })], json!({ "enable_thinking": enable_thinking }));
-    let prompt = chat.prompt(&messages, &[], kwargs.as_object().unwrap(), Date::from_unix_seconds(0)).unwrap();
+    let prompt = chat.prompt(new_turn(&messages, &[], kwargs.as_object().unwrap())).unwrap();
     let (mut decoder, tokens) = (AnswerDecoder::new(&[], prompt.thinking), tokenizer.encode(reply));
     let (&last, answer) = tokens.split_last().unwrap();
     assert!(tokenizer.ends_answer(last) && !answer.iter().any(|&token| tokenizer.ends_answer(token)));
@@ -134,7 +138,7 @@ fn calls_go_round_through_each_publishers_template() {
             json!({ "role": "tool", "content": "It is done.", "tool_call_id": "mark", "name": "mark" }),
         ];
         let tools = calls::tools();
-        let prompt = chat.prompt(&messages, tools.as_array().unwrap(), &Default::default(), Date::from_unix_seconds(0));
+        let prompt = chat.prompt(new_turn(&messages, tools.as_array().unwrap(), &Default::default()));
         let text = String::from_utf8(tokenizer.decode(&tokenizer.encode_protected(&prompt.unwrap().text))).unwrap();
         let (before, after) = text.split_once("Mark it.").unwrap();
         let (turn, _) = after.split_once("It is done.").unwrap_or_else(|| panic!("{file} lost the result: {text}"));

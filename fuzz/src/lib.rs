@@ -4,7 +4,7 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use samebit::load::Loader;
 use samebit::store::{Host, Response, Scratch, Shelf, Source, Storage};
-use samebit::text::Date;
+use samebit::text::{Chat, Date, Ending};
 use samebit::{EngineEvent, LoadOptions, Result};
 use std::rc::Rc;
 
@@ -66,7 +66,9 @@ fn examine(source: Source, name: &'static str, bytes: &[u8]) {
     let Ok(model) = loader.examine().now_or_never().expect("memory answers at once") else { return };
     model.tokenizer.decode(&model.tokenizer.encode_prompt("The  cat's 1234 é\u{301}\n😀<|im_end|><bos>"));
     let message = samebit::request::parse_body(br#"{"role": "user", "content": "hi"}"#).expect("it is JSON");
-    if let Ok(prompt) = model.chat.prompt(&[message], &[], &Default::default(), Date::from_unix_seconds(0)) {
+    let today = Date::from_unix_seconds(0);
+    let chat = Chat { messages: &[message], tools: &[], kwargs: &Default::default(), today, ending: Ending::NewTurn };
+    if let Ok(prompt) = model.chat.prompt(chat) {
         model.tokenizer.encode_protected(&prompt.text);
     }
 }

@@ -85,6 +85,8 @@ pub struct LoadOptions {
     pub max_queue: Option<usize>,
     pub max_sequences: Option<usize>,
     pub cache_tokens: Option<usize>,
+    /// Jinja source, in place of the model's own.
+    pub chat_template: Option<String>,
     pub hub: Option<String>,
     pub token: Option<String>,
     pub cache: CachePolicy,
@@ -132,6 +134,7 @@ impl LoadOptions {
             max_queue: option(json, "maxQueue")?,
             max_sequences: option(json, "maxSequences")?,
             cache_tokens: option(json, "cacheTokens")?,
+            chat_template: option(json, "chatTemplate")?,
             hub: option(json, "hub")?,
             token: option(json, "token")?,
             testing: Testing::default(),

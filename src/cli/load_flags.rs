@@ -43,6 +43,9 @@ pub struct LoadFlags {
     /// Do not draft tokens from the context; the result is the same
     #[arg(long)]
     no_speculate: bool,
+    /// A Jinja file that replaces the model's chat template
+    #[arg(long = "chat-template-file", value_name = "FILE", value_parser = |path: &str| std::fs::read_to_string(path))]
+    chat_template: Option<String>,
     /// The hub that owner/repo refers to
     #[arg(long, value_name = "URL", env = "HF_ENDPOINT")]
     hub: Option<String>,
@@ -70,6 +73,7 @@ impl LoadFlags {
             require_exact,
             sampler,
             speculate: Some(!self.no_speculate),
+            chat_template: self.chat_template.clone(),
             hub,
             token,
             cache: self.cache,

@@ -1,22 +1,27 @@
 //! One choice of an answer, as a task: from picked tokens to events.
 
+use super::echo::Echo;
 use super::generate::Generation;
 use super::guide::Guide;
+use super::mask;
 use super::outbox::{Outbox, Reporter};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, error};
 use crate::plan::{Pick, Picked};
-use crate::request::{Event, FinishReason, Logprob, TokenLogprobs};
+use crate::request::{Event, FinishReason, Input, Logprob, TokenLogprobs};
 use crate::sample::{Sampler, logprob};
 use crate::schedule::{Note, Task, Want};
-use crate::text::{AnswerDecoder, Tokenizer};
+use crate::text::{AnswerDecoder, Delta, Tokenizer};
 use std::cell::RefCell;
 use std::rc::Rc;
 
 pub struct Choice {
     generation: Rc<Generation>,
     reporter: Reporter,
-    /// The prompt, and the answer so far.
+    /// Among the generation's.
+    prompt: usize,
+    /// The prompt, and the answer so far. A prompt whose logprobs are wanted comes a token at a time, as an answer does.
     tokens: Vec<u32>,
+    echo: Option<Echo>,
     generated: usize,
     limit: usize,
     sampler: Sampler,
@@ -31,10 +36,17 @@ impl Choice {
     /// `index` counts through the choices of every prompt.
     pub fn new(generation: Rc<Generation>, index: usize, outbox: &Rc<RefCell<Outbox>>) -> Self {
         let Generation { request, model, prompts, seed, .. } = &*generation;
-        let tokens = prompts[index / request.choices].clone();
+        let prompt = index / request.choices;
+        let tokens = prompts[prompt].clone();
         let repeat = index % request.choices;
+        let echo = match &request.input {
+            Input::Prompts(given) if request.echo => Some(Echo::new(&given[prompt], &tokens, &model.tokenizer)),
+            _ => None,
+        };
         let mut choice = Self {
             reporter: Reporter::new(outbox, index, if repeat == 0 { tokens.len() } else { 0 }),
+            prompt,
+            echo,
             generated: 0,
             limit: request.max_tokens.min(model.info().context_length - tokens.len()),
             sampler: Sampler::new(&request.sampling, *seed, repeat, model.info().vocabulary_size),
@@ -53,27 +65,29 @@ impl Choice {
 
     fn begin(&mut self) -> Result<()> {
         self.guide = self.generation.guide.as_ref().map(Guide::fork).transpose()?;
+        if let Some(echo) = &self.echo {
+            let mut event =
+                Event { delta: Delta { content: echo.text.clone(), ..Delta::default() }, ..Event::default() };
+            if self.generation.request.sampling.logprobs.is_some() {
+                self.tokens.truncate(1);
+                let chosen = entry(&self.generation.model.tokenizer, self.tokens[0], None);
+                event.logprobs = Some(TokenLogprobs { offset: 0, chosen, top: Vec::new() });
+            }
+            self.reporter.send(event);
+        }
         self.ends_at_once = self.prepare_next()?;
         Ok(())
     }
 
-    /// The token that ends an answer is not part of it.
     fn take(&mut self, picked: &Picked) -> Result<()> {
-        let Generation { request, model, .. } = &*self.generation;
-        if model.tokenizer.ends_answer(picked.token) && (!request.ignore_eos || self.guide.is_some()) {
-            self.finish(Event::default(), FinishReason::Stop);
-            return Ok(());
-        }
-        if let Some(guide) = &mut self.guide {
-            guide.accept(picked.token)?;
-        }
-        self.tokens.push(picked.token);
-        self.generated += 1;
-        self.sampler.accept(picked.token);
-        let offset = self.decoder.characters();
-        let (delta, has_stopped) = self.decoder.push_token(&model.tokenizer, picked.token);
-        let logprobs = request.sampling.logprobs.map(|_| logprobs(&model.tokenizer, picked, offset));
-        let event = Event { delta, logprobs, ..Event::default() };
+        let (event, has_stopped) = match &self.echo {
+            Some(echo) if !self.known_ahead().is_empty() => {
+                let logprobs = logprobs(&self.generation.model.tokenizer, picked, echo.offsets[self.tokens.len()]);
+                self.tokens.push(picked.token);
+                (Event { logprobs: Some(logprobs), ..Event::default() }, false)
+            }
+            _ => self.extend_answer(picked)?,
+        };
         let reason = if has_stopped { Some(FinishReason::Stop) } else { self.prepare_next()? };
         match reason {
             Some(reason) => self.finish(event, reason),
@@ -82,15 +96,52 @@ impl Choice {
         Ok(())
     }
 
-    /// Holds the next token to the grammar. Returns why there can be no next token, if that is so.
+    /// Also returns whether the token has ended the answer. One that is an end itself is no part of it, unless asked for.
+    fn extend_answer(&mut self, picked: &Picked) -> Result<(Event, bool)> {
+        let Generation { request, model, .. } = &*self.generation;
+        let is_end = self.generation.ends_answer(picked.token);
+        if is_end && !request.text.keeps_stop {
+            return Ok((Event::default(), true));
+        }
+        if !is_end && let Some(guide) = &mut self.guide {
+            guide.accept(picked.token)?;
+        }
+        self.tokens.push(picked.token);
+        self.generated += 1;
+        self.sampler.accept(picked.token);
+        let offset = self.echo.as_ref().map_or(0, |echo| echo.characters) + self.decoder.characters();
+        let (delta, has_stopped) = self.decoder.push_token(&model.tokenizer, picked.token);
+        let logprobs = request.sampling.logprobs.map(|_| logprobs(&model.tokenizer, picked, offset));
+        Ok((Event { delta, logprobs, ..Event::default() }, is_end || has_stopped))
+    }
+
+    /// Masks the next token. Returns why there can be none, if that is so.
     fn prepare_next(&mut self) -> Result<Option<FinishReason>> {
-        if let Some(guide) = &mut self.guide {
-            match guide.allowed()? {
-                Some(allowed) => self.sampler.restrict(allowed),
-                None => return Ok(Some(FinishReason::Stop)),
+        let generation = &*self.generation;
+        if let Some(&next) = self.known_ahead().first() {
+            self.sampler.restrict(mask::of(&[next], generation.model.info().vocabulary_size));
+            return Ok(None);
+        }
+        let by_grammar = match self.guide.as_mut().map(Guide::allowed).transpose()? {
+            Some(None) => return Ok(Some(FinishReason::Stop)),
+            allowed => allowed.flatten().unwrap_or_default(),
+        };
+        if self.generated == self.limit {
+            return Ok(Some(FinishReason::Length));
+        }
+        let mut allowed = mask::intersection(by_grammar, &generation.allowed);
+        if mask::allows_nothing(&allowed) {
+            let error = error!(InvalidRequest, "allowed_token_ids has no token with which the format can go on");
+            return Err(error.with_param("allowed_token_ids"));
+        }
+        if self.generated < generation.request.text.min_tokens {
+            let going_on = mask::intersection(allowed.clone(), &generation.not_ending);
+            if !mask::allows_nothing(&going_on) {
+                allowed = going_on;
             }
         }
-        Ok((self.generated == self.limit).then_some(FinishReason::Length))
+        self.sampler.restrict(allowed);
+        Ok(None)
     }
 
     fn finish(&mut self, mut event: Event, reason: FinishReason) {
@@ -111,13 +162,21 @@ impl Task for Choice {
         &self.tokens
     }
 
+    fn known_ahead(&self) -> &[u32] {
+        self.generation.prompts[self.prompt].get(self.tokens.len()..).unwrap_or_default()
+    }
+
     fn wants(&self) -> Want {
-        if self.is_done { Want::Nothing } else { Want::Tokens { most: self.limit - self.generated } }
+        if self.is_done {
+            return Want::Nothing;
+        }
+        Want::Tokens { most: self.known_ahead().len() + self.limit - self.generated }
     }
 
     fn pick(&mut self, ahead: usize) -> Option<Pick> {
         match ahead {
             0 => Some(self.sampler.pick(&self.tokens).clone()),
+            _ if !self.known_ahead().is_empty() => None,
             _ => self.sampler.pick_ahead(&self.tokens, ahead).cloned(),
         }
     }
@@ -146,13 +205,12 @@ impl Task for Choice {
     }
 }
 
+fn entry(tokenizer: &Tokenizer, id: u32, value: Option<f32>) -> Logprob {
+    Logprob { id, spelling: tokenizer.spelling(id).to_vec(), bytes: tokenizer.visible_bytes(id).to_vec(), value }
+}
+
 fn logprobs(tokenizer: &Tokenizer, picked: &Picked, offset: usize) -> TokenLogprobs {
-    let entry = |&(id, logit): &(u32, u32)| Logprob {
-        id,
-        spelling: tokenizer.spelling(id).to_vec(),
-        bytes: tokenizer.visible_bytes(id).to_vec(),
-        value: logprob(picked, logit),
-    };
+    let entry = |&(id, logit): &(u32, u32)| entry(tokenizer, id, Some(logprob(picked, logit)));
     TokenLogprobs {
         offset,
         chosen: entry(&(picked.token, picked.logit)),

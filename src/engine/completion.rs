@@ -1,6 +1,6 @@
 //! A request's reply, as its caller holds it.
 
-use super::job::Work;
+use super::job::{Place, Work};
 use super::queue::{Events, Queue, disposed};
 use crate::error::{Result, error};
 use crate::request::{EmbeddingReply, Event, PromptProgress, Reply};
@@ -64,10 +64,19 @@ impl Completion {
     }
 
     /// Takes a place in the queue now, instead of at the first read.
+    /// After `queue_full`, it can be tried again.
     pub fn start(&mut self) -> Result<()> {
+        if self.waiting.is_none() {
+            return Ok(());
+        }
+        self.start_at(self.queue.take_place()?)
+    }
+
+    /// Starts at a place that the request already holds.
+    pub(crate) fn start_at(&mut self, place: Place) -> Result<()> {
         if let Some(work) = self.waiting.take() {
             let reports_progress = self.returns_progress || self.on_progress.is_some();
-            self.events = Some(self.queue.submit(work, reports_progress)?);
+            self.events = Some(self.queue.submit(place, work, reports_progress)?);
         }
         Ok(())
     }
@@ -97,6 +106,12 @@ impl Completion {
 
     /// The whole reply.
     pub async fn whole(&mut self) -> Result<Value> {
+        if self.waiting.is_none() && self.events.is_none() && self.failure.is_none() {
+            return Err(error!(
+                InvalidRequest,
+                "this reply has already been read, or has failed; make the request again"
+            ));
+        }
         let (mut events, mut entries) = (Vec::new(), 0);
         while let Some(event) = self.next_event().await? {
             entries += event.logprobs.as_ref().map_or(0, |logprobs| 1 + logprobs.top.len());
@@ -129,7 +144,13 @@ impl Completion {
         if !event.as_ref().is_ok_and(|event| event.totals.is_none()) {
             self.events = None;
         }
-        let event = event?;
+        let mut event = event?;
+        if let Some(fingerprint) = event.fingerprint.take() {
+            match &mut self.reply {
+                Writer::Text(reply) => reply.fingerprint = fingerprint,
+                Writer::Vectors(reply) => reply.fingerprint = fingerprint,
+            }
+        }
         if let (Some(listener), Some(progress)) = (&mut self.on_progress, event.progress) {
             listener(progress);
         }

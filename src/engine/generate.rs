@@ -1,11 +1,12 @@
 //! A checked request for text: its prompts, and all that its choices share.
 
 use super::guide::Guide;
+use super::mask;
 use super::model::Model;
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, error};
 use crate::exact::random;
 use crate::request::{Input, Prompt, Request};
-use crate::text::{AnswerDecoder, CallParser, Date, Thinking, Tokenizer, too_long};
+use crate::text::{AnswerDecoder, CallParser, Chat, Date, Thinking, Tokenizer, too_long};
 use std::sync::Arc;
 
 pub struct Generation {
@@ -15,13 +16,21 @@ pub struct Generation {
     thinking: Thinking,
     /// At the start of an answer.
     pub guide: Option<Guide>,
+    /// The mask of `allowed_token_ids`.
+    pub allowed: Vec<u32>,
+    /// The mask of the tokens that do not end an answer, where `min_tokens` needs it.
+    pub not_ending: Vec<u32>,
     pub seed: u64,
 }
 
 impl Generation {
     /// Makes the prompts, and refuses any that cannot be answered.
     pub fn new(model: Arc<Model>, request: Request) -> Result<Self> {
-        let field = if matches!(request.input, Input::Chat { .. }) { "messages" } else { "prompt" };
+        if matches!(&request.input, Input::Chat(input) if input.has_documents) && !model.chat.reads_documents {
+            let advice = "the chat template has no place for them; put them in a message";
+            return Err(error!(UnsupportedParameter, "documents cannot be honoured: {advice}").with_param("documents"));
+        }
+        let field = if matches!(request.input, Input::Chat(_)) { "messages" } else { "prompt" };
         let (prompts, thinking) = prompts(&model, &request).map_err(|error| error.with_param(field))?;
         let constraint = &request.constraint;
         let guide =
@@ -33,7 +42,22 @@ impl Generation {
         }
         let guide = (!constraint.is_empty()).then(|| guide(thinking)).transpose()?;
         let seed = request.sampling.seed.unwrap_or_else(model.platform.entropy);
-        Ok(Self { model, request, prompts, thinking, guide, seed })
+        let mut generation =
+            Self { model, request, prompts, thinking, guide, allowed: Vec::new(), not_ending: Vec::new(), seed };
+        let size = generation.model.info().vocabulary_size;
+        if !generation.request.allowed_tokens.is_empty() {
+            generation.allowed = mask::of(&generation.request.allowed_tokens, size);
+        }
+        if generation.request.text.min_tokens > 0 {
+            let tokens: Vec<_> = (0..size as u32).filter(|&token| !generation.ends_answer(token)).collect();
+            generation.not_ending = mask::of(&tokens, size);
+        }
+        Ok(generation)
+    }
+
+    pub fn ends_answer(&self, token: u32) -> bool {
+        let heeds_eos = !self.request.ignore_eos || self.guide.is_some();
+        heeds_eos && self.model.tokenizer.ends_answer(token) || self.request.stop_tokens.binary_search(&token).is_ok()
     }
 
     /// The same on every route, and another in each turn of a conversation.
@@ -48,7 +72,7 @@ impl Generation {
 
     pub fn decoder(&self) -> AnswerDecoder {
         let (constraint, chat) = (&self.request.constraint, &self.model.chat);
-        let decoder = AnswerDecoder::new(&self.request.stops, self.thinking);
+        let decoder = AnswerDecoder::new(&self.request.stops, self.thinking).with_options(self.request.text);
         let calls = || CallParser::new(chat.call_syntax, chat.call_syntax.is_tagged && constraint.allows_free_text());
         if self.guide.is_some() {
             decoder.guided(chat.markers(), (!constraint.tools.is_empty()).then(calls))
@@ -71,10 +95,15 @@ fn prompts(model: &Model, request: &Request) -> Result<(Vec<Vec<u32>>, Thinking)
         checked(encode(tokenizer, text))
     };
     match &request.input {
-        Input::Chat { messages, template_kwargs, today } => {
-            let today = today.unwrap_or_else(|| Date::from_unix_seconds((model.platform.unix_seconds)()));
+        Input::Chat(input) => {
             let tools: Vec<_> = request.constraint.tools.iter().map(|tool| tool.declaration.clone()).collect();
-            let prompt = model.chat.prompt(messages, &tools, template_kwargs, today)?;
+            let prompt = model.chat.prompt(Chat {
+                messages: &input.messages,
+                tools: &tools,
+                kwargs: &input.template_kwargs,
+                today: input.today.unwrap_or_else(|| Date::from_unix_seconds((model.platform.unix_seconds)())),
+                ending: input.ending,
+            })?;
             Ok((vec![encoded(&prompt.text, Tokenizer::encode_protected)?], prompt.thinking))
         }
         Input::Prompts(prompts) => {

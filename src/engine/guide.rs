@@ -4,7 +4,7 @@ use super::model::Model;
 use crate::error::{Error, Result, error};
 use crate::sample::Matcher;
 
-/// How much of llguidance's message an error repeats.
+/// How much of the grammar engine's message an error repeats.
 const SHOWN_CHARACTERS: usize = 400;
 /// toktrie cannot nest much deeper, and no real token is as long.
 const MAX_TOKEN_BYTES: usize = 255;
@@ -46,12 +46,7 @@ impl Guide {
 }
 
 fn refusal(field: &'static str, cause: &str) -> Error {
-    // llguidance does not say which keyword a regular expression came from.
-    let is_pattern = cause.contains("regex") && !["regex", "grammar"].contains(&field);
-    let cause = if cause.starts_with("NoExtension") { "no text can go on from here and fit it" } else { cause };
-    let keyword = if is_pattern { "a pattern is not supported: " } else { "" };
-    error!(UnsupportedParameter, "{field} cannot be honoured: {keyword}{:.SHOWN_CHARACTERS$}", cause.trim())
-        .with_param(field)
+    error!(UnsupportedParameter, "{field} cannot be honoured: {cause:.SHOWN_CHARACTERS$}").with_param(field)
 }
 
 /// The last is an id past the vocabulary, so that a model without an end token has one.

@@ -98,6 +98,7 @@ pub struct Job {
     /// How many events may wait in the outbox while the request runs.
     allowance: usize,
     has_been_paused: bool,
+    has_begun_reply: bool,
     /// Held only while the request can run, so that forgotten streams cannot fill the queue.
     place: Option<Place>,
     taken_places: Arc<AtomicUsize>,
@@ -116,13 +117,20 @@ impl Job {
             events,
             allowance,
             has_been_paused: false,
+            has_begun_reply: false,
             taken_places: place.0.clone(),
             place: Some(place),
         }
     }
 
     /// Hands on what the reader has room for, and pauses, resumes or ends the request. Returns false once it is over.
-    pub fn tend(&mut self, context: &mut Context<'_>, scheduler: &mut Scheduler) -> bool {
+    pub fn tend(&mut self, context: &mut Context<'_>, scheduler: &mut Scheduler, fingerprint: &str) -> bool {
+        if !self.has_begun_reply
+            && let Some(Ok(first)) = self.outbox.borrow_mut().events.front_mut()
+        {
+            first.fingerprint = Some(fingerprint.to_owned());
+            self.has_begun_reply = true;
+        }
         let is_finished = self.outbox.borrow().is_finished;
         // The place is freed first, so that a caller who has the last event finds room for a next request.
         if is_finished && self.place.take().is_some() {

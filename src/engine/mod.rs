@@ -2,10 +2,12 @@
 
 mod choice;
 mod completion;
+mod echo;
 mod embed;
 mod generate;
 mod guide;
 mod job;
+mod mask;
 mod model;
 mod outbox;
 mod queue;
@@ -18,6 +20,8 @@ use crate::load::{Loaded, Loader};
 use crate::request::{EmbeddingReply, EmbeddingRequest, Endpoint, Reply, Request, normalize};
 pub use completion::Completion;
 use completion::Writer;
+#[cfg(all(feature = "cli", not(target_arch = "wasm32")))]
+pub(crate) use job::Place;
 use job::Work;
 use model::Model;
 pub use runner::Runner;
@@ -48,14 +52,19 @@ impl Engine {
         self.model.info()
     }
 
-    /// Checks an OpenAI request and makes its prompt. Every entry for text comes through here.
+    /// Checks an OpenAI request and makes its prompt.
     pub fn create(&self, endpoint: Endpoint, body: Value) -> Result<Completion> {
+        self.queue.check_room()?;
+        self.prepare_text(endpoint, body)
+    }
+
+    /// Every entry for text comes through here.
+    pub(crate) fn prepare_text(&self, endpoint: Endpoint, body: Value) -> Result<Completion> {
         let (info, platform) = (self.info(), self.model.platform);
         if self.model.embedding.is_some() {
             bail!(UnsupportedParameter, "{} is an embedding model, and writes no text; load a chat model", info.model);
         }
         let request = Request::parse(endpoint, &normalize(body), info.vocabulary_size)?;
-        self.queue.check_room()?;
         let prefix = if endpoint == Endpoint::Chat { "chatcmpl" } else { "cmpl" };
         let (with_logprobs, Request { include_usage, stream, .. }) = (request.sampling.logprobs.is_some(), &request);
         let (include_usage, is_stream) = (*include_usage, *stream);
@@ -75,12 +84,16 @@ impl Engine {
 
     /// Checks a request for embeddings. Its reply is read whole.
     pub fn embed(&self, body: Value) -> Result<Completion> {
+        self.queue.check_room()?;
+        self.prepare_embeddings(body)
+    }
+
+    pub(crate) fn prepare_embeddings(&self, body: Value) -> Result<Completion> {
         let info = self.info();
         let Some((settings, width)) = self.model.embedding.zip(info.embedding_size) else {
             bail!(UnsupportedParameter, "{} is not an embedding model; load one, such as all-MiniLM-L6-v2", info.model);
         };
         let request = EmbeddingRequest::parse(&body, info.vocabulary_size, width)?;
-        self.queue.check_room()?;
         let (model, fingerprint) = (info.model.clone(), info.system_fingerprint.clone());
         let reply = Writer::Vectors(EmbeddingReply { model, fingerprint, is_base64: request.is_base64 });
         let work = Work::Embed(embed::Texts::new(&self.model, settings, request)?);
@@ -130,5 +143,19 @@ impl Engine {
     /// Ends every request with `disposed`, and frees the model after the step that is running.
     pub fn dispose(&self) {
         self.queue.close();
+    }
+}
+
+/// What the server needs besides.
+#[cfg(all(feature = "cli", not(target_arch = "wasm32")))]
+impl Engine {
+    /// A place in the queue, for a request that has yet to be read.
+    pub(crate) fn take_place(&self) -> Result<Place> {
+        self.queue.take_place()
+    }
+
+    /// Why the model could not be loaded again after a lost GPU. The next request tries once more.
+    pub(crate) fn reload_failure(&self) -> Option<crate::Error> {
+        self.model.activity().reload_failure.clone()
     }
 }

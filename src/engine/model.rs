@@ -2,6 +2,7 @@
 
 use crate::api::{Info, Stats};
 use crate::backend::gpu::Counters;
+use crate::error::Error;
 use crate::load::Loader;
 use crate::models::Embedding;
 use crate::platform::Platform;
@@ -27,6 +28,8 @@ pub struct Model {
 pub struct Activity {
     pub counters: Counters,
     pub stats: Stats,
+    /// Why the model could not be loaded again after a lost GPU, until it has been.
+    pub reload_failure: Option<Error>,
 }
 
 /// An info, and any that replaced it after a lost GPU. Callers may still hold the earlier ones.

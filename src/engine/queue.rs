@@ -26,7 +26,7 @@ impl Queue {
         (Self { inbox: sender, taken: Arc::default(), limit: limit.unwrap_or(DEFAULT_LIMIT) }, inbox)
     }
 
-    /// Takes no place, so [`Self::submit`] may still find the queue full.
+    /// Takes no place, so [`Self::take_place`] may still find the queue full.
     pub fn check_room(&self) -> Result<()> {
         self.admit(self.len())
     }
@@ -38,9 +38,13 @@ impl Queue {
         Ok(())
     }
 
-    pub fn submit(&self, work: Work, reports_progress: bool) -> Result<Events> {
+    pub fn take_place(&self) -> Result<Place> {
         let (place, others) = Place::take(&self.taken);
         self.admit(others)?;
+        Ok(place)
+    }
+
+    pub fn submit(&self, place: Place, work: Work, reports_progress: bool) -> Result<Events> {
         let (events, receiver) = mpsc::channel(work.read_ahead());
         self.inbox.unbounded_send(Submission { work, reports_progress, events, place }).map_err(|_| disposed())?;
         Ok(receiver)

@@ -71,7 +71,8 @@ impl Runner {
     }
 
     fn tend_jobs(&mut self, context: &mut Context<'_>) {
-        self.jobs.retain_mut(|job| job.tend(context, &mut self.scheduler));
+        let fingerprint = &self.model.info().system_fingerprint;
+        self.jobs.retain_mut(|job| job.tend(context, &mut self.scheduler, fingerprint));
     }
 
     fn publish_activity(&self) {
@@ -95,6 +96,7 @@ impl Reload for Reloader {
 
     fn reload(&mut self) -> LocalBoxFuture<'_, Result<Box<dyn Backend>>> {
         let Self { model, recovery } = self;
-        recovery.reload(|info| model.set_info(info)).boxed_local()
+        let note = |outcome: &Result<_>| model.activity().reload_failure = outcome.as_ref().err().cloned();
+        recovery.reload(|info| model.set_info(info)).inspect(note).boxed_local()
     }
 }

@@ -20,7 +20,7 @@ pub use rounding::{MASS_ONE, cache_half, half_to_float, mass, round_to_13_bits, 
 pub use scores::{adjusted, gap, gap_mass, mass_beyond, rank, ranked_id};
 
 /// Goes into `system_fingerprint`. Raise it with any change that can move a result bit.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// Weights and activations are multiplied in blocks of this many.
 pub const BLOCK: usize = 32;

@@ -33,7 +33,7 @@ impl Examined {
     pub(super) async fn new(loader: &Loader, fetcher: &Fetcher) -> Result<(Self, Vec<Reader>)> {
         let options = &loader.options;
         let found = checkpoint::find(fetcher, &loader.source, options.hub()).await?;
-        let checkpoint::Found { checkpoint: Checkpoint { settings, tensors, vocabulary }, mut readers, .. } = found;
+        let checkpoint::Found { checkpoint: Checkpoint { settings, tensors, mut vocabulary }, mut readers, .. } = found;
 
         let quantize = if found.is_safetensors { options.quantize.format() } else { None };
         let builder = Builder::new(&tensors, settings.norm_epsilon, quantize);
@@ -46,7 +46,15 @@ impl Examined {
         }
         let tensors = weights::needed(tensors, &plan)?;
 
+        if let Some(template) = &options.chat_template {
+            vocabulary.chat_template = Some(template.trim_start_matches('\u{feff}').to_owned());
+        }
         let (tokenizer, chat) = ChatFormat::with_tokenizer(vocabulary)?;
+        if options.chat_template.is_some()
+            && let Some(problem) = chat.problem()
+        {
+            return Err(error!(InvalidOption, "chatTemplate: {}", problem.message).with_param("chatTemplate"));
+        }
         let (vocabulary_size, rows) = (tokenizer.vocabulary_size(), plan.vocabulary);
         if vocabulary_size > rows {
             bail!(InvalidModel, "the tokenizer has {vocabulary_size} tokens, but the model has rows for only {rows}");

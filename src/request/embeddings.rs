@@ -2,6 +2,7 @@
 
 use super::fields::Field;
 use super::parse::{Prompt, prompts};
+use super::unsupported;
 use crate::error::Result;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
@@ -20,6 +21,7 @@ impl EmbeddingRequest {
     pub fn parse(body: &Value, vocabulary: usize, width: usize) -> Result<Self> {
         let body = Field::root(body);
         body.get("model").read("a string", Value::as_str)?;
+        unsupported::refuse(&body, unsupported::OF_EMBEDDINGS)?;
         let is_base64 = body.get("encoding_format").read("float or base64", |format| {
             format.as_str().filter(|name| ["float", "base64"].contains(name)).map(|name| name == "base64")
         })?;

@@ -12,6 +12,8 @@ pub struct Event {
     pub vector: Vec<f32>,
     /// An event that has this has nothing else.
     pub progress: Option<PromptProgress>,
+    /// Set on a request's first event, since a lost GPU can change it while the request waits.
+    pub fingerprint: Option<String>,
     /// Set on a request's last event.
     pub totals: Option<Totals>,
 }
@@ -40,7 +42,8 @@ pub struct Logprob {
     /// How the token is written; a control token has a spelling but no bytes.
     pub spelling: Vec<u8>,
     pub bytes: Vec<u8>,
-    pub value: f32,
+    /// `None` for a prompt's first token, which nothing predicts.
+    pub value: Option<f32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]

@@ -24,10 +24,22 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// Of a field's several names, the first that is given.
+    pub fn first_of(&self, keys: &[&str]) -> Self {
+        self.get(keys.iter().find(|&&key| !self.value[key].is_null()).unwrap_or(&keys[0]))
+    }
+
+    pub fn item(&self, index: usize) -> Self {
+        Self { value: &self.value[index], path: format!("{}[{index}]", self.path) }
+    }
+
     /// None, unless this is a list.
     pub fn items(&self) -> impl Iterator<Item = Self> {
-        let items = self.value.as_array().into_iter().flatten().enumerate();
-        items.map(|(index, value)| Self { value, path: format!("{}[{index}]", self.path) })
+        (0..self.value.as_array().map_or(0, Vec::len)).map(|index| self.item(index))
+    }
+
+    pub fn last(&self) -> Self {
+        self.item(self.value.as_array().map_or(0, Vec::len).saturating_sub(1))
     }
 
     pub fn is_absent(&self) -> bool {
@@ -76,6 +88,12 @@ impl<'a> Field<'a> {
             (least, most) => format!("a whole number from {least} to {most}"),
         };
         self.read(&expected, |value| whole_number(value).filter(|count| range.contains(count)))
+    }
+
+    /// A count where -1 means no limit, which reads as `usize::MAX`.
+    pub fn limit(&self) -> Result<Option<usize>> {
+        let read = |value: &Value| if value.as_f64() == Some(-1.0) { Some(usize::MAX) } else { whole_number(value) };
+        self.read("a whole number of 0 or more, or -1", read)
     }
 }
 

@@ -1,20 +1,37 @@
 //! Checks chat messages, and brings them into the plain shape that templates expect.
 
+use super::body::{JsonText, count_values};
+use super::cut_json;
 use super::fields::Field;
+use super::unsupported::OLD_TOOLS;
 use crate::error::Result;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
-pub const OLD_TOOLS: &str = "function calls in the old form are not supported; use tools, tool_choice and tool_calls";
+const MAX_MESSAGES: usize = 16_384;
+/// For the arguments of all calls together, and for a template's other variables. Each value is copied several times.
+pub const MAX_TEMPLATE_VALUES: usize = 100_000;
+
+/// The calls in the messages so far.
+#[derive(Default)]
+struct Calls<'a> {
+    /// By their ids.
+    names: BTreeMap<&'a str, &'a str>,
+    /// In their arguments.
+    values: usize,
+}
 
 pub fn parse(messages: &Field<'_>) -> Result<Vec<Value>> {
-    messages.require("a list of at least one message", |value| value.as_array()?.first())?;
-    let mut called = BTreeMap::new();
+    let list =
+        messages.require("a list of at least one message", |value| value.as_array().filter(|it| !it.is_empty()))?;
+    if list.len() > MAX_MESSAGES {
+        return Err(messages.invalid(&format!("within the limit of {MAX_MESSAGES} messages")));
+    }
+    let mut called = Calls::default();
     messages.items().map(|message| parse_message(&message, &mut called)).collect()
 }
 
-/// `called` has the names of the calls so far, by their ids.
-fn parse_message<'a>(message: &Field<'a>, called: &mut BTreeMap<&'a str, &'a str>) -> Result<Value> {
+fn parse_message<'a>(message: &Field<'a>, called: &mut Calls<'a>) -> Result<Value> {
     message.require("an object with a role and content", Value::as_object)?;
     let role = match message.get("role").value.as_str() {
         Some("system" | "developer") => "system",
@@ -33,10 +50,13 @@ fn parse_message<'a>(message: &Field<'a>, called: &mut BTreeMap<&'a str, &'a str
         _ => return Err(content.invalid("a string or a list of text parts")),
     };
     let mut plain = json!({ "role": role, "content": text });
-    for key in ["name", "reasoning_content"] {
-        if let Some(text) = message.get(key).read("a string", Value::as_str)? {
-            plain[key] = text.into();
-        }
+    if let Some(name) = message.get("name").read("a string", Value::as_str)? {
+        plain["name"] = name.into();
+    }
+    // The second is vLLM's name for it.
+    let reasoning = message.get("reasoning_content").read("a string", Value::as_str)?;
+    if let Some(reasoning) = reasoning.or(message.get("reasoning").value.as_str()) {
+        plain["reasoning_content"] = reasoning.into();
     }
     let calls = message.get("tool_calls");
     if calls.read("a list", Value::as_array)?.is_some_and(|calls| !calls.is_empty()) {
@@ -46,25 +66,40 @@ fn parse_message<'a>(message: &Field<'a>, called: &mut BTreeMap<&'a str, &'a str
     if role == "tool" {
         let id = message.get("tool_call_id").require("the id of a call", Value::as_str)?;
         plain["tool_call_id"] = id.into();
-        called.get(id).inspect(|&&name| plain["name"] = name.into());
+        if let Some(&name) = called.names.get(id) {
+            plain["name"] = name.into();
+        }
     }
     Ok(plain)
 }
 
-/// Templates want the arguments as an object, where OpenAI has them as text.
-fn parse_call<'a>(call: &Field<'a>, called: &mut BTreeMap<&'a str, &'a str>) -> Result<Value> {
+fn parse_call<'a>(call: &Field<'a>, called: &mut Calls<'a>) -> Result<Value> {
     let (id, function) = (call.get("id").require("a string", Value::as_str)?, call.get("function"));
     let name = function.get("name").require("a string", Value::as_str)?;
-    let arguments = function.get("arguments").require("a JSON object, as text", |arguments| {
-        let parsed = match arguments.as_str() {
-            Some("") => json!({}),
-            Some(text) => crate::format::parse_json(text.as_bytes()).ok()?,
-            None => arguments.clone(),
+    let arguments = parse_arguments(&function.get("arguments"), &mut called.values)?;
+    called.names.insert(id, name);
+    Ok(json!({ "id": id, "type": "function", "function": { "name": name, "arguments": arguments } }))
+}
+
+/// Templates want the arguments as an object, where OpenAI has them as text. Adds what they hold to `values`.
+fn parse_arguments(arguments: &Field<'_>, values: &mut usize) -> Result<Value> {
+    let text = arguments.value.as_str();
+    let scanned = text.map(|text| JsonText::scan(text.as_bytes()));
+    *values += scanned.as_ref().map_or_else(|| count_values(arguments.value), |scanned| scanned.values);
+    if *values > MAX_TEMPLATE_VALUES {
+        return Err(arguments.invalid(&format!("within the limit of {MAX_TEMPLATE_VALUES} JSON values for all calls")));
+    }
+    arguments.require("a JSON object, as text", |value| {
+        let parsed = match text.zip(scanned) {
+            None => value.clone(),
+            Some((text, _)) if text.trim().is_empty() => json!({}),
+            Some((text, scanned)) => match scanned.parse() {
+                Ok(parsed) => parsed,
+                Err(_) => JsonText::scan(cut_json::closed(text)?.as_bytes()).parse().ok()?,
+            },
         };
         parsed.is_object().then_some(parsed)
-    })?;
-    called.insert(id, name);
-    Ok(json!({ "id": id, "type": "function", "function": { "name": name, "arguments": arguments } }))
+    })
 }
 
 fn part_text<'a>(part: &Field<'a>) -> Result<&'a str> {

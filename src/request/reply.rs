@@ -135,8 +135,9 @@ impl Reply {
             logprobs["refusal"] = Value::Null;
             return logprobs;
         }
-        let top = |token: &TokenLogprobs| -> Map<_, _> {
-            token.top.iter().chain([&token.chosen]).map(|entry| (entry.text(), entry.number())).collect()
+        let top = |token: &TokenLogprobs| -> Option<Map<_, _>> {
+            token.chosen.value?;
+            Some(token.top.iter().chain([&token.chosen]).map(|entry| (entry.text(), entry.number())).collect())
         };
         logprobs["text_offset"] = tokens().map(|token| token.offset).collect();
         logprobs["tokens"] = tokens().map(|token| token.chosen.text()).collect();
@@ -157,7 +158,7 @@ impl Logprob {
 
     /// Written as the equal f64, so that any JSON reader gets the f32's exact value.
     fn number(&self) -> Value {
-        f64::from(self.value).into()
+        self.value.map(f64::from).into()
     }
 }
 

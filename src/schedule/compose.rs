@@ -190,7 +190,11 @@ impl Composer<'_> {
         let (Want::Tokens { most }, Goal::Pick(_), 1) = (task.wants(), &part.goal, part.rows()) else { return };
         // A guess is not worth a cached prompt's page, so a draft stays in the page that the sequence has.
         let rest_of_page = part.end().next_multiple_of(ATTENTION_TILE) - part.end();
-        let draft = draft::from_context(task.tokens(), room.min(most - 1).min(rest_of_page));
+        let longest = room.min(most - 1).min(rest_of_page);
+        let draft = match task.known_ahead() {
+            [] => draft::from_context(task.tokens(), longest),
+            known => &known[..known.len().min(longest)],
+        };
         if !draft.is_empty() {
             let tokens = [&task.tokens()[part.position..], draft].concat();
             part.source = Source::Tokens { tokens, drafted: draft.len() };

@@ -24,6 +24,11 @@ pub trait Task {
     /// The prompt, and the answer so far. It is never empty, and only grows.
     fn tokens(&self) -> &[u32];
 
+    /// Tokens that are certain to be picked next, which makes them the best draft.
+    fn known_ahead(&self) -> &[u32] {
+        &[]
+    }
+
     fn wants(&self) -> Want;
 
     /// How to pick the next token; or, with `ahead` above 0, the one that many after it. That may be a guess,

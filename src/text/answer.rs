@@ -4,7 +4,18 @@ use super::reasoning::{ReasoningSplitter, Thinking};
 use super::stop::StopFilter;
 use super::{CallParser, Delta, Tokenizer};
 
+/// What a request may change about its answer's text.
+#[derive(Clone, Copy, Default)]
+pub struct TextOptions {
+    pub spells_control_tokens: bool,
+    /// Whether the stop string or stop token that ends an answer is part of it.
+    pub keeps_stop: bool,
+    /// Nothing but a grammar or a limit ends an answer that has fewer tokens.
+    pub min_tokens: usize,
+}
+
 pub struct AnswerDecoder {
+    options: TextOptions,
     /// Some vocabularies make tags control tokens, which would otherwise show as nothing.
     markers: Vec<&'static str>,
     calls: Option<CallParser>,
@@ -22,6 +33,7 @@ impl AnswerDecoder {
         let (stops, splitter) = (StopFilter::new(stops), ReasoningSplitter::new(thinking));
         let markers = thinking.tags().into_iter().flat_map(|tags| [tags.opener, tags.close]).collect();
         Self {
+            options: TextOptions::default(),
             markers,
             calls: None,
             incomplete: Vec::new(),
@@ -31,6 +43,11 @@ impl AnswerDecoder {
             tokens: 0,
             reasoning_tokens: 0,
         }
+    }
+
+    pub fn with_options(mut self, options: TextOptions) -> Self {
+        self.stops.keeps_stop = options.keeps_stop;
+        Self { options, ..self }
     }
 
     /// For an answer under a grammar, which has to see the same text.
@@ -44,7 +61,17 @@ impl AnswerDecoder {
 
     /// Returns what the token makes certain, and whether it completed a stop string.
     pub fn push_token(&mut self, tokenizer: &Tokenizer, token: u32) -> (Delta, bool) {
-        self.push_bytes(tokenizer.shown_bytes(token, &self.markers))
+        let spelling = tokenizer.spelling(token);
+        let shown =
+            if self.options.spells_control_tokens { spelling } else { tokenizer.shown_bytes(token, &self.markers) };
+        if shown.is_empty() && self.may_stop() {
+            self.stops.push_hidden(&String::from_utf8_lossy(spelling));
+        }
+        self.push_bytes(shown)
+    }
+
+    fn may_stop(&self) -> bool {
+        self.tokens >= self.options.min_tokens
     }
 
     /// Bytes that can never be UTF-8 become U+FFFD.
@@ -55,7 +82,7 @@ impl AnswerDecoder {
         let complete = self.incomplete.len() - if can_complete { tail.len() } else { 0 };
         let text = String::from_utf8_lossy(&self.incomplete[..complete]);
         self.characters += text.chars().count();
-        let (text, stopped) = self.stops.push(&text);
+        let (text, stopped) = if self.may_stop() { self.stops.push(&text) } else { (text.into_owned(), false) };
         self.incomplete.drain(..complete);
 
         let mut delta = self.splitter.push(&text);

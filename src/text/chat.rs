@@ -1,28 +1,53 @@
 //! From messages and tools to a prompt.
 
-use super::reasoning::{Tags, Thinking};
-use super::token_set::TokenSet;
+use super::literal::MARK;
+use super::markers::{self, Hiding, Markers};
+use super::reasoning::Thinking;
+use super::template::{Failure, Template};
 use super::tools::{CallSyntax, ToolSupport};
-use super::{Date, Template, Tokenizer, literal};
+use super::turns::{self, Form, Probe};
+use super::{Date, Tokenizer};
 use crate::error::{Error, Result, error};
-use crate::vocabulary::{TokenKind, Vocabulary};
+use crate::vocabulary::Vocabulary;
 use serde_json::{Map, Value as Json};
 use std::sync::OnceLock;
+
+const WAY_OUT: &str = "load the model with another, as chatTemplate or --chat-template-file";
 
 /// A model's way of turning messages into tokens.
 pub struct ChatFormat {
     /// A model whose template is absent or broken still does raw completions, so the error waits for a chat.
     template: Result<Template>,
-    /// `bos_token` and `eos_token`.
-    token_names: Map<String, Json>,
-    /// Control tokens, and added tokens that the template uses as markers.
-    markers: TokenSet,
-    /// The same without the reasoning tags, which templates look for in the assistant's earlier turns.
-    assistant_markers: TokenSet,
-    tags: Option<Tags>,
+    /// What the template gets unless a request says otherwise.
+    default_variables: Map<String, Json>,
+    markers: Markers,
     pub call_syntax: &'static CallSyntax,
+    pub reads_documents: bool,
     /// Found out by the first request that needs it.
     tool_support: OnceLock<ToolSupport>,
+}
+
+/// What a prompt is made from.
+#[derive(Clone, Copy)]
+pub struct Chat<'a> {
+    /// There is at least one.
+    pub messages: &'a [Json],
+    pub tools: &'a [Json],
+    /// Further variables for the template.
+    pub kwargs: &'a Map<String, Json>,
+    pub today: Date,
+    pub ending: Ending,
+}
+
+/// Where a prompt ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// At the start of a new turn of the assistant's.
+    NewTurn,
+    /// After the last message's turn.
+    LastTurn,
+    /// Inside the last message, which the answer continues.
+    LastText,
 }
 
 pub struct ChatPrompt {
@@ -31,11 +56,39 @@ pub struct ChatPrompt {
     pub thinking: Thinking,
 }
 
+/// What a template is given, with users' text protected.
+#[derive(PartialEq)]
+struct Input {
+    messages: Vec<Json>,
+    variables: Map<String, Json>,
+}
+
 impl ChatFormat {
     pub fn with_tokenizer(mut vocabulary: Vocabulary) -> Result<(Tokenizer, Self)> {
-        let (source, named) = (vocabulary.chat_template.take(), [vocabulary.bos, vocabulary.eos]);
+        let source = vocabulary.chat_template.take();
+        let named = [("bos_token", vocabulary.bos), ("eos_token", vocabulary.eos)];
+        let text = source.as_deref().unwrap_or_default();
+        markers::promote_tags(text, &mut vocabulary);
         let tokenizer = Tokenizer::new(vocabulary)?;
-        let chat = Self::new(source.as_deref(), named, &tokenizer);
+
+        let mut default_variables = Map::new();
+        for (name, id) in named {
+            if let Some(id) = id {
+                default_variables.insert(name.into(), String::from_utf8_lossy(tokenizer.spelling(id)).into());
+            }
+        }
+        default_variables.insert("add_generation_prompt".into(), true.into());
+        default_variables.extend(["tools", "documents"].map(|name| (name.to_owned(), Json::Null)));
+        let absent = || error!(NoChatTemplate, "this model has no chat template; use completions, or {WAY_OUT}");
+        let has_token = |text: &str| tokenizer.special_tokens().any(|token| token.2 == text.as_bytes());
+        let chat = Self {
+            template: source.as_deref().ok_or_else(absent).and_then(Template::new),
+            default_variables,
+            markers: Markers::new(text, &tokenizer),
+            call_syntax: CallSyntax::of(text, has_token),
+            reads_documents: text.contains("documents"),
+            tool_support: OnceLock::new(),
+        };
         Ok((tokenizer, chat))
     }
 
@@ -44,92 +97,104 @@ impl ChatFormat {
         self.template.as_ref().err()
     }
 
-    fn new(source: Option<&str>, [bos, eos]: [Option<u32>; 2], tokenizer: &Tokenizer) -> Self {
-        let absent =
-            || error!(NoChatTemplate, "this model has no chat template; use completions, or an instruct model");
-        let is_marker = |text: &str| text.starts_with(['<', '[']) && source.is_some_and(|source| source.contains(text));
-        let tags = [Tags::CHANNEL, Tags::THINK].into_iter().find(|tags| {
-            tokenizer.special_tokens().any(|token| tags.has_token(token.2))
-                || is_marker(tags.opener)
-                || is_marker(tags.close)
-        });
-        let is_tag = |text: &[u8]| tags.is_some_and(|tags| tags.has_token(text));
-        let markers: Vec<_> = tokenizer
-            .special_tokens()
-            .filter(|&(_, kind, text)| {
-                kind == TokenKind::Control || is_tag(text) || str::from_utf8(text).is_ok_and(is_marker)
-            })
-            .map(|(id, _, text)| (text, id))
-            .collect();
-        let name = |id: Option<u32>| Some(Json::from(String::from_utf8_lossy(tokenizer.spelling(id?))));
-        let token_names = [("bos_token", bos), ("eos_token", eos)];
-        Self {
-            template: source.ok_or_else(absent).and_then(Template::new),
-            token_names: token_names.into_iter().filter_map(|(key, id)| Some((key.to_owned(), name(id)?))).collect(),
-            tags,
-            call_syntax: CallSyntax::of(source.unwrap_or_default(), |text| {
-                tokenizer.special_tokens().any(|token| token.2 == text.as_bytes())
-            }),
-            tool_support: OnceLock::new(),
-            assistant_markers: TokenSet::new(markers.iter().copied().filter(|marker| !is_tag(marker.0))),
-            markers: TokenSet::new(markers.into_iter()),
-        }
-    }
-
     /// The tags of reasoning and of calls.
     pub fn markers(&self) -> Vec<&'static str> {
-        self.tags
-            .into_iter()
-            .flat_map(|tags| [tags.opener, tags.close])
-            .chain(self.call_syntax.markers.iter().copied())
-            .collect()
+        let tags = self.markers.tags.into_iter().flat_map(|tags| [tags.opener, tags.close]);
+        tags.chain(self.call_syntax.markers.iter().copied()).collect()
     }
 
     /// Only the template's own text yields control tokens, and nothing is added to it.
-    pub fn prompt(
-        &self,
-        messages: &[Json],
-        tools: &[Json],
-        kwargs: &Map<String, Json>,
-        today: Date,
-    ) -> Result<ChatPrompt> {
+    pub fn prompt(&self, chat: Chat<'_>) -> Result<ChatPrompt> {
         let template = self.template.as_ref().map_err(Error::clone)?;
-        let mut base = self.token_names.clone();
-        base.insert("add_generation_prompt".into(), true.into());
-        base.extend(["tools", "documents"].map(|name| (name.to_owned(), Json::Null)));
-        let mut variables = base.clone();
-        variables.extend(kwargs.iter().map(|(name, value)| (name.clone(), protected(value, &self.markers))));
-        let messages = messages.iter().map(|message| {
-            protected(message, if message["role"] == "assistant" { &self.assistant_markers } else { &self.markers })
-        });
-        let mut messages: Vec<_> = messages.collect();
-        if !tools.is_empty()
-            || messages.iter().any(|message| message["role"] == "tool" || message["tool_calls"].is_array())
-        {
-            let support = self.tool_support.get_or_init(|| ToolSupport::probe(template, self.call_syntax, &base));
-            let tools = tools.iter().map(|tool| protected(tool, &self.markers)).collect();
-            variables.insert("tools".into(), support.adapt(&mut messages, tools));
-        }
-        variables.insert("messages".into(), messages.into());
+        let input = self.input(template, chat, Hiding::Markers);
+        let form = fitting_form(template, &input, chat.today)?;
 
-        let text = template.render(&variables, today)?;
-        let thinking = match self.tags {
-            None => Thinking::Never,
-            Some(tags) if text.trim_end().ends_with(tags.open) => Thinking::Opened(tags),
-            Some(tags) if text.trim_end().ends_with(tags.close) => Thinking::Closed(tags),
-            Some(tags) => Thinking::Possible(tags),
+        // A template that rewrites text can put a marker together from its pieces. It cannot without their brackets.
+        let guarded = self.input(template, chat, Hiding::Brackets);
+        let has_brackets = guarded != input;
+        let mut text = render(template, input, form, chat)?;
+        if has_brackets {
+            let guarded_text = render(template, guarded, form, chat)?;
+            if self.markers.found_in(&guarded_text) != self.markers.found_in(&text) {
+                text = guarded_text;
+            }
+        }
+        Ok(ChatPrompt { thinking: self.thinking(&text, chat), text })
+    }
+
+    fn input(&self, template: &Template, chat: Chat<'_>, hiding: Hiding) -> Input {
+        let protect = |json: &Json| self.markers.protect(json, hiding, false);
+        let mut variables = self.default_variables.clone();
+        variables["add_generation_prompt"] = (chat.ending == Ending::NewTurn).into();
+        variables.extend(chat.kwargs.iter().map(|(name, value)| (name.clone(), protect(value))));
+
+        let protect_message = |message: &Json| self.markers.protect(message, hiding, message["role"] == "assistant");
+        let mut messages: Vec<_> = chat.messages.iter().map(protect_message).collect();
+        let is_about_tools = |message: &Json| message["role"] == "tool" || message["tool_calls"].is_array();
+        if !chat.tools.is_empty() || messages.iter().any(is_about_tools) {
+            let probe = || ToolSupport::probe(template, self.call_syntax, &self.default_variables);
+            let tools = chat.tools.iter().map(protect).collect();
+            variables["tools"] = self.tool_support.get_or_init(probe).adapt(&mut messages, tools);
+        }
+        Input { messages, variables }
+    }
+
+    fn thinking(&self, prompt: &str, chat: Chat<'_>) -> Thinking {
+        let Some(tags) = self.markers.tags else { return Thinking::Never };
+        let continued = match chat.messages.last() {
+            Some(last) if chat.ending == Ending::LastText => turns::text_of(last).trim(),
+            _ => "",
         };
-        Ok(ChatPrompt { text, thinking })
+        if prompt.trim_end().ends_with(tags.open) || continued.starts_with(tags.open) && !continued.contains(tags.close)
+        {
+            Thinking::Opened(tags)
+        } else if prompt.trim_end().ends_with(tags.close) || !continued.is_empty() {
+            Thinking::Closed(tags)
+        } else {
+            Thinking::Possible(tags)
+        }
     }
 }
 
-fn protected(json: &Json, markers: &TokenSet) -> Json {
-    match json {
-        Json::String(text) => literal::protect(text, markers).into(),
-        Json::Array(items) => items.iter().map(|item| protected(item, markers)).collect(),
-        Json::Object(fields) => {
-            fields.iter().map(|(key, field)| (literal::protect(key, markers), protected(field, markers))).collect()
-        }
-        other => other.clone(),
+/// The first form in which the template takes these messages and shows the text of each.
+fn fitting_form(template: &Template, input: &Input, today: Date) -> Result<Form> {
+    let probe = Probe::new(&input.messages);
+    let mut variables = input.variables.clone();
+    let mut first_error = None;
+    for form in Form::all() {
+        variables.insert("messages".into(), form.apply(probe.messages.clone()).into());
+        let error = match template.attempt(&variables, today) {
+            Ok(text) => match probe.first_lost(&text) {
+                None => return Ok(form),
+                Some(index) => {
+                    let role = input.messages[index]["role"].as_str().unwrap_or_default();
+                    error!(TemplateFailed, "the model's chat template drops the text of a {role} message; {WAY_OUT}")
+                }
+            },
+            Err(Failure::Raised(error)) => error,
+            Err(Failure::Exhausted(error)) => return Err(error),
+        };
+        first_error.get_or_insert(error);
     }
+    Err(first_error.expect("there are forms"))
+}
+
+fn render(template: &Template, input: Input, form: Form, chat: Chat<'_>) -> Result<String> {
+    let Input { mut messages, mut variables } = input;
+    // Protected text has digits after every mark, so this stands nowhere else.
+    let end_of_text = format!("{MARK}.");
+    if chat.ending == Ending::LastText
+        && let Some(last) = messages.last_mut()
+    {
+        turns::append(last, "", &format!("{end_of_text} "));
+    }
+    variables.insert("messages".into(), form.apply(messages).into());
+    let text = template.render(&variables, chat.today)?;
+    if chat.ending != Ending::LastText {
+        return Ok(text);
+    }
+    let lost = || error!(TemplateFailed, "the model's chat template drops the end of the message to be continued");
+    let (before, after) = text.rsplit_once(&end_of_text).ok_or_else(lost)?;
+    // A template that trims messages has never shown the model one that ends in white space.
+    Ok(if after.starts_with(' ') { before } else { before.trim_end() }.to_owned())
 }

@@ -1,7 +1,7 @@
 //! The `tojson` filter as Transformers defines it, which is Python's `json.dumps`.
 
 use super::jinja_value::to_value;
-use super::literal::MARK;
+use super::literal::{MARK, original};
 use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Error, ErrorKind, Value};
 
@@ -88,8 +88,11 @@ impl Style {
 
     fn write_string(&self, text: &str, json: &mut String) {
         for character in serde_json::Value::from(text).to_string().chars() {
-            if self.ensure_ascii && character > '~' && character != MARK {
-                character.encode_utf16(&mut [0; 2]).iter().for_each(|unit| *json += &format!("\\u{unit:04x}"));
+            if self.ensure_ascii && original(character) > '~' && character != MARK {
+                original(character)
+                    .encode_utf16(&mut [0; 2])
+                    .iter()
+                    .for_each(|unit| *json += &format!("\\u{unit:04x}"));
             } else {
                 json.push(character);
             }

@@ -10,12 +10,19 @@ pub struct Tags {
     pub open: &'static str,
     pub opener: &'static str,
     pub close: &'static str,
+    /// Those that are never meant as text, and are dropped from an answer that has begun.
+    strays: &'static [&'static str],
 }
 
 impl Tags {
-    pub const THINK: Self = Self { open: "<think>", opener: "<think>", close: "</think>" };
+    pub const THINK: Self = Self { open: "<think>", opener: "<think>", close: "</think>", strays: &[] };
     /// Gemma 4's.
-    pub const CHANNEL: Self = Self { open: "<|channel>thought", opener: "<|channel>", close: "<channel|>" };
+    pub const CHANNEL: Self = Self {
+        open: "<|channel>thought",
+        opener: "<|channel>",
+        close: "<channel|>",
+        strays: &["<|channel>thought", "<channel|>"],
+    };
 
     pub fn has_token(self, spelling: &[u8]) -> bool {
         spelling == self.opener.as_bytes() || spelling == self.close.as_bytes()
@@ -106,8 +113,12 @@ impl ReasoningSplitter {
                 close.map_or((certain.len(), None), |close| (close + self.tags.close.len(), Some(Phase::BeforeAnswer)))
             }
             Phase::Answer => {
-                delta.content += &self.held;
-                (self.held.len(), None)
+                let strays = self.tags.strays.iter();
+                let first = strays.clone().filter_map(|tag| Some((self.held.find(tag)?, tag.len()))).min();
+                let doubtful = strays.map(|tag| partial_match(&self.held, tag)).max().unwrap_or(0);
+                let (end, dropped) = first.unwrap_or((self.held.len() - doubtful, 0));
+                delta.content += &self.held[..end];
+                (end + dropped, first.map(|_| Phase::Answer))
             }
         };
         self.held.drain(..used);

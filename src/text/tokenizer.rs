@@ -125,7 +125,7 @@ impl Tokenizer {
             let controls = self.special_tokens().filter(|token| token.1 == TokenKind::Control);
             TokenSet::new(controls.map(|(id, _, text)| (text, id)))
         });
-        let protected = literal::protect(text, controls);
+        let protected = literal::Protection::of(controls).apply(text);
         self.opening.into_iter().chain(self.encode_protected(&protected)).collect()
     }
 

@@ -1,7 +1,7 @@
 //! What the tests of tool calls share with those of the publishers' templates.
 
 use samebit::request::{Endpoint, Request, normalize};
-use samebit::text::{AnswerDecoder, CallParser, CallSyntax, Delta, Thinking};
+use samebit::text::{AnswerDecoder, CallParser, CallSyntax, Delta, Thinking, gemma_value};
 use serde_json::{Value, json};
 
 pub fn tools() -> Value {
@@ -24,20 +24,39 @@ pub fn arguments() -> Value {
     json!({ "at": { "x": -1.5, "y": 2 }, "note": "é \"}]\\\n😀 <|\" a:b, </tool_call", "tags": ["a", true], "void": null })
 }
 
-/// Whether the grammar of a request with `fields` takes `text` as a whole answer.
+/// The grammar of a request, over a vocabulary of single bytes.
+pub struct Grammar(samebit_grammar::Matcher);
+
+const END: u32 = 255;
+
+impl Grammar {
+    pub fn new(fields: &Value, syntax: &CallSyntax, thinking: Thinking) -> Result<Self, String> {
+        let mut body = fields.clone();
+        body["messages"] = json!([{ "role": "user", "content": "" }]);
+        let request = Request::parse(Endpoint::Chat, &normalize(body), 1).map_err(|error| error.message)?;
+        let bytes = (0..=u8::MAX).flat_map(|byte| [1, 0, 0, 0, byte]);
+        let vocabulary: Vec<u8> = [1, END].into_iter().flat_map(u32::to_le_bytes).chain(bytes).collect();
+        let grammar = request.constraint.grammar(thinking, syntax).map_err(|error| error.message)?;
+        samebit_grammar::Compiler::new(&vocabulary)?.compile(grammar.as_bytes()).map(Self)
+    }
+
+    /// As a whole answer.
+    pub fn allows(&self, text: &str) -> bool {
+        let mut matcher = self.0.fork();
+        text.bytes().map(u32::from).chain([END]).all(|token| {
+            let is_set = matcher.allowed().unwrap()[token as usize / 32] >> (token % 32) & 1 == 1;
+            is_set && (token == END || matcher.accept(token).is_ok())
+        })
+    }
+}
+
 pub fn is_allowed(fields: &Value, syntax: &CallSyntax, thinking: Thinking, text: &str) -> bool {
-    const END: u32 = 255;
-    let mut body = fields.clone();
-    body["messages"] = json!([{ "role": "user", "content": "" }]);
-    let request = Request::parse(Endpoint::Chat, &normalize(body), 1).unwrap();
-    let bytes = (0..=u8::MAX).flat_map(|byte| [1, 0, 0, 0, byte]);
-    let vocabulary: Vec<u8> = [1, END].into_iter().flat_map(u32::to_le_bytes).chain(bytes).collect();
-    let grammar = request.constraint.grammar(thinking, syntax).unwrap();
-    let mut matcher = samebit_grammar::Compiler::new(&vocabulary).unwrap().compile(grammar.as_bytes()).unwrap();
-    text.bytes().map(u32::from).chain([END]).all(|token| {
-        let is_set = matcher.allowed().unwrap()[token as usize / 32] >> (token % 32) & 1 == 1;
-        is_set && (token == END || matcher.accept(token).is_ok())
-    })
+    Grammar::new(fields, syntax, thinking).unwrap().allows(text)
+}
+
+pub fn written(syntax: &CallSyntax, name: &str, arguments: &Value) -> String {
+    let arguments = if syntax.is_json { arguments.to_string() } else { gemma_value(arguments) };
+    [syntax.openers[0], syntax.before_name, name, syntax.after_name, &arguments, syntax.closer].concat()
 }
 
 /// Holds `text`, cut at any one byte and at every byte, to this content and these names and arguments.

@@ -3,20 +3,15 @@
 use crate::calls::*;
 use crate::support::*;
 use samebit::request::Request;
-use samebit::text::{CallSyntax, Tags, Thinking, gemma_value};
+use samebit::text::{CallSyntax, Tags, Thinking};
 use samebit::{Endpoint, ErrorCode, Route};
 use serde_json::{Value, json};
 
 const THINKING: Thinking = Thinking::Possible(Tags::THINK);
 
-fn written(syntax: &CallSyntax, name: &str, arguments: &Value) -> String {
-    let arguments = if syntax.is_json { arguments.to_string() } else { gemma_value(arguments) };
-    [syntax.openers[0], syntax.before_name, name, syntax.after_name, &arguments, syntax.closer].concat()
-}
-
 #[test]
 fn each_familys_calls_pass_their_grammar_and_parse_wherever_they_are_cut() {
-    for syntax in [&CallSyntax::TAGGED, &CallSyntax::LLAMA, &CallSyntax::GEMMA] {
+    for syntax in [&CallSyntax::TAGGED, &CallSyntax::LLAMA, &CallSyntax::GEMMA, &CallSyntax::PLAIN] {
         let (first, second) = (written(syntax, "mark", &arguments()), written(syntax, "mark_all", &json!({})));
         let both = [("mark", arguments()), ("mark_all", json!({}))];
         let mut cases = vec![
@@ -44,6 +39,9 @@ fn each_familys_calls_pass_their_grammar_and_parse_wherever_they_are_cut() {
         }
         let named = json!({ "tool_choice": { "type": "function", "function": { "name": "mark_all" } } });
         assert!(allows(named.clone(), &second) && !allows(named, &first));
+        let subset = json!({ "mode": "auto", "tools": [{ "type": "function", "function": { "name": "mark_all" } }] });
+        let subset = json!({ "tool_choice": { "type": "allowed_tools", "allowed_tools": subset } });
+        assert!(allows(subset.clone(), &second) && allows(subset.clone(), "No call") && !allows(subset, &first));
         assert!(!allows(json!({}), &written(syntax, "other", &json!({}))));
         assert!(!allows(json!({ "tool_choice": "required" }), "No call"));
         assert!(!allows(json!({ "parallel_tool_calls": false }), &format!("{first}{second}")));
@@ -137,9 +135,12 @@ async fn a_keyword_is_enforced_or_named_unless_a_tool_is_not_strict() {
         let tool = json!({ "type": "function", "function": { "name": "f", "parameters": schema, "strict": strict } });
         complete(&engine, Endpoint::Chat, ask("hi", json!({ "tools": [tool], "tool_choice": "required" }))).await
     };
-    for strict in [json!(null), json!(true)] {
-        let error = attempt(strict).await.unwrap_err();
-        assert!(error.code == ErrorCode::UnsupportedParameter && error.message.contains("uniqueItems"), "{error}");
+    let error = attempt(json!(true)).await.unwrap_err();
+    assert!(
+        error.code == ErrorCode::UnsupportedParameter && error.message.contains("tool f, the keyword uniqueItems"),
+        "{error}"
+    );
+    for strict in [json!(null), json!(false)] {
+        attempt(strict).await.unwrap();
     }
-    attempt(json!(false)).await.unwrap();
 }

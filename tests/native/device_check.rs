@@ -71,6 +71,19 @@ async fn a_slightly_wrong_kernel_runs_as_inexact_with_a_fingerprint_of_its_own()
 }
 
 #[tokio::test]
+async fn a_reply_has_the_fingerprint_of_the_route_that_made_it() {
+    let engine = load_edited(Route::Auto, SLIGHT[0], false).await.unwrap();
+    let inexact = engine.info().system_fingerprint.clone();
+    let mut waiting = engine.create(samebit::Endpoint::Chat, ask("hi", json!({}))).unwrap();
+    for _ in 0..3 {
+        engine.lose_gpu();
+        chat(&engine, ask("hi", json!({ "max_tokens": 1 }))).await;
+    }
+    assert!(engine.info().route == Route::Cpu && engine.info().system_fingerprint != inexact);
+    assert_eq!(waiting.whole().await.unwrap()["system_fingerprint"], engine.info().system_fingerprint);
+}
+
+#[tokio::test]
 async fn a_very_wrong_kernel_sends_the_model_to_the_cpu_with_a_reason() {
     let expected = chat(&tiny(Route::Cpu).await, ask("hi", json!({}))).await;
     for edit in GROSS {

@@ -77,7 +77,7 @@ async fn bad_and_unsupported_fields_are_refused_by_name() {
         (json!({ "seed": 0.5 }), "seed"),
         (json!({ "n": 0 }), "n"),
         (json!({ "n": 129 }), "n"),
-        (json!({ "max_tokens": -1 }), "max_tokens"),
+        (json!({ "max_tokens": -2 }), "max_tokens"),
         (json!({ "max_completion_tokens": "8" }), "max_completion_tokens"),
         (json!({ "presence_penalty": 3 }), "presence_penalty"),
         (json!({ "repeat_penalty": 0 }), "repeat_penalty"),
@@ -103,7 +103,9 @@ async fn bad_and_unsupported_fields_are_refused_by_name() {
     ];
     let unsupported = [
         (json!({ "tools": [{ "type": "custom" }] }), "tools[0].type"),
-        (json!({ "tools": [{ "type": "function", "function": { "name": "f" } }] }), "tool_choice"),
+        (json!({ "use_beam_search": true }), "use_beam_search"),
+        (json!({ "documents": [{ "text": "a" }] }), "documents"),
+        (json!({ "regex": "a", "continue_final_message": true }), "regex"),
         (json!({ "functions": [{ "name": "f" }] }), "functions"),
         (json!({ "regex": "a", "grammar": "start: \"a\"" }), "grammar"),
         (json!({ "echo": true }), "echo"),
@@ -163,7 +165,7 @@ async fn replies_have_openais_shape() {
         (&ended["choices"], &ended["object"], &ended["usage"]["completion_tokens"]),
         (&json!([choice]), &json!("chat.completion"), &json!(0))
     );
-    assert_eq!(ended["system_fingerprint"], "samebit-1");
+    assert_eq!(ended["system_fingerprint"], "samebit-2");
 
     let legacy =
         complete(&engine, Endpoint::Text, json!({ "prompt": "the", "logprobs": 0, "seed": 3, "ignore_eos": true }))

@@ -1,25 +1,47 @@
 //! Answers a request from the loaded model.
 
+use super::body;
 use super::response::json_response;
-use crate::engine::Completion;
+use crate::engine::{Completion, Engine};
 use crate::error::Result;
 use crate::native::internal;
-use crate::request::{error_body, parse_body};
+use crate::request::{Endpoint, error_body, parse_body};
+use axum::body::Body;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::convert::Infallible;
+use std::time::Duration;
+use tokio::sync::Semaphore;
+
+/// Parsing a request, making its prompt and compiling its grammar can take 300 MB, so only two are at that at once.
+/// The others wait in order, and are dropped when their clients go.
+static PREPARING: Semaphore = Semaphore::const_new(2);
 
 /// Whatever can be refused is refused before the status is sent.
 pub async fn complete(
-    create: impl FnOnce(Value) -> Result<Completion> + Send + 'static,
-    body: Vec<u8>,
+    engine: &Engine,
+    prepare: impl FnOnce(&Engine, Value) -> Result<Completion> + Send + 'static,
+    body: Body,
+    patience: Duration,
 ) -> Result<Response> {
-    // Tokenizing a long prompt would hold up other connections.
-    let created = tokio::task::spawn_blocking(move || create(parse_body(&body)?));
-    let mut completion = created.await.map_err(internal)??;
-    completion.start()?;
+    let place = match engine.take_place() {
+        Ok(place) => place,
+        Err(refusal) => return Err(body::discard(body, patience, refusal).await),
+    };
+    let bytes = body::read(body, patience).await?;
+    let turn = PREPARING.acquire().await.map_err(internal)?;
+    let engine = engine.clone();
+    // The thread keeps the turn and the place until it is done, even if the client has gone.
+    let prepared = tokio::task::spawn_blocking(move || {
+        let completion = parse_body(&bytes).and_then(|body| prepare(&engine, body));
+        drop(turn);
+        (completion, place)
+    });
+    let (completion, place) = prepared.await.map_err(internal)?;
+    let mut completion = completion?;
+    completion.start_at(place)?;
     if !completion.is_stream() {
         return Ok(json_response(&completion.whole().await?));
     }
@@ -34,4 +56,18 @@ pub async fn complete(
     let events = batches.flat_map(stream::iter).map(|data| Ok::<_, Infallible>(Event::default().data(data)));
     // The header keeps nginx from buffering the stream.
     Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())).into_response())
+}
+
+/// Only a request makes an engine load its model again, and a balancer sends none to a server that says it is down.
+pub fn retry_reload(engine: &Engine) {
+    if engine.pending() > 0 {
+        return;
+    }
+    let smallest = match engine.info().embedding_size {
+        Some(_) => engine.embed(json!({ "input": [0] })),
+        None => engine.create(Endpoint::Text, json!({ "prompt": [0], "max_tokens": 1 })),
+    };
+    if let Ok(mut completion) = smallest {
+        tokio::spawn(async move { completion.whole().await });
+    }
 }

@@ -1,6 +1,8 @@
 //! `samebit serve`: its flags, and the server's start and end.
 
 mod access;
+mod body;
+mod connections;
 mod local;
 mod proxy;
 mod response;
@@ -13,7 +15,6 @@ use crate::engine::Engine;
 use crate::error::{Result, bail, error};
 use crate::native::internal;
 use access::Access;
-use axum::serve::ListenerExt;
 use futures_util::FutureExt;
 use proxy::Proxy;
 use routes::{Answerer, Server, routes};
@@ -53,6 +54,9 @@ pub struct Serve {
     /// Requests that may be running or waiting at once; more get 429 [default: 64]
     #[arg(long, value_name = "N")]
     max_queue: Option<usize>,
+    /// Close a connection that takes this long over a request's head, or pauses this long in its body
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]
+    idle_timeout: u32,
     /// Where the model runs
     #[arg(long, value_enum, default_value_t)]
     route: Route,
@@ -74,10 +78,9 @@ impl Serve {
         show(format_args!("listening on http://{}\n", listener.local_addr().map_err(internal)?))?;
 
         let access = Arc::new(Access::new(self.api_key, &self.allow_origin));
-        let server = Arc::new(Server { access, answerer });
+        let idle_timeout = Duration::from_secs(self.idle_timeout.into());
+        let server = Arc::new(Server { access, answerer, idle_timeout });
         let routes = routes(server.clone());
-        // Tokens are small writes, which Nagle's algorithm would hold back.
-        let listener = listener.tap_io(|socket| _ = socket.set_nodelay(true));
         let out_of_patience = stop.clone().then(async |()| {
             tokio::time::sleep(GRACE).await;
             if let Answerer::Local(engines) = &server.answerer {
@@ -86,9 +89,10 @@ impl Serve {
             tokio::time::sleep(FAREWELL).await;
         });
         tokio::select! {
-            served = axum::serve(listener, routes).with_graceful_shutdown(stop) => served.map_err(internal),
-            () = out_of_patience => Ok(()),
+            () = connections::serve(listener, routes, idle_timeout, stop) => {}
+            () = out_of_patience => {}
         }
+        Ok(())
     }
 
     async fn answerer(&self) -> Result<Answerer> {
@@ -99,10 +103,9 @@ impl Serve {
         let mut engines =
             vec![load_showing_progress(self.model.as_deref().unwrap_or_default(), options.clone()).await?];
         if let Some(model) = &self.embedding_model {
-            // These two are meant for the chat model, whose context may be longer than this one has positions.
-            let engine =
-                load_showing_progress(model, LoadOptions { context_length: None, cache_tokens: None, ..options })
-                    .await?;
+            // These three are meant for the chat model, whose context may be longer than this one has positions.
+            let options = LoadOptions { context_length: None, cache_tokens: None, chat_template: None, ..options };
+            let engine = load_showing_progress(model, options).await?;
             if engine.info().embedding_size.is_none() {
                 bail!(InvalidOption, "--embedding-model names {}, which is not one", engine.info().model);
             }

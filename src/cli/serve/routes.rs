@@ -1,27 +1,24 @@
 //! OpenAI's routes over HTTP, answered by a model or forwarded to another server.
 
 use super::access::{self, Access};
-use super::local;
 use super::proxy::Proxy;
 use super::response::json_response;
+use super::{body, local};
 use crate::engine::Engine;
 use crate::error::{Error, Result, error};
-use crate::request::{Endpoint, MAX_BODY_BYTES, body_too_large};
+use crate::request::Endpoint;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
+use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::middleware::from_fn_with_state;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use futures_util::StreamExt;
 use serde_json::json;
 use std::sync::Arc;
 use std::time::Duration;
 use tower_http::normalize_path::NormalizePath;
-
-/// A body may pause for this long between pieces.
-const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub enum Answerer {
     /// The model, and any that embeds beside it.
@@ -32,6 +29,7 @@ pub enum Answerer {
 pub struct Server {
     pub access: Arc<Access>,
     pub answerer: Answerer,
+    pub idle_timeout: Duration,
 }
 
 type Shared = State<Arc<Server>>;
@@ -59,24 +57,23 @@ pub fn routes(server: Arc<Server>) -> Router {
 }
 
 async fn complete(endpoint: Endpoint, State(server): Shared, head: Parts, body: Body) -> Result<Response> {
-    let body = read_body(body).await?;
     match &server.answerer {
         Answerer::Local(engines) => {
-            let engine = engines[0].clone();
-            local::complete(move |body| engine.create(endpoint, body), body).await
+            let prepare = move |engine: &Engine, body| engine.prepare_text(endpoint, body);
+            local::complete(&engines[0], prepare, body, server.idle_timeout).await
         }
-        Answerer::Proxy(proxy) => proxy.complete(endpoint, &head, body).await,
+        Answerer::Proxy(proxy) => proxy.complete(endpoint, &head, body::read(body, server.idle_timeout).await?).await,
     }
 }
 
 async fn embed(State(server): Shared, head: Parts, body: Body) -> Result<Response> {
-    let body = read_body(body).await?;
     match &server.answerer {
         Answerer::Local(engines) => {
-            let engine = engines[engines.len() - 1].clone();
-            local::complete(move |body| engine.embed(body), body).await
+            local::complete(&engines[engines.len() - 1], Engine::prepare_embeddings, body, server.idle_timeout).await
         }
-        Answerer::Proxy(proxy) => proxy.forward("/embeddings", &head, body).await,
+        Answerer::Proxy(proxy) => {
+            proxy.forward("/embeddings", &head, body::read(body, server.idle_timeout).await?).await
+        }
     }
 }
 
@@ -94,9 +91,14 @@ async fn health(State(server): Shared, head: Parts) -> Response {
     let Answerer::Local(engines) = &server.answerer else { return json_response(&json!({ "status": "ok" })) };
     let shown = server.access.check_key(&head.headers).is_ok().then(|| &engines[0]);
     let pending: usize = engines.iter().map(Engine::pending).sum();
-    json_response(
-        &json!({ "status": "ok", "pending": pending, "info": shown.map(Engine::info), "stats": shown.map(Engine::stats) }),
-    )
+    let mut report = json!({ "status": "ok", "pending": pending, "info": shown.map(Engine::info), "stats": shown.map(Engine::stats) });
+    let Some((engine, failure)) = engines.iter().find_map(|engine| Some((engine, engine.reload_failure()?))) else {
+        return json_response(&report);
+    };
+    local::retry_reload(engine);
+    report["status"] = "unavailable".into();
+    report["reason"] = shown.map(|_| failure.message).into();
+    (StatusCode::SERVICE_UNAVAILABLE, json_response(&report)).into_response()
 }
 
 async fn wrong_method(head: Parts) -> Error {
@@ -108,20 +110,4 @@ async fn wrong_method(head: Parts) -> Error {
 async fn unknown_route(head: Parts) -> Error {
     let known = "/v1/chat/completions, /v1/completions, /v1/embeddings or /v1/models";
     error!(UnknownRoute, "there is no route {}; try {known}", head.uri.path())
-}
-
-/// Reads on past the limit for a while, keeping nothing: a client that is still sending cannot see an answer.
-async fn read_body(body: Body) -> Result<Vec<u8>> {
-    let (mut pieces, mut bytes, mut total) = (body.into_data_stream(), Vec::new(), 0);
-    let unread = |cause: &dyn std::fmt::Display| error!(InvalidRequest, "the body could not be read: {cause}");
-    while total <= 4 * MAX_BODY_BYTES
-        && let Some(piece) = tokio::time::timeout(BODY_TIMEOUT, pieces.next()).await.map_err(|cause| unread(&cause))?
-    {
-        let piece = piece.map_err(|cause| unread(&cause))?;
-        total += piece.len();
-        if total <= MAX_BODY_BYTES {
-            bytes.extend_from_slice(&piece);
-        }
-    }
-    if total > MAX_BODY_BYTES { Err(body_too_large()) } else { Ok(bytes) }
 }

@@ -19,8 +19,8 @@ pub async fn find(fetcher: &Fetcher, source: &Source, hub: &str) -> Result<Found
         Source::Gguf(location) => read_gguf(fetcher, location).await,
         Source::Folder(prefix, suffix) => read_folder(fetcher, prefix, suffix).await,
         Source::FolderOrGguf(url) => read_folder_or_gguf(fetcher, url).await,
-        Source::Repository { name, quantization } => {
-            read_repository(fetcher, name, &format!("{hub}/{name}/resolve/main/"), quantization.as_deref()).await
+        Source::Repository { name, revision, quantization } => {
+            read_repository(fetcher, name, &format!("{hub}/{name}/resolve/{revision}/"), quantization.as_deref()).await
         }
     };
     match found {

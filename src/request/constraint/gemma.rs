@@ -1,6 +1,7 @@
 //! A JSON schema as a Lark grammar of Gemma 4's notation, which llguidance's own schemas cannot describe.
 //!
-//! It may allow less than the schema does: an object with properties has no others, and a format is its usual form.
+//! The schema has been rewritten. The grammar may allow less than it does: an object with properties has no others, and a
+//! format is its usual form.
 
 use super::notation::{ANYTHING, MAX_BYTES, literal};
 use super::schema::usual_form;
@@ -11,10 +12,9 @@ use std::collections::BTreeMap;
 /// Fails with what cannot be enforced.
 type Made = Result<String, String>;
 
-const UNSUPPORTED: [&str; 7] =
-    ["additionalItems", "allOf", "maxProperties", "minProperties", "oneOf", "patternProperties", "prefixItems"];
+const UNSUPPORTED: [&str; 4] = ["maxProperties", "minProperties", "oneOf", "patternProperties"];
 /// Those that say what a value is, of which only `type` may stand beside a choice or a reference.
-const SHAPING: [&str; 15] = [
+const SHAPING: [&str; 16] = [
     "additionalProperties",
     "exclusiveMaximum",
     "exclusiveMinimum",
@@ -28,6 +28,7 @@ const SHAPING: [&str; 15] = [
     "minimum",
     "multipleOf",
     "pattern",
+    "prefixItems",
     "properties",
     "required",
 ];
@@ -77,6 +78,37 @@ fn regex(pattern: &str) -> String {
     format!("/({text})/")
 }
 
+/// A terminal for the strings that a pattern matches, anywhere in them.
+fn search(pattern: &str) -> String {
+    let branches = top_level_branches(pattern).into_iter().map(|branch| {
+        let (before, rest) = branch.strip_prefix('^').map_or((ANYTHING, branch), |rest| ("", rest));
+        let anchored = rest.strip_suffix('$').filter(|rest| !rest.ends_with('\\'));
+        let (rest, after) = anchored.map_or((rest, ANYTHING), |rest| (rest, ""));
+        format!("{before} {} {after}", regex(rest))
+    });
+    format!("({})", branches.collect::<Vec<_>>().join(" | "))
+}
+
+/// Each has anchors of its own, as in `^$|^a+$`.
+fn top_level_branches(pattern: &str) -> Vec<&str> {
+    let mut depth = 0usize;
+    let mut in_class = false;
+    let mut is_escaped = false;
+    let is_bar = |character| {
+        match character {
+            _ if std::mem::take(&mut is_escaped) => {}
+            '\\' => is_escaped = true,
+            '[' | ']' => in_class = character == '[',
+            _ if in_class => {}
+            '(' => depth += 1,
+            ')' => depth = depth.saturating_sub(1),
+            _ => return character == '|' && depth == 0,
+        }
+        false
+    };
+    pattern.split(is_bar).collect()
+}
+
 /// `wanted` is a schema's `type`, which may be absent.
 fn has_type(value: &Value, wanted: &Value) -> bool {
     match wanted.as_str() {
@@ -99,20 +131,34 @@ impl<'a> Writer<'a> {
         format!("{kind}{}", self.count)
     }
 
+    /// A strict schema is refused. Any other goes on without the thing.
+    fn cannot_enforce(&self, what: String) -> Result<(), String> {
+        if self.is_lenient { Ok(()) } else { Err(what) }
+    }
+
     fn refuse(&self, schema: &Value, keywords: &[&str]) -> Result<(), String> {
-        let found = keywords.iter().find(|&&keyword| schema.get(keyword).is_some() && !self.is_lenient);
-        found.map_or(Ok(()), |keyword| Err(format!("the keyword {keyword}")))
+        let found = keywords.iter().find(|&&keyword| schema.get(keyword).is_some());
+        found.map_or(Ok(()), |keyword| self.cannot_enforce(format!("the keyword {keyword}")))
     }
 
     fn value(&mut self, schema: &'a Value) -> Made {
         if *schema == false {
-            return Err("a schema of false".to_owned());
+            self.cannot_enforce("a schema of false".to_owned())?;
         }
         // A part of the schema may be written many times over, at every level.
         if self.lark.len() > MAX_BYTES {
-            return Err("a schema this large".to_owned());
+            return Err("a schema this large, which passes the limit of 1 MiB,".to_owned());
         }
         self.refuse(schema, &UNSUPPORTED)?;
+        let is_pattern = |part: &Value| part.as_object().is_some_and(|part| part.keys().all(|key| key == "pattern"));
+        match schema["allOf"].as_array().map(Vec::as_slice) {
+            Some(parts) if schema["type"] == "string" && parts.iter().all(is_pattern) => {
+                self.refuse(schema, &ALTERNATIVES)?;
+            }
+            // Pydantic 1 wraps a reference in this, to give it a description.
+            Some([only]) if schema.as_object().is_some_and(|keywords| keywords.len() == 1) => return self.value(only),
+            _ => self.refuse(schema, &["allOf"])?,
+        }
         let constants = schema.get("const").map(std::slice::from_ref).or(schema["enum"].as_array().map(Vec::as_slice));
         let mut given = ALTERNATIVES.iter().filter(|&&keyword| schema.get(keyword).is_some());
         if given.next().is_some() {
@@ -128,7 +174,11 @@ impl<'a> Writer<'a> {
         } else if let Some(reference) = schema["$ref"].as_str() {
             return self.reference(reference);
         } else if let Some(choices) = schema["anyOf"].as_array() {
-            choices.iter().map(|choice| self.value(choice)).collect::<Result<_, _>>()?
+            choices
+                .iter()
+                .filter(|&choice| *choice != false)
+                .map(|choice| self.value(choice))
+                .collect::<Result<_, _>>()?
         } else {
             let types: Vec<&str> = match &schema["type"] {
                 Value::String(name) => vec![name],
@@ -139,7 +189,8 @@ impl<'a> Writer<'a> {
             types.into_iter().map(|name| self.typed(schema, name)).collect::<Result<_, _>>()?
         };
         if choices.is_empty() {
-            return Err("an empty enum, anyOf or type".to_owned());
+            self.cannot_enforce("an empty enum, anyOf or type".to_owned())?;
+            return Ok("any".to_owned());
         }
         Ok(self.define("choice", &choices.join(" | ")))
     }
@@ -166,40 +217,55 @@ impl<'a> Writer<'a> {
                 self.define("number", &format!("%json {number}"))
             }
             "string" => self.string(schema)?,
-            "array" => {
-                if schema["items"].is_array() {
-                    return Err("a list in items".to_owned());
-                }
-                let (item, least) = (self.value(&schema["items"])?, schema["minItems"].as_u64().unwrap_or(0));
-                let most = schema["maxItems"].as_u64().map_or(String::new(), |most| most.saturating_sub(1).to_string());
-                let items = match &*most {
-                    _ if schema["maxItems"] == 0 => return Ok("\"[\" \"]\"".to_owned()),
-                    "0" => item,
-                    _ => format!("{item} (\",\" {item}){{{},{most}}}", least.saturating_sub(1)),
-                };
-                format!("\"[\" ({items}){} \"]\"", if least == 0 { "?" } else { "" })
-            }
+            "array" => self.array(schema)?,
             "object" => self.object(schema)?,
-            other => return Err(format!("the type {other}")),
+            other => {
+                self.cannot_enforce(format!("the type {other:.40}"))?;
+                "any".to_owned()
+            }
         })
+    }
+
+    fn array(&mut self, schema: &'a Value) -> Made {
+        let tuple = schema["prefixItems"].as_array().map_or(&[][..], Vec::as_slice);
+        let least = schema["minItems"].as_u64().unwrap_or(0);
+        let mut most = schema["maxItems"].as_u64();
+        if schema["items"] == false {
+            most = Some(most.unwrap_or(u64::MAX).min(tuple.len() as u64));
+        }
+        if most.is_some_and(|most| most < least) {
+            self.cannot_enforce("a list that cannot have its minItems".to_owned())?;
+        }
+        // The first item has no comma before it, so it is written as part of the tuple.
+        let written = (tuple.len().max(1) as u64).min(most.unwrap_or(u64::MAX));
+        let mut rest = String::new();
+        if most != Some(written) {
+            let most = most.map_or(String::new(), |most| (most - written).to_string());
+            rest = format!("(\",\" {}){{{},{most}}}", self.value(&schema["items"])?, least.saturating_sub(written));
+        }
+        for index in (0..written).rev() {
+            let item = self.value(tuple.get(index as usize).unwrap_or(&schema["items"]))?;
+            let comma = if index > 0 { "\",\"" } else { "" };
+            rest = self.define("items", &format!("({comma} {item} {rest}){}", if index < least { "" } else { "?" }));
+        }
+        Ok(format!("\"[\" {rest} \"]\""))
     }
 
     fn string(&mut self, schema: &Value) -> Made {
         let most = schema["maxLength"].as_u64().map_or(String::new(), |most| most.to_string());
         let mut body = format!("UNQUOTED & /(?s:.{{{},{most}}})/", schema["minLength"].as_u64().unwrap_or(0));
-        if let Some(pattern) = schema["pattern"].as_str() {
-            // A pattern may match anywhere. One that matches all of the text certainly does.
-            let (before, rest) = pattern.strip_prefix('^').map_or((ANYTHING, pattern), |rest| ("", rest));
-            let anchored = rest.strip_suffix('$').filter(|rest| !rest.ends_with('\\'));
-            let (rest, after) = anchored.map_or((rest, ANYTHING), |rest| (rest, ""));
-            body += &format!(" & ({before} {} {after})", regex(rest));
+        let parts = [schema].into_iter().chain(schema["allOf"].as_array().into_iter().flatten());
+        for pattern in parts.filter_map(|part| part["pattern"].as_str()) {
+            if ["(?=", "(?!", "(?<=", "(?<!"].iter().any(|opener| pattern.contains(opener)) {
+                self.cannot_enforce("a pattern that looks ahead or behind".to_owned())?;
+            } else {
+                body += &format!(" & {}", search(pattern));
+            }
         }
-        let format = match schema["format"].as_str().map(|name| (name, usual_form(name))) {
-            Some((_, Some(form))) => form,
-            Some((name, None)) if !self.is_lenient => return Err(format!("the format {name}")),
-            _ => "(?s:.*)".to_owned(),
-        };
-        Ok(self.define("STRING", &format!("QUOTE ({body} & {}) QUOTE", regex(&format))))
+        if let Some(form) = schema["format"].as_str().and_then(usual_form) {
+            body += &format!(" & {}", regex(&form));
+        }
+        Ok(self.define("STRING", &format!("QUOTE ({body}) QUOTE")))
     }
 
     /// Keys come in the order that the template writes them in.
@@ -212,15 +278,19 @@ impl<'a> Writer<'a> {
         for (key, value) in schema["properties"].as_object().into_iter().flatten() {
             fields.entry((key.to_lowercase(), key.as_str())).or_insert((value, false)).0 = value;
         }
-        if fields.is_empty() && schema["additionalProperties"] != false {
-            let value = self.value(&schema["additionalProperties"])?;
+        fields.retain(|_, (value, is_required)| **value != false || *is_required);
+        let patterned = schema["patternProperties"].as_object().and_then(|patterns| patterns.values().next());
+        let other = patterned.unwrap_or(&schema["additionalProperties"]);
+        if fields.is_empty() && *other != false && schema["properties"].as_object().is_none_or(|all| all.is_empty()) {
+            let value = self.value(other)?;
             return Ok(format!("\"{{\" (KEY {value} (\",\" KEY {value})*)? \"}}\""));
         }
         // From the last field back: what may follow when no field has come yet, and when one has.
         let (mut first, mut later) = ("\"}\"".to_owned(), "\"}\"".to_owned());
         for ((_, key), (value, is_required)) in fields.into_iter().rev() {
             if key.is_empty() || key.trim() != key || key.contains(['{', '}', '[', ']', ',', ':', '<']) {
-                return Err(format!("the property name {key:?}"));
+                self.cannot_enforce(format!("the property name {key:?}"))?;
+                continue;
             }
             let field = format!("{} {} {later}", literal(&format!("{key}:")), self.value(value)?);
             let or = |rest: &str| if is_required { String::new() } else { format!(" | {rest}") };

@@ -3,7 +3,8 @@
 //! Tags are plain text to it, as they are to the decoder, so the two agree however the model spells them.
 
 use super::notation::{ANYTHING, MAX_BYTES, literal};
-use super::{Constraint, Format, gemma};
+use super::schema::with_free_order;
+use super::{Constraint, Format, Tool, gemma};
 use crate::error::{Result, error};
 use crate::text::{CallSyntax, Thinking};
 use serde_json::{Value, json};
@@ -31,7 +32,7 @@ impl Constraint {
         if let Some((format, _)) = self.format.as_ref().filter(|_| !self.must_call) {
             bodies.push("@format".to_owned());
             parts.push(match format {
-                Format::Schema(schema) => json!({ "name": "format", "schema": schema }),
+                Format::Schema(schema) => json!({ "name": "format", "schema": with_free_order(schema) }),
                 Format::Regex(regex) => json!({ "name": "format", "regex": regex }),
                 Format::Lark(lark) => json!({ "name": "format", "lark": lark }),
             });
@@ -68,10 +69,6 @@ impl Constraint {
     fn check_choice(&self, syntax: &CallSyntax) -> Result<()> {
         let reason = match &self.format {
             _ if self.must_call => return Ok(()),
-            _ if *syntax == CallSyntax::PLAIN => {
-                "this model's template has no tool calls that are known here, so it cannot choose between a call and an \
-                 answer; set it to required, none or a named function"
-            }
             Some((Format::Schema(_), _)) if syntax.is_tagged => return Ok(()),
             Some(_) => "a call could not be told from an answer in this format; leave out one of the two",
             None => return Ok(()),
@@ -82,27 +79,33 @@ impl Constraint {
     /// The alternatives for what follows an opener.
     fn calls(&self, syntax: &CallSyntax, parts: &mut Vec<Value>) -> Result<String> {
         let mut calls = Vec::new();
-        for (index, tool) in
-            self.tools.iter().enumerate().filter(|(index, _)| self.only.is_none_or(|only| only == *index))
-        {
+        for (index, tool) in self.tools.iter().enumerate().filter(|(_, tool)| tool.may_be_called) {
             let name = format!("tool{index}");
-            parts.push(match syntax.is_json {
-                true => json!({ "name": name, "schema": tool.schema }),
-                false => {
-                    let lark = gemma::grammar(&tool.schema).map_err(|keyword| {
-                        let param = format!("tools[{index}].function.parameters");
-                        error!(
-                            UnsupportedParameter,
-                            "{param} cannot be honoured: {keyword} cannot be enforced in Gemma's calls"
-                        )
-                        .with_param(param)
-                    })?;
-                    json!({ "name": name, "lark": lark })
-                }
-            });
+            let mut part = arguments(tool, syntax).map_err(|what| {
+                let param = format!("tools[{index}].function.parameters");
+                let reason = format!("in the tool {}, {what} cannot be enforced in Gemma's calls", tool.name);
+                error!(UnsupportedParameter, "{param} cannot be honoured: {reason}").with_param(param)
+            })?;
+            part["name"] = name.as_str().into();
+            part["subject"] = format!("the tool {}", tool.name).into();
+            parts.push(part);
             let head = literal(&[syntax.before_name, &tool.name, syntax.after_name].concat());
             calls.push(format!("{head} @{name} {}", literal(syntax.closer)));
         }
         Ok(calls.join(" | "))
     }
+}
+
+/// The part of a grammar for a tool's arguments. Unless the tool is strict, any object will do if nothing closer can.
+fn arguments(tool: &Tool, syntax: &CallSyntax) -> Result<Value, String> {
+    let any_object = json!({ "type": "object", "x-guidance": tool.schema["x-guidance"] });
+    let (mut part, fallback) = if syntax.is_json {
+        (json!({ "schema": with_free_order(&tool.schema) }), json!({ "schema": any_object }))
+    } else {
+        (json!({ "lark": gemma::grammar(&tool.schema)? }), json!({ "lark": gemma::grammar(&any_object)? }))
+    };
+    if !tool.is_strict {
+        part["fallback"] = fallback;
+    }
+    Ok(part)
 }

@@ -1,6 +1,7 @@
 //! Brings tools, calls and results to a template. Whatever it would drop is written into the messages instead.
 
 use super::CallSyntax;
+use crate::text::turns::append;
 use crate::text::{Date, Template, python_json};
 use serde_json::{Map, Value, json};
 
@@ -45,7 +46,7 @@ impl ToolSupport {
                 let result = format!("The result of {}: {content}", message["name"].as_str().unwrap_or("the call"));
                 // Some templates insist that the roles alternate.
                 match messages.last_mut().filter(|last| last["role"] == "user") {
-                    Some(last) => append(last, &result),
+                    Some(last) => append(last, "\n", &result),
                     None => messages.push(json!({ "role": "user", "content": result })),
                 }
                 continue;
@@ -54,7 +55,7 @@ impl ToolSupport {
                 let calls = fields.shift_remove("tool_calls").unwrap_or_default();
                 for function in calls.as_array().into_iter().flatten().map(|call| &call["function"]) {
                     let name = function["name"].as_str().unwrap_or_default();
-                    append(&mut message, &self.written(name, &self.arguments(&function["arguments"])));
+                    append(&mut message, "\n", &self.written(name, &self.arguments(&function["arguments"])));
                 }
             }
             messages.push(message);
@@ -84,13 +85,10 @@ impl ToolSupport {
         if messages[0]["role"] != "system" {
             messages.insert(0, json!({ "role": "system", "content": "" }));
         }
-        append(&mut messages[0], &format!("You can call these functions:\n{list}\nWrite a call like this:\n{call}"));
-    }
-}
-
-fn append(message: &mut Value, text: &str) {
-    if let Value::String(content) = &mut message["content"] {
-        content.extend((!content.is_empty()).then_some('\n'));
-        *content += text;
+        append(
+            &mut messages[0],
+            "\n",
+            &format!("You can call these functions:\n{list}\nWrite a call like this:\n{call}"),
+        );
     }
 }

@@ -1,0 +1,129 @@
+//! The forms that a chat's messages can take, for templates that refuse or drop them as they were sent.
+
+use serde_json::{Value, json};
+
+#[derive(Clone, Copy)]
+pub struct Form {
+    turns: Turns,
+    /// Whether a message's content is a list of parts, as multimodal templates want it.
+    has_parts: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Turns {
+    AsSent,
+    /// An assistant's text is a turn of its own, before its calls.
+    TextApartFromCalls,
+    /// After any system message, the user and the assistant take turns.
+    Alternating,
+    /// The same, and the user says what the system did.
+    WithoutSystem,
+}
+
+impl Form {
+    /// Those that change least come first.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let turns = [Turns::AsSent, Turns::TextApartFromCalls, Turns::Alternating, Turns::WithoutSystem];
+        turns.into_iter().flat_map(|turns| [false, true].map(|has_parts| Self { turns, has_parts }))
+    }
+
+    pub fn apply(self, messages: Vec<Value>) -> Vec<Value> {
+        let mut messages = match self.turns {
+            Turns::AsSent => messages,
+            Turns::TextApartFromCalls => text_apart_from_calls(messages),
+            Turns::Alternating | Turns::WithoutSystem => alternating(messages, self.turns == Turns::Alternating),
+        };
+        if self.has_parts {
+            for message in &mut messages {
+                message["content"] = json!([{ "type": "text", "text": message["content"].take() }]);
+            }
+        }
+        messages
+    }
+}
+
+pub fn text_of(message: &Value) -> &str {
+    message["content"].as_str().unwrap_or_default()
+}
+
+/// Adds `text` to a message, with `separator` between the two unless one is empty.
+pub fn append(message: &mut Value, separator: &str, text: &str) {
+    if let Value::String(content) = &mut message["content"] {
+        if !content.is_empty() && !text.is_empty() {
+            *content += separator;
+        }
+        *content += text;
+    }
+}
+
+fn text_apart_from_calls(messages: Vec<Value>) -> Vec<Value> {
+    let mut turns = Vec::new();
+    for mut message in messages {
+        if message["tool_calls"].is_array() && !text_of(&message).is_empty() {
+            turns.push(json!({ "role": "assistant", "content": text_of(&message) }));
+            message["content"] = "".into();
+        }
+        turns.push(message);
+    }
+    turns
+}
+
+fn alternating(messages: Vec<Value>, keeps_system: bool) -> Vec<Value> {
+    let mut turns: Vec<Value> = Vec::new();
+    for mut message in messages {
+        let has_begun = turns.last().is_some_and(|last| last["role"] != "system");
+        if message["role"] == "system" && (has_begun || !keeps_system) {
+            message["role"] = "user".into();
+        }
+        if message["role"] == "assistant" && !has_begun {
+            turns.push(json!({ "role": "user", "content": "" }));
+        }
+        match turns.last_mut() {
+            Some(last) if last["role"] == message["role"] && last["role"] != "tool" && last["tool_calls"].is_null() => {
+                append(last, "\n\n", text_of(&message));
+                if let Some(calls) = message.get_mut("tool_calls") {
+                    last["tool_calls"] = calls.take();
+                }
+            }
+            _ => turns.push(message),
+        }
+    }
+    turns
+}
+
+/// Messages whose texts are numbers, which survive whatever a template does to case, spaces and quotes.
+pub struct Probe {
+    pub messages: Vec<Value>,
+    /// The indices of those that have text.
+    with_text: Vec<usize>,
+}
+
+/// A message's number is its index between two of these.
+const FENCE: &str = "98989";
+
+impl Probe {
+    pub fn new(messages: &[Value]) -> Self {
+        let mut probe = Self { messages: messages.to_vec(), with_text: Vec::new() };
+        for (index, message) in probe.messages.iter_mut().enumerate() {
+            if !text_of(message).trim().is_empty() {
+                // The number stands twice, for a template that cuts a little off one end.
+                message["content"] = format!("{FENCE}0{index:o}0{FENCE} ").repeat(2).into();
+                probe.with_text.push(index);
+            }
+        }
+        probe
+    }
+
+    /// The index of the first message whose text is not in `prompt`.
+    pub fn first_lost(&self, prompt: &str) -> Option<usize> {
+        let mut is_shown = vec![false; self.messages.len()];
+        for piece in prompt.split(FENCE) {
+            let digits = piece.strip_prefix('0').and_then(|rest| rest.strip_suffix('0'));
+            let index = digits.and_then(|digits| usize::from_str_radix(digits, 8).ok());
+            if let Some(is_shown) = index.and_then(|index| is_shown.get_mut(index)) {
+                *is_shown = true;
+            }
+        }
+        self.with_text.iter().copied().find(|&index| !is_shown[index])
+    }
+}
