@@ -5,6 +5,11 @@ use crate::text::turns::append;
 use crate::text::{Date, Template, python_json};
 use serde_json::{Map, Value, json};
 
+/// Follows the results that a template has no place for. Without it, a small model writes its call again.
+const ASK_FOR_ANSWER: &str = "Now answer in plain words, using this result.";
+const ASK_FOR_ANSWER_OR_CALL: &str =
+    "Now answer in plain words, using this result, or call another function if needed.";
+
 /// What a template was seen to do.
 #[derive(Clone, Copy, Debug)]
 pub struct ToolSupport {
@@ -40,10 +45,15 @@ impl ToolSupport {
 
     /// Rewrites `messages` where the template needs it, and returns its `tools` variable.
     pub(in crate::text) fn adapt(self, messages: &mut Vec<Value>, tools: Vec<Value>) -> Value {
-        for mut message in std::mem::take(messages) {
+        let mut given = std::mem::take(messages).into_iter().peekable();
+        while let Some(mut message) = given.next() {
             let content = message["content"].as_str().unwrap_or_default().to_owned();
             if message["role"] == "tool" && !self.shows_results {
-                let result = format!("The result of {}: {content}", message["name"].as_str().unwrap_or("the call"));
+                let mut result = format!("The result of {}: {content}", message["name"].as_str().unwrap_or("the call"));
+                if given.peek().is_none_or(|next| next["role"] == "assistant") {
+                    result.push('\n');
+                    result += if tools.is_empty() { ASK_FOR_ANSWER } else { ASK_FOR_ANSWER_OR_CALL };
+                }
                 // Some templates insist that the roles alternate.
                 match messages.last_mut().filter(|last| last["role"] == "user") {
                     Some(last) => append(last, "\n", &result),

@@ -1,7 +1,6 @@
 //! The values of `format`: which are enforced, and by what pattern.
 
-use super::Keywords;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// The grammar engine has a pattern of its own for these.
 const KNOWN_TO_ENGINE: [&str; 10] =
@@ -12,7 +11,7 @@ const RIGHT_IN_ENGINE: [&str; 4] = ["duration", "hostname", "ipv4", "ipv6"];
 const LABELS: [&str; 3] = ["binary", "password", "unknown"];
 
 /// Adds what enforces the format of `schema` to `keywords`. Fails with the name of a format that nothing does.
-pub fn rewrite<'a>(schema: &'a Value, keywords: &mut Keywords) -> Result<(), &'a str> {
+pub fn rewrite<'a>(schema: &'a Value, keywords: &mut Map<String, Value>) -> Result<(), &'a str> {
     let Some(name) = schema["format"].as_str() else { return Ok(()) };
     let may_be_string = match &schema["type"] {
         Value::String(kind) => kind == "string",

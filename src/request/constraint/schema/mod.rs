@@ -13,7 +13,7 @@ pub use order::with_free_order;
 use super::notation::MAX_BYTES;
 use crate::error::Result;
 use crate::request::fields::Field;
-use references::resolve;
+use references::{reference_to, resolve};
 use serde_json::{Map, Number, Value, json};
 use std::collections::BTreeMap;
 
@@ -140,10 +140,6 @@ struct Rewriter<'a> {
     comparisons: usize,
     /// About how much has been written. References can lead to one part many times over.
     bytes: usize,
-}
-
-fn reference_to(index: usize) -> Value {
-    format!("#/$defs/{index}").into()
 }
 
 /// The nearest bound that can be enforced and allows no more; `None` if there is none.

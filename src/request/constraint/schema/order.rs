@@ -3,7 +3,7 @@
 //! The grammar engine takes properties in the schema's order alone. A model tends to write the required ones first, and
 //! could then not go back for one that the schema lists earlier. So an object becomes a choice of a few orders.
 
-use super::{Keywords, reference_to};
+use super::references::reference_to;
 use serde_json::{Map, Value, json};
 
 /// Each order costs as much as the object did, at compilation and at every token.
@@ -63,7 +63,7 @@ fn free(schema: &mut Value, shared: &mut Shared) {
 }
 
 /// The object with each of its orders; `None` if the schema's own is enough.
-fn orders(keywords: &mut Keywords, shared: &mut Shared) -> Option<Vec<Value>> {
+fn orders(keywords: &mut Map<String, Value>, shared: &mut Shared) -> Option<Vec<Value>> {
     let required = keywords.get("required")?.as_array()?.clone();
     let properties = keywords.get("properties")?.as_object().filter(|all| all.len() <= MOST_PROPERTIES)?;
     let names: Vec<String> = properties.keys().cloned().collect();

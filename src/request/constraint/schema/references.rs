@@ -1,4 +1,4 @@
-//! Follows a `$ref` within its schema.
+//! The `$ref`s of a schema, as it was given and as it is rewritten.
 
 use serde_json::Value;
 
@@ -12,4 +12,9 @@ pub fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
     }
     // Generators write a name such as `Page<User>` with percent signs, or without.
     root.pointer(pointer).or_else(|| root.pointer(&percent_encoding::percent_decode_str(pointer).decode_utf8().ok()?))
+}
+
+/// The reference to one of a rewritten schema's definitions.
+pub fn reference_to(index: usize) -> Value {
+    format!("#/$defs/{index}").into()
 }
