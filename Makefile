@@ -72,7 +72,6 @@ test-wasm:
 # route on the real model. The costly requests run again, since only the release build is held to a second.
 test-full: export SAMEBIT_FULL := 1
 test-full: test agree gpu-counts
-	cargo check --locked --no-default-features
 	scripts/setup.sh nginx tool_model
 	$(RELEASE) $(NODE_TEST) --test-concurrency=1 --test-timeout=7200000 tests/js/costs.test.mjs tests/peers/*.test.mjs
 
@@ -132,10 +131,12 @@ check-format:
 	ruff format --check scripts
 	shellcheck scripts/*.sh bench/*.sh .ci/run
 
-# Of the tests, only tests/browser.rs runs on wasm.
+# Of the tests, only tests/browser.rs runs on wasm. The fuzz targets use the crate without its default features.
 clippy: setup-rust
 	cargo clippy --locked --workspace --all-targets --test conformance -- -D warnings
 	cargo clippy --locked --package samebit --package samebit-grammar --lib --test browser $(WASM) -- -D warnings
+	cp Cargo.lock fuzz/Cargo.lock
+	cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target --no-default-features -- -D warnings
 
 format:
 	scripts/setup.sh lint

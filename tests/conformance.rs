@@ -148,5 +148,14 @@ fn calls_go_round_through_each_publishers_template() {
         let answer = &turn[start..end + syntax.closer.len()];
         assert!(calls::is_allowed(&json!({ "tools": tools }), syntax, Thinking::Never, answer), "{file}: {answer}");
         calls::assert_parses(syntax, Thinking::Never, answer, "", expected);
+
+        // SDKs send text beside a call, and trim a history in the middle of one.
+        let mut with_text = messages.clone();
+        with_text[1]["content"] = "At once.".into();
+        for messages in [&with_text[..], &[messages[0].clone(), messages[2].clone()]] {
+            let text = chat.prompt(new_turn(messages, &[], &Default::default())).unwrap().text;
+            let (before, _) = text.split_once("It is done.").unwrap_or_else(|| panic!("{file}: {text}"));
+            assert_eq!(before.contains("At once."), messages.len() == 3, "{file}: {text}");
+        }
     }
 }

@@ -7,6 +7,9 @@ use crate::schemas::subschemas;
 use regex_syntax::hir::{Hir, HirKind, Look};
 use serde_json::{Value, json};
 
+/// Rewriting can make a pattern 30 times as long.
+const UNITS_PER_BYTE: u64 = 4;
+
 /// In a schema, `\d` and `\w` are ASCII.
 pub fn with_ascii_classes(pattern: &str) -> String {
     llguidance::regex_to_lark(pattern, "dw")
@@ -18,7 +21,10 @@ pub fn prepare(schema: &mut Value, is_lenient: bool, meter: &mut Meter) -> Resul
         prepare(subschema, is_lenient, meter)?;
     }
     let Some(pattern) = schema["pattern"].as_str().map(str::to_owned) else { return Ok(()) };
-    let named = with_named_look_aheads(&with_ascii_classes(&pattern));
+    meter.spend(pattern.len() as u64 * UNITS_PER_BYTE)?;
+    let narrowed = with_javascripts_classes(&with_certain_pictographs(&pattern));
+    let named = with_named_look_aheads(&with_ascii_classes(&narrowed));
+    schema["pattern"] = narrowed.into();
     meter.regex(&named)?;
     let replacements = match replacements(&named, meter)? {
         Ok(None) => return Ok(()),
@@ -34,29 +40,59 @@ pub fn prepare(schema: &mut Value, is_lenient: bool, meter: &mut Meter) -> Resul
     Ok(())
 }
 
-/// Turns look-aheads into named groups, which regex-syntax can parse.
-fn with_named_look_aheads(pattern: &str) -> String {
-    let mut named = String::new();
+/// Unicode 17 took the pictographs that are no emoji out of this class, so validators disagree on those. A pattern that
+/// negates nothing allows less without them.
+fn with_certain_pictographs(pattern: &str) -> String {
+    if pattern.contains("[^") || pattern.contains("(?!") {
+        return pattern.to_owned();
+    }
+    pattern.replace(r"\p{Extended_Pictographic}", r"[\p{Extended_Pictographic}&&\p{Emoji}]")
+}
+
+/// Replaces pieces of a pattern. At each character or escape, `replace` gets the rest of the pattern and whether that is
+/// within a class, and may return a length and what to write in its place.
+fn rewritten(pattern: &str, replace: impl Fn(&str, bool) -> Option<(usize, String)>) -> String {
+    let mut text = String::new();
     let mut rest = pattern;
     let mut class_depth = 0usize;
     while let Some(character) = rest.chars().next() {
+        if let Some((length, replacement)) = replace(rest, class_depth > 0) {
+            text += &replacement;
+            rest = &rest[length..];
+            continue;
+        }
         let mut length = character.len_utf8();
-        let name = if rest.starts_with("(?=") { Some(POSITIVE) } else { rest.starts_with("(?!").then_some(NEGATIVE) };
-        match (character, name) {
-            (_, Some(name)) if class_depth == 0 => {
-                named += &format!("(?<{name}{}>", rest.len());
-                rest = &rest["(?=".len()..];
-                continue;
-            }
-            ('\\', _) => length += rest[1..].chars().next().map_or(0, char::len_utf8),
-            ('[', _) => class_depth += 1,
-            (']', _) => class_depth = class_depth.saturating_sub(1),
+        match character {
+            '\\' => length += rest[1..].chars().next().map_or(0, char::len_utf8),
+            '[' => class_depth += 1,
+            ']' => class_depth = class_depth.saturating_sub(1),
             _ => {}
         }
-        named += &rest[..length];
+        text += &rest[..length];
         rest = &rest[length..];
     }
-    named
+    text
+}
+
+/// JavaScript's white space has U+FEFF and lacks U+0085, and its dot stops at three more line ends.
+fn with_javascripts_classes(pattern: &str) -> String {
+    const SPACES: &str = r"\t-\r \xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff";
+    let has_plain_dots = !pattern.contains("(?s");
+    rewritten(pattern, |rest, in_class| match rest.as_bytes() {
+        [b'\\', b's', ..] => Some((2, format!("[{SPACES}]"))),
+        [b'\\', b'S', ..] => Some((2, format!("[^{SPACES}]"))),
+        [b'.', ..] if has_plain_dots && !in_class => Some((1, r"[^\n\r\u2028\u2029]".to_owned())),
+        _ => None,
+    })
+}
+
+/// Turns look-aheads into named groups, which regex-syntax can parse.
+fn with_named_look_aheads(pattern: &str) -> String {
+    rewritten(pattern, |rest, in_class| match rest.as_bytes() {
+        [b'(', b'?', b'=', ..] if !in_class => Some((3, format!("(?<{POSITIVE}{}>", rest.len()))),
+        [b'(', b'?', b'!', ..] if !in_class => Some((3, format!("(?<{NEGATIVE}{}>", rest.len()))),
+        _ => None,
+    })
 }
 
 /// Patterns without look-ahead that a string matches all of just if it matches this one; `None` if it has none.
@@ -77,7 +113,7 @@ fn replacements(named: &str, meter: &mut Meter) -> Result<Result<Option<Vec<Stri
     let mut patterns = Vec::new();
     for condition in conditions(hir) {
         if !look_ahead::is_in(&condition) {
-            patterns.push(condition.to_string());
+            patterns.push(look_ahead::written(&condition));
         } else if let Some(pattern) = look_ahead::removed(&condition, meter)? {
             patterns.push(pattern);
         } else {

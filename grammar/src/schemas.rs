@@ -17,7 +17,6 @@ const SHAPE: [&str; 12] = [
     "type",
     "x-guidance",
 ];
-const TYPES: [&str; 7] = ["array", "boolean", "integer", "null", "number", "object", "string"];
 
 pub fn is_lenient(schema: &Value) -> bool {
     schema["x-guidance"]["lenient"] == true
@@ -42,9 +41,6 @@ pub fn reduce_to_shape(schema: &mut Value) {
     if keywords.contains_key("patternProperties") {
         keywords.shift_remove("additionalProperties");
     }
-    keywords.retain(|key, value| match (key.as_str(), value) {
-        ("type", Value::String(name)) => TYPES.contains(&name.as_str()),
-        (key, _) => SHAPE.contains(&key),
-    });
+    keywords.retain(|key, _| SHAPE.contains(&key.as_str()));
     subschemas(schema).into_iter().for_each(reduce_to_shape);
 }

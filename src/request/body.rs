@@ -65,7 +65,7 @@ impl<'a> JsonText<'a> {
                 // An opening bracket was counted for its first value, which an empty list or object lacks.
                 (b'}' | b']', false) if matches!(bytes[..at].trim_ascii_end(), [.., b'{' | b'[']) => text.values -= 1,
                 // The string before a colon was a key.
-                (b':', false) => text.allocated_values = text.allocated_values.saturating_sub(1),
+                (b':', false) if bytes[..at].trim_ascii_end().ends_with(b"\"") => text.allocated_values -= 1,
                 _ => {}
             }
             at += 1;

@@ -5,7 +5,7 @@ use super::markers::{self, Hiding, Markers};
 use super::reasoning::Thinking;
 use super::template::{Failure, Template};
 use super::tools::{CallSyntax, ToolSupport};
-use super::turns::{self, Form, Probe};
+use super::turns::{self, Form, Probe, Showing};
 use super::{Date, Tokenizer};
 use crate::error::{Error, Result, error};
 use crate::vocabulary::Vocabulary;
@@ -161,12 +161,17 @@ fn fitting_form(template: &Template, input: &Input, today: Date) -> Result<Form>
     let probe = Probe::new(&input.messages);
     let mut variables = input.variables.clone();
     let mut first_error = None;
+    let mut second_best = None;
     for form in Form::all() {
         variables.insert("messages".into(), form.apply(probe.messages.clone()).into());
         let error = match template.attempt(&variables, today) {
-            Ok(text) => match probe.first_lost(&text) {
-                None => return Ok(form),
-                Some(index) => {
+            Ok(text) => match probe.examine(&text) {
+                Showing::All => return Ok(form),
+                Showing::ResultTooEarly => {
+                    second_best.get_or_insert(form);
+                    continue;
+                }
+                Showing::Drops(index) => {
                     let role = input.messages[index]["role"].as_str().unwrap_or_default();
                     error!(TemplateFailed, "the model's chat template drops the text of a {role} message; {WAY_OUT}")
                 }
@@ -176,7 +181,7 @@ fn fitting_form(template: &Template, input: &Input, today: Date) -> Result<Form>
         };
         first_error.get_or_insert(error);
     }
-    Err(first_error.expect("there are forms"))
+    second_best.ok_or_else(|| first_error.expect("there are forms"))
 }
 
 fn render(template: &Template, input: Input, form: Form, chat: Chat<'_>) -> Result<String> {

@@ -44,7 +44,9 @@ impl Template {
             Err(minijinja::Error::new(ErrorKind::InvalidOperation, message))
         });
         // Jinja reads every kind of line ending as a line feed.
-        environment.add_template_owned(NAME, without_generation_tags(&source.replace("\r\n", "\n"))).map_err(failed)?;
+        environment
+            .add_template_owned(NAME, without_generation_tags(&source.replace("\r\n", "\n").replace('\r', "\n")))
+            .map_err(failed)?;
         Ok(Self(environment))
     }
 

@@ -114,16 +114,28 @@ impl Probe {
         probe
     }
 
-    /// The index of the first message whose text is not in `prompt`.
-    pub fn first_lost(&self, prompt: &str) -> Option<usize> {
-        let mut is_shown = vec![false; self.messages.len()];
-        for piece in prompt.split(FENCE) {
+    pub fn examine(&self, prompt: &str) -> Showing {
+        let mut places = vec![None; self.messages.len()];
+        for (place, piece) in prompt.split(FENCE).enumerate() {
             let digits = piece.strip_prefix('0').and_then(|rest| rest.strip_suffix('0'));
             let index = digits.and_then(|digits| usize::from_str_radix(digits, 8).ok());
-            if let Some(is_shown) = index.and_then(|index| is_shown.get_mut(index)) {
-                *is_shown = true;
+            if let Some(first_place) = index.and_then(|index| places.get_mut(index)) {
+                first_place.get_or_insert(place);
             }
         }
-        self.with_text.iter().copied().find(|&index| !is_shown[index])
+        if let Some(&index) = self.with_text.iter().find(|&&index| places[index].is_none()) {
+            return Showing::Drops(index);
+        }
+        let is_swapped = |pair: &[usize]| self.messages[pair[1]]["role"] == "tool" && places[pair[1]] < places[pair[0]];
+        if self.with_text.windows(2).any(is_swapped) { Showing::ResultTooEarly } else { Showing::All }
     }
+}
+
+/// What a template has made of a probe.
+pub enum Showing {
+    All,
+    /// A result stands before the text that came with its call. Gemma 4's template then closes the turn, and opens none.
+    ResultTooEarly,
+    /// The index of the first message whose text is missing.
+    Drops(usize),
 }

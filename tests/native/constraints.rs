@@ -78,8 +78,7 @@ fn gemmas_notation_is_held_to_strings_references_and_bounds() {
 
 #[test]
 fn a_schema_that_gemmas_notation_would_repeat_without_end_is_refused() {
-    let nest =
-        |inner, _| json!({ "type": ["object", "object"], "required": ["a", "b"], "additionalProperties": inner });
+    let nest = |inner, _| json!({ "type": "object", "required": ["a", "b"], "additionalProperties": inner });
     let parameters = json!({ "properties": { "a": (0..40).fold(json!({}), nest) } });
     let tools = json!([{ "type": "function", "function": { "name": "f", "parameters": parameters } }]);
     let request = Request::parse(Endpoint::Chat, &samebit::normalize(ask("hi", json!({ "tools": tools }))), 1).unwrap();

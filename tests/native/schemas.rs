@@ -59,6 +59,17 @@ fn what_libraries_emit_is_enforced() {
             json!(["ab", "bz"]),
         ),
         (json!({ "type": "string", "pattern": "^$|^(a|b)[|]$" }), json!(["", "b|"]), json!(["a", "xb|"])),
+        (
+            json!({ "type": "integer", "oneOf": [{ "maximum": 0 }, { "minimum": 5 }] }),
+            json!([0, 6]),
+            json!([1, 5.5, "a"]),
+        ),
+        (
+            json!({ "type": "string", "format": "date", "pattern": "-29$" }),
+            json!(["2024-02-29"]),
+            json!(["2023-02-29"]),
+        ),
+        (json!({ "type": "array", "minItems": 2.0 }), json!([[1, 2]]), json!([[1]])),
         (json!({ "type": "string", "format": "ipv4" }), json!(["10.0.0.255"]), json!(["10.0.0.256"])),
         (json!({ "anyOf": [{ "not": {} }, { "type": "null" }] }), json!([null]), json!([1])),
         (
@@ -78,6 +89,7 @@ fn a_tool_that_is_not_strict_keeps_what_can_be_enforced() {
         (json!({ "format": "path" }), "format path"),
         (json!({ "pattern": "(a)\\1" }), ""),
         (json!({ "pattern": "(?<=a)b" }), "pattern"),
+        (json!({ "propertyNames": { "$ref": "#/properties/a" } }), "propertyNames"),
         (json!({ "$ref": "other.json" }), "other.json"),
         (json!({ "oneOf": [{ "minLength": 1 }, { "maxLength": 2 }] }), "oneOf"),
     ] {
@@ -121,12 +133,21 @@ fn an_optional_property_may_follow_the_required_ones() {
     for text in [r#"{"a":1}"#, r#"{"a":1,"path":"","a":1}"#, r#"{"path":"","a":""}"#, r#"{"path":"","b":{"x":1}}"#] {
         assert!(!grammar.allows(text), "{text}");
     }
+    // Intersections would multiply the orders.
+    let object = |index| {
+        let names = ["a", "b", "c", "d"].map(|name| format!("{name}{index}"));
+        json!({ "type": "object", "properties": names.iter().map(|name| (name, json!({}))).collect::<Value>(), "required": [names[3]] })
+    };
+    let references: Value = (0..5).map(|index| json!({ "$ref": format!("#/objects/{index}") })).collect();
+    let grammar = as_format(&json!({ "allOf": references, "objects": (0..5).map(object).collect::<Value>() })).unwrap();
+    assert!(grammar.allows(r#"{"d0":1,"d1":1,"d2":1,"d3":1,"d4":1}"#));
 }
 
 #[test]
 fn a_pattern_that_looks_ahead_takes_exactly_its_strings() {
     type Rule = fn(&str) -> bool;
-    let cases: [(&str, Rule); 5] = [
+    let cases: [(&str, Rule); 6] = [
+        ("^(?=.*1)(?:a{2})?1$", |text| text == "1" || text == "aa1"),
         ("^(?!-)[a-z-]{1,3}$", |text| (1..=3).contains(&text.len()) && !text.starts_with('-') && !text.contains('1')),
         (r"^(?=.*a)(?=.*\d).{3,}$", |text| text.len() >= 3 && text.contains('a') && text.contains('1')),
         ("^((?!--).)*$", |text| !text.contains("--")),
@@ -171,6 +192,10 @@ fn work_is_counted_before_it_is_done() {
         json!({ "json_schema": { "allOf": [wide, wide, wide] } }),
         json!({ "json_schema": { "enum": vec![json!({ "a": 0 }); 20_000] } }),
         json!({ "regex": r"\w".repeat(6000) }),
+        json!({ "regex": "a?".repeat(3000) }),
+        json!({ "grammar": (0..13).fold("start: T13\nT0: \"a\"?".to_owned(), |lark, at| format!("{lark}\nT{}: T{at} T{at}", at + 1)) }),
+        json!({ "grammar": format!("start: {}", "\"a\"? ".repeat(3000)) }),
+        json!({ "json_schema": { "anyOf": vec![json!({}); 200_000] } }),
         json!({ "grammar": format!("start: /{}/i", r"[\s\S]".repeat(30)) }),
         json!({ "grammar": format!("start: %json {}", json!({ "allOf": [wide, wide, wide] })) }),
     ] {

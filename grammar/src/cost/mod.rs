@@ -2,6 +2,7 @@
 //!
 //! A unit is about a quarter of a microsecond of one core. It is counted, not timed, so every route refuses alike.
 
+mod lark;
 mod regex;
 
 use crate::Result;
@@ -22,8 +23,6 @@ const BOUND: u64 = 400;
 const CONSTANT_CONTAINER: u64 = 150;
 /// An object's properties cost the square of their number.
 const PROPERTY_PAIRS_PER_UNIT: u64 = 8;
-/// A byte of a Lark string that ignores case, or of the text whose substrings `%regex` allows.
-const EXPANDED_BYTE: u64 = 40;
 
 #[derive(Default)]
 pub struct Meter {
@@ -77,57 +76,6 @@ impl Meter {
         }
         Ok(())
     }
-
-    /// Finds the regular expressions and the schemas in a Lark grammar.
-    pub fn lark(&mut self, mut lark: &str) -> Result<()> {
-        self.spend(lark.len() as u64)?;
-        while let Some(start) = lark.find(['"', '/', '#', '%']) {
-            let rest = &lark[start..];
-            lark = if rest.starts_with("//") || rest.starts_with('#') {
-                rest.split_once('\n').map_or("", |(_, next)| next)
-            } else if let Some(json) = rest.strip_prefix("%json") {
-                let (schema, after) = leading_json(json);
-                self.schema(&schema)?;
-                after
-            } else if let Some(json) = rest.strip_prefix("%regex") {
-                let (_, after) = leading_json(json);
-                self.spend(EXPANDED_BYTE * (json.len() - after.len()) as u64)?;
-                after
-            } else if let Some(directive) = rest.strip_prefix('%') {
-                directive
-            } else {
-                let (inner, after) = delimited(rest);
-                if rest.starts_with('/') {
-                    let flags = after.split(|letter| !"imslux".contains(letter)).next().unwrap_or_default();
-                    self.regex(&if flags.contains('i') { format!("(?i){inner}") } else { inner.to_owned() })?;
-                } else if after.starts_with('i') {
-                    self.spend(EXPANDED_BYTE * inner.len() as u64)?;
-                }
-                after
-            };
-        }
-        Ok(())
-    }
-}
-
-/// The value that `text` starts with, and what follows. After one that is malformed, llguidance reads no further.
-fn leading_json(text: &str) -> (Value, &str) {
-    let mut values = serde_json::Deserializer::from_str(text).into_iter();
-    match values.next() {
-        Some(Ok(value)) => (value, &text[values.byte_offset()..]),
-        _ => (Value::Null, ""),
-    }
-}
-
-/// What stands between the first character of `text` and its next like that is not escaped, and what follows.
-fn delimited(text: &str) -> (&str, &str) {
-    let mut is_escaped = false;
-    let is_end = |character| {
-        let is_end = !is_escaped && text.starts_with(character);
-        is_escaped = !is_escaped && character == '\\';
-        is_end
-    };
-    text[1..].split_once(is_end).unwrap_or((&text[1..], ""))
 }
 
 #[derive(Clone, Copy, Default)]

@@ -1,7 +1,7 @@
 //! What a regular expression costs to compile.
 
 use super::MAX_UNITS;
-use regex_syntax::ast::{self, Ast, ClassSetItem};
+use regex_syntax::ast::{self, Ast, ClassSetItem, RepetitionKind, RepetitionRange};
 
 /// A node of a regular expression.
 pub const NODE: u64 = 4;
@@ -21,6 +21,19 @@ pub fn regex_units(regex: &str) -> u64 {
     length + counted.unwrap_or(0)
 }
 
+/// Where parts that may be empty follow each other, each can be followed by any later one.
+pub fn optional_units(parts: u64) -> u64 {
+    parts.pow(2) / 2
+}
+
+fn can_be_empty(repetition: &RepetitionKind) -> bool {
+    use RepetitionRange::{AtLeast, Bounded, Exactly};
+    !matches!(
+        repetition,
+        RepetitionKind::OneOrMore | RepetitionKind::Range(Exactly(1..) | AtLeast(1..) | Bounded(1.., _))
+    )
+}
+
 #[derive(Default)]
 struct Counter {
     units: u64,
@@ -29,6 +42,7 @@ struct Counter {
     ignores_case: bool,
     /// How many brackets are open. A class is folded again at each.
     brackets: u64,
+    optional_parts: u64,
 }
 
 impl Counter {
@@ -43,7 +57,7 @@ impl ast::Visitor for Counter {
     type Err = ();
 
     fn finish(self) -> Result<u64, ()> {
-        Ok(self.units + if self.ignores_case { self.folding_units } else { 0 })
+        Ok(self.units + optional_units(self.optional_parts) + if self.ignores_case { self.folding_units } else { 0 })
     }
 
     fn visit_pre(&mut self, ast: &Ast) -> Result<(), ()> {
@@ -60,6 +74,8 @@ impl ast::Visitor for Counter {
             Ast::ClassPerl(_) => self.units += UNICODE_CLASS,
             Ast::ClassUnicode(_) => self.add_unicode_class(),
             Ast::ClassBracketed(_) => self.brackets = 1,
+            Ast::Empty(_) => self.optional_parts += 1,
+            Ast::Repetition(repetition) => self.optional_parts += u64::from(can_be_empty(&repetition.op.kind)),
             Ast::Dot(_) => self.units += 10 * NODE,
             _ => {}
         }

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::cost::Meter;
 use automaton::Automaton;
 use graph::Graph;
-use regex_syntax::hir::{Hir, HirKind, Look, Repetition};
+use regex_syntax::hir::{Capture, Hir, HirKind, Look, Repetition};
 
 /// The names of the groups that stand for look-aheads start with these.
 pub const POSITIVE: &str = "samebit_is_";
@@ -34,7 +34,29 @@ pub fn removed(hir: &Hir, meter: &mut Meter) -> Result<Option<String>> {
     let letters = graph.letters(meter)?;
     let Some(automaton) = Automaton::new(&graph, &letters, meter)? else { return Ok(None) };
     let pattern = elimination::pattern(&automaton.minimized(meter)?, &letters, meter)?;
-    Ok(pattern.map(|pattern| Hir::concat(vec![Hir::look(Look::Start), pattern, Hir::look(Look::End)]).to_string()))
+    Ok(pattern.map(|pattern| written(&Hir::concat(vec![Hir::look(Look::Start), pattern, Hir::look(Look::End)]))))
+}
+
+pub fn written(hir: &Hir) -> String {
+    with_grouped_repetitions(hir).to_string()
+}
+
+/// regex-syntax prints `(?:a+)?` as `a+?`, which means something else.
+fn with_grouped_repetitions(hir: &Hir) -> Hir {
+    let parts = || hir.kind().subs().iter().map(with_grouped_repetitions).collect();
+    match hir.kind() {
+        HirKind::Concat(_) => Hir::concat(parts()),
+        HirKind::Alternation(_) => Hir::alternation(parts()),
+        HirKind::Capture(group) => with_grouped_repetitions(&group.sub),
+        HirKind::Repetition(repetition) => {
+            let mut inner = with_grouped_repetitions(&repetition.sub);
+            if let HirKind::Repetition(_) = inner.kind() {
+                inner = Hir::capture(Capture { index: 1, name: None, sub: Box::new(inner) });
+            }
+            Hir::repetition(repetition.with(inner))
+        }
+        _ => hir.clone(),
+    }
 }
 
 fn star(hir: Hir) -> Hir {

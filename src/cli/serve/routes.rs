@@ -111,3 +111,37 @@ async fn unknown_route(head: Parts) -> Error {
     let known = "/v1/chat/completions, /v1/completions, /v1/embeddings or /v1/models";
     error!(UnknownRoute, "there is no route {}; try {known}", head.uri.path())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::{LoadOptions, Route};
+
+    #[tokio::test]
+    async fn health_fails_while_the_model_cannot_be_loaded_again_and_brings_it_back() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("model.gguf");
+        let put_model =
+            || std::fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/models/tiny-q4_0.gguf"), &path);
+        put_model().unwrap();
+        let options = LoadOptions { route: Route::Gpu, ..LoadOptions::default() };
+        let engine = crate::native::load(path.to_str().unwrap(), options, |_| {}).await.unwrap();
+        let answerer = Answerer::Local(vec![engine.clone()]);
+        let server =
+            Arc::new(Server { access: Arc::new(Access::new(None, &[])), answerer, idle_timeout: Duration::MAX });
+        let status = async || health(State(server.clone()), axum::http::Request::new(()).into_parts().0).await.status();
+        assert_eq!(status().await, StatusCode::OK);
+
+        std::fs::remove_file(&path).unwrap();
+        engine.lose_gpu();
+        engine.create(Endpoint::Text, json!({ "prompt": "a" })).unwrap().whole().await.unwrap_err();
+        put_model().unwrap();
+        assert_eq!(status().await, StatusCode::SERVICE_UNAVAILABLE);
+        let recovery = async {
+            while status().await != StatusCode::OK {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(300), recovery).await.unwrap();
+    }
+}

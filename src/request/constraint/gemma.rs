@@ -3,8 +3,10 @@
 //! The schema has been rewritten. The grammar may allow less than it does: an object with properties has no others, and a
 //! format is its usual form.
 
+use super::lark_patterns::{regex, search};
 use super::notation::{ANYTHING, MAX_BYTES, literal};
 use super::schema::usual_form;
+use super::types::Types;
 use crate::text::{GEMMA_QUOTE, gemma_value};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -34,7 +36,6 @@ const SHAPING: [&str; 16] = [
 ];
 /// Only the first of these in a schema is followed.
 const ALTERNATIVES: [&str; 4] = ["const", "enum", "$ref", "anyOf"];
-const TYPES: [&str; 6] = ["string", "number", "boolean", "null", "array", "object"];
 
 struct Writer<'a> {
     root: &'a Value,
@@ -42,8 +43,8 @@ struct Writer<'a> {
     lark: String,
     count: usize,
     /// Each reference's rule, and those that are still to be written.
-    references: BTreeMap<&'a str, String>,
-    waiting: Vec<(String, &'a Value)>,
+    references: BTreeMap<(&'a str, Types), String>,
+    waiting: Vec<(String, &'a Value, Types)>,
 }
 
 pub fn grammar(schema: &Value) -> Made {
@@ -54,73 +55,13 @@ pub fn grammar(schema: &Value) -> Made {
          any: STRING | NUMBER | \"true\" | \"false\" | \"null\" | \"[\" (any (\",\" any)*)? \"]\" \
          | \"{{\" (KEY any (\",\" KEY any)*)? \"}}\"\n"
     );
-    let waiting = vec![("start".to_owned(), schema)];
+    let waiting = vec![("start".to_owned(), schema, Types::ALL)];
     let mut writer = Writer { root: schema, is_lenient, lark, count: 0, references: BTreeMap::new(), waiting };
-    while let Some((name, schema)) = writer.waiting.pop() {
-        let body = writer.value(schema)?;
+    while let Some((name, schema, types)) = writer.waiting.pop() {
+        let body = writer.value_of(schema, types)?;
         writer.lark += &format!("{name}: {body}\n");
     }
     Ok(writer.lark)
-}
-
-/// A regular expression in which `\d` and `\w` are ASCII, as they are in a schema.
-fn regex(pattern: &str) -> String {
-    let (mut text, mut characters) = (String::new(), pattern.chars());
-    while let Some(character) = characters.next() {
-        match (character, (character == '\\').then(|| characters.next()).flatten()) {
-            ('/', _) => text += "\\/",
-            ('\n', _) => text += "\\n",
-            (_, Some('d')) => text += "[0-9]",
-            (_, Some('w')) => text += "[0-9A-Za-z_]",
-            (_, escaped) => text.extend([character].into_iter().chain(escaped)),
-        }
-    }
-    format!("/({text})/")
-}
-
-/// A terminal for the strings that a pattern matches, anywhere in them.
-fn search(pattern: &str) -> String {
-    let branches = top_level_branches(pattern).into_iter().map(|branch| {
-        let (before, rest) = branch.strip_prefix('^').map_or((ANYTHING, branch), |rest| ("", rest));
-        let anchored = rest.strip_suffix('$').filter(|rest| !rest.ends_with('\\'));
-        let (rest, after) = anchored.map_or((rest, ANYTHING), |rest| (rest, ""));
-        format!("{before} {} {after}", regex(rest))
-    });
-    format!("({})", branches.collect::<Vec<_>>().join(" | "))
-}
-
-/// Each has anchors of its own, as in `^$|^a+$`.
-fn top_level_branches(pattern: &str) -> Vec<&str> {
-    let mut depth = 0usize;
-    let mut in_class = false;
-    let mut is_escaped = false;
-    let is_bar = |character| {
-        match character {
-            _ if std::mem::take(&mut is_escaped) => {}
-            '\\' => is_escaped = true,
-            '[' | ']' => in_class = character == '[',
-            _ if in_class => {}
-            '(' => depth += 1,
-            ')' => depth = depth.saturating_sub(1),
-            _ => return character == '|' && depth == 0,
-        }
-        false
-    };
-    pattern.split(is_bar).collect()
-}
-
-/// `wanted` is a schema's `type`, which may be absent.
-fn has_type(value: &Value, wanted: &Value) -> bool {
-    match wanted.as_str() {
-        Some("string") => value.is_string(),
-        Some("number") => value.is_number(),
-        Some("integer") => value.as_f64().is_some_and(|number| number.fract() == 0.0),
-        Some("boolean") => value.is_boolean(),
-        Some("null") => value.is_null(),
-        Some("array") => value.is_array(),
-        Some("object") => value.is_object(),
-        _ => wanted.as_array().is_none_or(|types| types.iter().any(|wanted| has_type(value, wanted))),
-    }
 }
 
 impl<'a> Writer<'a> {
@@ -142,64 +83,75 @@ impl<'a> Writer<'a> {
     }
 
     fn value(&mut self, schema: &'a Value) -> Made {
-        if *schema == false {
-            self.cannot_enforce("a schema of false".to_owned())?;
-        }
-        // A part of the schema may be written many times over, at every level.
-        if self.lark.len() > MAX_BYTES {
-            return Err("a schema this large, which passes the limit of 1 MiB,".to_owned());
-        }
-        self.refuse(schema, &UNSUPPORTED)?;
-        let is_pattern = |part: &Value| part.as_object().is_some_and(|part| part.keys().all(|key| key == "pattern"));
-        match schema["allOf"].as_array().map(Vec::as_slice) {
-            Some(parts) if schema["type"] == "string" && parts.iter().all(is_pattern) => {
-                self.refuse(schema, &ALTERNATIVES)?;
-            }
-            // Pydantic 1 wraps a reference in this, to give it a description.
-            Some([only]) if schema.as_object().is_some_and(|keywords| keywords.len() == 1) => return self.value(only),
-            _ => self.refuse(schema, &["allOf"])?,
-        }
-        let constants = schema.get("const").map(std::slice::from_ref).or(schema["enum"].as_array().map(Vec::as_slice));
-        let mut given = ALTERNATIVES.iter().filter(|&&keyword| schema.get(keyword).is_some());
-        if given.next().is_some() {
-            self.refuse(schema, &SHAPING)?;
-            self.refuse(schema, &given.copied().filter(|&keyword| keyword != "enum").collect::<Vec<_>>())?;
-        }
-        let choices: Vec<String> = if let Some(constants) = constants {
-            constants
-                .iter()
-                .filter(|constant| has_type(constant, &schema["type"]))
-                .map(|constant| literal(&gemma_value(constant)))
-                .collect()
-        } else if let Some(reference) = schema["$ref"].as_str() {
-            return self.reference(reference);
-        } else if let Some(choices) = schema["anyOf"].as_array() {
-            choices
-                .iter()
-                .filter(|&choice| *choice != false)
-                .map(|choice| self.value(choice))
-                .collect::<Result<_, _>>()?
-        } else {
-            let types: Vec<&str> = match &schema["type"] {
-                Value::String(name) => vec![name],
-                Value::Array(names) => names.iter().filter_map(Value::as_str).collect(),
-                _ if SHAPING.iter().all(|keyword| schema.get(keyword).is_none()) => return Ok("any".to_owned()),
-                _ => TYPES.to_vec(),
-            };
-            types.into_iter().map(|name| self.typed(schema, name)).collect::<Result<_, _>>()?
-        };
+        self.value_of(schema, Types::ALL)
+    }
+
+    /// `types` are those that the schemas around this one allow.
+    fn value_of(&mut self, schema: &'a Value, types: Types) -> Made {
+        let mut choices = self.choices(schema, types)?;
         if choices.is_empty() {
-            self.cannot_enforce("an empty enum, anyOf or type".to_owned())?;
-            return Ok("any".to_owned());
+            self.cannot_enforce("a schema that nothing fits".to_owned())?;
+            choices = self.choices(&Value::Null, types)?;
         }
         Ok(self.define("choice", &choices.join(" | ")))
     }
 
-    fn reference(&mut self, reference: &'a str) -> Made {
+    fn choices(&mut self, schema: &'a Value, types: Types) -> Result<Vec<String>, String> {
+        // A part of the schema may be written many times over, at every level.
+        if self.lark.len() > MAX_BYTES {
+            return Err("a schema this large, which passes the limit of 1 MiB,".to_owned());
+        }
+        let types = types & Types::of_schema(schema);
+        let has_any = |keywords: &[&str]| keywords.iter().any(|&keyword| schema.get(keyword).is_some());
+        self.refuse(schema, &UNSUPPORTED)?;
+        let is_pattern = |part: &Value| part.as_object().is_some_and(|part| part.keys().all(|key| key == "pattern"));
+        match schema["allOf"].as_array().map(Vec::as_slice) {
+            Some(parts) if parts.iter().all(is_pattern) => self.refuse(schema, &ALTERNATIVES)?,
+            // Pydantic 1 wraps a reference in this, to give it a description.
+            Some([only]) if !has_any(&SHAPING) && !has_any(&ALTERNATIVES) => return self.choices(only, types),
+            _ => self.refuse(schema, &["allOf"])?,
+        }
+        let mut given = ALTERNATIVES.iter().copied().filter(|&keyword| schema.get(keyword).is_some());
+        if given.next().is_some() {
+            self.refuse(schema, &SHAPING)?;
+            self.refuse(schema, &given.filter(|&keyword| keyword != "enum").collect::<Vec<_>>())?;
+        }
+        let listed = schema["enum"].as_array().map(Vec::as_slice);
+        if let Some(constants) = schema.get("const").map(std::slice::from_ref).or(listed) {
+            let is_listed = |constant| schema.get("const").is_none() || listed.is_none_or(|all| all.contains(constant));
+            let fitting = constants.iter().filter(|&it| types.includes(Types::of_value(it)) && is_listed(it));
+            return Ok(fitting.map(|constant| literal(&gemma_value(constant))).collect());
+        }
+        if types == Types::NONE {
+            return Ok(Vec::new());
+        }
+        if let Some(reference) = schema["$ref"].as_str() {
+            return Ok(vec![self.reference(reference, types)?]);
+        }
+        let mut choices = Vec::new();
+        if let Some(branches) = schema["anyOf"].as_array().filter(|_| !has_any(&SHAPING)) {
+            for branch in branches {
+                choices.extend(self.choices(branch, types)?);
+            }
+        } else if types == Types::ALL && !has_any(&SHAPING) && !has_any(&["allOf"]) {
+            choices.push("any".to_owned());
+        } else {
+            for (name, named) in Types::NAMED {
+                let is_among_numbers = named == Types::INTEGER && types.includes(Types::NUMBER);
+                if types.includes(named) && !is_among_numbers {
+                    let body = self.typed(schema, name)?;
+                    choices.push(self.define("typed", &body));
+                }
+            }
+        }
+        Ok(choices)
+    }
+
+    fn reference(&mut self, reference: &'a str, types: Types) -> Made {
         let target = reference.strip_prefix('#').and_then(|pointer| self.root.pointer(pointer));
         let (target, name) = (target.ok_or(format!("the $ref {reference}"))?, format!("ref{}", self.references.len()));
-        let name = self.references.entry(reference).or_insert_with(|| {
-            self.waiting.push((name.clone(), target));
+        let name = self.references.entry((reference, types)).or_insert_with(|| {
+            self.waiting.push((name.clone(), target, types));
             name
         });
         Ok(name.clone())
@@ -218,11 +170,7 @@ impl<'a> Writer<'a> {
             }
             "string" => self.string(schema)?,
             "array" => self.array(schema)?,
-            "object" => self.object(schema)?,
-            other => {
-                self.cannot_enforce(format!("the type {other:.40}"))?;
-                "any".to_owned()
-            }
+            _ => self.object(schema)?,
         })
     }
 

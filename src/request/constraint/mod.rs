@@ -3,9 +3,11 @@
 mod format;
 mod gemma;
 mod lark;
+mod lark_patterns;
 mod notation;
 mod schema;
 mod tool;
+mod types;
 
 use super::fields::Field;
 use crate::error::Result;

@@ -17,6 +17,8 @@ pub struct ToolSupport {
     lists_tools: bool,
     shows_calls: bool,
     shows_results: bool,
+    /// Those that do not follow their call, as in a history that has been trimmed.
+    shows_stray_results: bool,
 }
 
 impl ToolSupport {
@@ -40,6 +42,7 @@ impl ToolSupport {
             lists_tools: shows("probed", json!([tool]), &turns[..1]),
             shows_calls: shows("probed", Value::Null, &turns),
             shows_results: shows("answered", Value::Null, &turns),
+            shows_stray_results: shows("answered", Value::Null, &[turns[0].clone(), turns[2].clone()]),
         }
     }
 
@@ -48,7 +51,10 @@ impl ToolSupport {
         let mut given = std::mem::take(messages).into_iter().peekable();
         while let Some(mut message) = given.next() {
             let content = message["content"].as_str().unwrap_or_default().to_owned();
-            if message["role"] == "tool" && !self.shows_results {
+            let follows_call =
+                messages.last().is_some_and(|last| last["role"] == "tool" || last["tool_calls"].is_array());
+            let is_shown = self.shows_results && (follows_call || !self.shows_calls || self.shows_stray_results);
+            if message["role"] == "tool" && !is_shown {
                 let mut result = format!("The result of {}: {content}", message["name"].as_str().unwrap_or("the call"));
                 if given.peek().is_none_or(|next| next["role"] == "assistant") {
                     result.push('\n');

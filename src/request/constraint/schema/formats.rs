@@ -1,5 +1,6 @@
 //! The values of `format`: which are enforced, and by what pattern.
 
+use crate::request::constraint::types::Types;
 use serde_json::{Map, Value};
 
 /// The grammar engine has a pattern of its own for these.
@@ -10,16 +11,12 @@ const RIGHT_IN_ENGINE: [&str; 4] = ["duration", "hostname", "ipv4", "ipv6"];
 /// Any string has these.
 const LABELS: [&str; 3] = ["binary", "password", "unknown"];
 
-/// Adds what enforces the format of `schema` to `keywords`. Fails with the name of a format that nothing does.
-pub fn rewrite<'a>(schema: &'a Value, keywords: &mut Map<String, Value>) -> Result<(), &'a str> {
-    let Some(name) = schema["format"].as_str() else { return Ok(()) };
-    let may_be_string = match &schema["type"] {
-        Value::String(kind) => kind == "string",
-        Value::Array(kinds) => kinds.iter().any(|kind| kind == "string"),
-        _ => true,
-    };
-    if !may_be_string || LABELS.contains(&name) {
-        return Ok(());
+/// Leaves the format of `schema` to the grammar engine, if that knows it, and returns a pattern that has to hold besides.
+/// Fails with the name of a format that nothing enforces.
+pub fn rewrite<'a>(schema: &'a Value, keywords: &mut Map<String, Value>) -> Result<Option<String>, &'a str> {
+    let Some(name) = schema["format"].as_str() else { return Ok(None) };
+    if !Types::of_schema(schema).includes(Types::STRING) || LABELS.contains(&name) {
+        return Ok(None);
     }
     if KNOWN_TO_ENGINE.contains(&name) {
         keywords.insert("format".into(), name.into());
@@ -27,15 +24,12 @@ pub fn rewrite<'a>(schema: &'a Value, keywords: &mut Map<String, Value>) -> Resu
     // zod names each of its checks as a format, beside the pattern that makes it.
     let has_pattern = |schema: &Value| schema["pattern"].is_string();
     let is_spelt_out = has_pattern(schema) || schema["allOf"].as_array().is_some_and(|all| all.iter().any(has_pattern));
-    if has_pattern(schema) || RIGHT_IN_ENGINE.contains(&name) {
-        return Ok(());
-    }
     match usual_form(name) {
-        Some(form) => _ = keywords.insert("pattern".into(), format!("^({form})$").into()),
-        None if is_spelt_out => {}
-        None => return Err(name),
+        Some(_) if RIGHT_IN_ENGINE.contains(&name) => Ok(None),
+        Some(form) => Ok(Some(format!("^({form})$"))),
+        None if is_spelt_out => Ok(None),
+        None => Err(name),
     }
-    Ok(())
 }
 
 /// A pattern for the values of a format that every validator takes.

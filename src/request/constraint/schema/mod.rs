@@ -11,6 +11,7 @@ pub use formats::usual_form;
 pub use order::with_free_order;
 
 use super::notation::MAX_BYTES;
+use super::types::Types;
 use crate::error::Result;
 use crate::request::fields::Field;
 use references::{reference_to, resolve};
@@ -19,10 +20,15 @@ use std::collections::BTreeMap;
 
 /// Counted in objects and lists, so a level of `properties` takes two.
 const MAX_DEPTH: usize = 64;
+/// What rewriting may make, where each value counts as so many bytes besides its text.
+const MAX_WRITTEN_BYTES: usize = 4 * MAX_BYTES;
+const BYTES_PER_VALUE: usize = 24;
 /// The grammar engine counts a number's digits in 64 bits. A wider bound is narrowed to this.
 const WIDEST_BOUND: f64 = 9.2e18;
 /// It also nests a pattern once for each decimal.
 const FINEST_BOUND: f64 = 1e-30;
+/// No answer is as long, and a larger count would not fit wasm's integers.
+const LARGEST_COUNT: f64 = 1e9;
 
 /// One space, or a line break with its indent: enough for any layout, and nowhere to stall.
 const WHITE_SPACE: &str = r" |\n[ \t]{0,24}";
@@ -51,7 +57,7 @@ const UNSUPPORTED: [&str; 19] = [
 ];
 
 /// Keywords that are enforced as they stand.
-const PLAIN: [&str; 14] = [
+const PLAIN: [&str; 13] = [
     "const",
     "enum",
     "exclusiveMaximum",
@@ -65,7 +71,6 @@ const PLAIN: [&str; 14] = [
     "multipleOf",
     "pattern",
     "required",
-    "type",
 ];
 
 /// Fails with what cannot be enforced.
@@ -169,15 +174,16 @@ impl<'a> Rewriter<'a> {
     }
 
     fn count_bytes(&mut self, value: &Value) -> Rewritten<()> {
-        self.bytes += 1 + value.to_string().len();
-        if self.bytes > 2 * MAX_BYTES {
-            Err("a schema whose references repeat it past the limit".to_owned())
+        self.bytes += BYTES_PER_VALUE + value.to_string().len();
+        if self.bytes > MAX_WRITTEN_BYTES {
+            Err("a schema of so many parts, which passes the limit of work,".to_owned())
         } else {
             Ok(())
         }
     }
 
     fn schema(&mut self, schema: &'a Value) -> Rewritten {
+        self.count_bytes(&Value::Null)?;
         let Value::Object(given) = schema else {
             if !schema.is_boolean() {
                 self.cannot_enforce(|| format!("{:.40} in place of a schema", schema.to_string()))?;
@@ -190,6 +196,7 @@ impl<'a> Rewriter<'a> {
         }
         let mut keywords = Keywords::new();
         for (key, value) in given {
+            self.count_bytes(&key.as_str().into())?;
             if !value.is_null() || key == "const" {
                 self.keyword(schema, key, value, &mut keywords)?;
             }
@@ -200,14 +207,22 @@ impl<'a> Rewriter<'a> {
         if !schema["propertyNames"].is_null() {
             self.property_names(&schema["propertyNames"], &mut keywords)?;
         }
-        if let Err(name) = formats::rewrite(schema, &mut keywords) {
-            self.cannot_enforce(|| format!("the format {name:.40}"))?;
+        match formats::rewrite(schema, &mut keywords) {
+            Ok(None) => {}
+            Ok(Some(pattern)) => {
+                self.count_bytes(&pattern.as_str().into())?;
+                if keywords.contains_key("pattern") {
+                    also(&mut keywords, json!({ "pattern": pattern }));
+                } else {
+                    keywords.insert("pattern".into(), pattern.into());
+                }
+            }
+            Err(name) => self.cannot_enforce(|| format!("the format {name:.40}"))?,
         }
         Ok(keywords.into())
     }
 
     fn keyword(&mut self, schema: &'a Value, key: &str, value: &'a Value, keywords: &mut Keywords) -> Rewritten<()> {
-        self.count_bytes(&key.into())?;
         let is_tuple = schema["items"].is_array();
         let (key, rewritten) = match (key, value) {
             // Older drafts write a tuple with other keywords.
@@ -223,10 +238,13 @@ impl<'a> Rewriter<'a> {
                 }
                 (key, rewritten.into())
             }
-            ("$ref", Value::String(reference)) => match resolve(self.root, reference) {
-                Some(target) => (key, self.reference(target)),
-                None => return self.cannot_enforce(|| format!("the $ref {reference:.100}")),
-            },
+            ("$ref", Value::String(reference)) => {
+                self.count_bytes(value)?;
+                match resolve(self.root, reference) {
+                    Some(target) => (key, self.reference(target)),
+                    None => return self.cannot_enforce(|| format!("the $ref {reference:.100}")),
+                }
+            }
             ("minimum" | "exclusiveMinimum" | "maximum" | "exclusiveMaximum", Value::Number(bound)) => {
                 match narrowed(bound, key.ends_with("aximum")) {
                     Some(bound) => (key, bound),
@@ -235,6 +253,15 @@ impl<'a> Rewriter<'a> {
             }
             // These three are seen to once the rest is known.
             ("oneOf", Value::Array(_)) | ("propertyNames" | "format", _) => return Ok(()),
+            ("type", _) if Types::named(value).is_some() => (key, value.clone()),
+            ("type", _) => return self.cannot_enforce(|| format!("the type {:.40}", value.to_string())),
+            // Some languages cannot write 2 for 2.0.
+            ("minItems" | "maxItems" | "minLength" | "maxLength" | "minProperties" | "maxProperties", _) => {
+                match value.as_f64().filter(|count| *count >= 0.0 && count.fract() == 0.0) {
+                    Some(count) => (key, (count.min(LARGEST_COUNT) as u64).into()),
+                    None => return self.cannot_enforce(|| format!("a {key} that is no count")),
+                }
+            }
             ("uniqueItems", Value::Bool(false)) => return Ok(()),
             // Draft 3 marks a property itself as required, and people still write that.
             ("required", Value::Bool(_)) if !self.is_strict => return Ok(()),
@@ -287,15 +314,15 @@ impl<'a> Rewriter<'a> {
     fn property_names(&mut self, names: &'a Value, keywords: &mut Keywords) -> Rewritten<()> {
         let is_bare_reference = names.as_object().is_some_and(|keywords| keywords.len() == 1);
         let target = names["$ref"].as_str().and_then(|reference| resolve(self.root, reference));
-        let mut rule = self.schema(target.filter(|_| is_bare_reference).unwrap_or(names))?;
-        if rule["type"] == "string"
-            && let Some(rule) = rule.as_object_mut()
-        {
-            rule.shift_remove("type");
+        let rule = target.filter(|_| is_bare_reference).unwrap_or(names);
+        let about_strings = ["$ref", "allOf", "anyOf", "oneOf", "format"].iter().chain(&PLAIN).chain(&UNSUPPORTED);
+        let asserted: Vec<_> = about_strings.filter_map(|&key| Some((key, rule.get(key)?))).collect();
+        for (_, value) in &asserted {
+            self.count_bytes(value)?;
         }
-        let rule: Vec<_> = rule.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value)).collect();
-        let listed = match rule[..] {
-            [] if *names != false => return Ok(()),
+        let listed = match asserted[..] {
+            _ if !Types::of_schema(rule).includes(Types::STRING) => None,
+            [] => return Ok(()),
             _ if keywords.contains_key("patternProperties") => None,
             [("enum", Value::Array(listed))] => Some(&listed[..]),
             [("const", name)] => Some(std::slice::from_ref(name)),

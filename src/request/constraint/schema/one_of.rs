@@ -1,20 +1,14 @@
 //! Proves that no value fits two branches of a `oneOf`.
 
 use super::references::resolve;
+use crate::request::constraint::types::Types;
 use serde_json::Value;
 use std::collections::BTreeSet;
 
-/// For all of a schema's `oneOf`. There is room for 300 kinds of object in one.
+/// For all of a schema's `oneOf`. There is room for 300 types of object in one.
 const MAX_COMPARISONS: usize = 500_000;
+const BYTES_PER_COMPARISON: usize = 32;
 const MAX_DEPTH: usize = 16;
-
-/// The kinds of JSON value, as bits.
-const OBJECT: u8 = 1;
-const ARRAY: u8 = 2;
-const STRING: u8 = 4;
-const NUMBER: u8 = 8;
-const BOOLEAN: u8 = 16;
-const NULL: u8 = 32;
 
 /// False where it is not certain. Adds its work to `comparisons`.
 pub fn exclude_each_other(root: &Value, schema: &Value, comparisons: &mut usize) -> bool {
@@ -26,7 +20,7 @@ pub fn exclude_each_other(root: &Value, schema: &Value, comparisons: &mut usize)
     }
     let mut prover = Prover { root, comparisons };
     let mut pairs = branches.iter().enumerate().flat_map(|(index, a)| branches[..index].iter().map(move |b| (a, b)));
-    pairs.all(|(a, b)| prover.are_disjoint(a, b, Known { kinds: kinds(schema), depth: 0 }))
+    pairs.all(|(a, b)| prover.are_disjoint(a, b, Known { types: Types::of_schema(schema), depth: 0 }))
 }
 
 /// Equal for equal values, such as 1 and 1.0. `None` for a list or an object.
@@ -42,39 +36,10 @@ fn constants(schema: &Value) -> Option<&[Value]> {
     schema.get("const").map(std::slice::from_ref).or(schema["enum"].as_array().map(Vec::as_slice))
 }
 
-/// The kinds that a schema's `type` allows.
-fn kinds(schema: &Value) -> u8 {
-    let kind = |name: &Value| match name.as_str() {
-        Some("object") => OBJECT,
-        Some("array") => ARRAY,
-        Some("string") => STRING,
-        Some("number" | "integer") => NUMBER,
-        Some("boolean") => BOOLEAN,
-        Some("null") => NULL,
-        _ => u8::MAX,
-    };
-    match &schema["type"] {
-        _ if *schema == false => 0,
-        Value::Array(names) if names.len() <= 7 => names.iter().fold(0, |kinds, name| kinds | kind(name)),
-        name => kind(name),
-    }
-}
-
-fn kind_of(value: &Value) -> u8 {
-    match value {
-        Value::Object(_) => OBJECT,
-        Value::Array(_) => ARRAY,
-        Value::String(_) => STRING,
-        Value::Number(_) => NUMBER,
-        Value::Bool(_) => BOOLEAN,
-        Value::Null => NULL,
-    }
-}
-
 #[derive(Clone, Copy)]
 struct Known {
     /// What the value can be, by the schemas around these.
-    kinds: u8,
+    types: Types,
     depth: usize,
 }
 
@@ -93,8 +58,8 @@ impl Prover<'_> {
         if known.depth > MAX_DEPTH || !self.can_afford(1) {
             return false;
         }
-        let known = Known { kinds: known.kinds & kinds(a) & kinds(b), depth: known.depth + 1 };
-        known.kinds == 0 || self.excludes(a, b, known) || self.excludes(b, a, known)
+        let known = Known { types: known.types & Types::of_schema(a) & Types::of_schema(b), depth: known.depth + 1 };
+        known.types == Types::NONE || self.excludes(a, b, known) || self.excludes(b, a, known)
     }
 
     /// Looks for the reason in the keywords of `a`.
@@ -104,18 +69,24 @@ impl Prover<'_> {
             let others = constants(b);
             let differ = |x: &Value, y: &Value| match (x, y) {
                 (Value::Number(x), Value::Number(y)) => x.as_f64() != y.as_f64(),
-                _ => kind_of(x) != kind_of(y) || kind_of(x) & (OBJECT | ARRAY) == 0 && x != y,
+                (Value::Array(_), Value::Array(_)) | (Value::Object(_), Value::Object(_)) => false,
+                _ => x != y,
             };
             let is_excluded = |x: &Value| {
-                kind_of(x) & known.kinds == 0 || others.is_some_and(|others| others.iter().all(|y| differ(x, y)))
+                !known.types.includes(Types::of_value(x))
+                    || others.is_some_and(|others| others.iter().all(|y| differ(x, y)))
             };
-            if self.can_afford(own.len().saturating_mul(others.map_or(1, <[_]>::len))) && own.iter().all(is_excluded) {
+            if self.can_afford(weight(own).saturating_mul(others.map_or(1, <[_]>::len))) && own.iter().all(is_excluded)
+            {
                 return true;
             }
         }
+        if !self.can_afford(a["$ref"].as_str().map_or(0, str::len) / BYTES_PER_COMPARISON) {
+            return false;
+        }
         let target = a["$ref"].as_str().and_then(|reference| resolve(self.root, reference));
-        known.kinds == NUMBER && is_below(a, b)
-            || known.kinds == OBJECT && self.has_telling_property(a, b, known)
+        Types::NUMBER.includes(known.types) && is_below(a, b)
+            || known.types == Types::OBJECT && self.has_telling_property(a, b, known)
             || target
                 .into_iter()
                 .chain(list("allOf").into_iter().flatten())
@@ -129,13 +100,18 @@ impl Prover<'_> {
     /// Whether `a` requires a property that cannot fit both.
     fn has_telling_property(&mut self, a: &Value, b: &Value, known: Known) -> bool {
         let required = a["required"].as_array().map_or(&[][..], Vec::as_slice);
-        let known = Known { kinds: u8::MAX, ..known };
-        self.can_afford(required.len())
+        let known = Known { types: Types::ALL, ..known };
+        self.can_afford(weight(required))
             && required
                 .iter()
                 .filter_map(Value::as_str)
                 .any(|key| self.are_disjoint(property(a, key), property(b, key), known))
     }
+}
+
+/// How many comparisons a look at each of these counts as.
+fn weight(values: &[Value]) -> usize {
+    values.iter().map(|value| 1 + value.as_str().map_or(0, str::len) / BYTES_PER_COMPARISON).sum()
 }
 
 /// What holds a property, as far as can be told without matching patterns.

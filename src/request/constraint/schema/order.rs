@@ -9,6 +9,9 @@ use serde_json::{Map, Value, json};
 /// Each order costs as much as the object did, at compilation and at every token.
 const MOST_ORDERS: usize = 4;
 const MOST_PROPERTIES: usize = 64;
+/// An object with more properties than this gets two orders.
+const FEW_PROPERTIES: usize = 16;
+const MOST_BRANCHES: usize = 8;
 const MOST_SCHEMA_BYTES: usize = 64 << 10;
 /// A larger property is shared among the orders, by a reference.
 const MOST_COPIED_BYTES: usize = 60;
@@ -22,8 +25,10 @@ pub fn with_free_order(schema: &Value) -> Value {
     let mut own_definitions = schema["$defs"].take();
     let first_index = own_definitions.as_object().map_or(0, Map::len);
     let mut shared = Shared { first_index, schemas: Vec::new() };
-    for definition in own_definitions.as_object_mut().into_iter().flat_map(Map::values_mut) {
-        free(definition, &mut shared);
+    if !multiplies_references(&schema) && !multiplies_references(&own_definitions) {
+        for definition in own_definitions.as_object_mut().into_iter().flat_map(Map::values_mut) {
+            free(definition, &mut shared);
+        }
     }
     let options = schema["x-guidance"].take();
     free(&mut schema, &mut shared);
@@ -33,6 +38,24 @@ pub fn with_free_order(schema: &Value) -> Value {
     schema["$defs"] = own_definitions;
     schema["x-guidance"] = options;
     schema
+}
+
+/// Whether a reference stands anywhere in an intersection, or among many branches.
+fn multiplies_references(json: &Value) -> bool {
+    let refers = |list: &Value| list.as_array().is_some_and(|list| list.iter().any(|it| it["$ref"].is_string()));
+    let count = |list: &Value| list.as_array().map_or(0, Vec::len);
+    let has_properties = json["properties"].is_object();
+    match json {
+        Value::Array(items) => items.iter().any(multiplies_references),
+        Value::Object(fields) => {
+            refers(&json["allOf"]) && (has_properties || count(&json["allOf"]) > 1)
+                || refers(&json["anyOf"]) && (has_properties || count(&json["anyOf"]) > MOST_BRANCHES)
+                || refers(&json["oneOf"])
+                || json["$ref"].is_string() && has_properties
+                || fields.values().any(multiplies_references)
+        }
+        _ => false,
+    }
 }
 
 /// Definitions that follow the schema's own.
@@ -51,7 +74,7 @@ fn free(schema: &mut Value, shared: &mut Shared) {
             ("properties" | "patternProperties", Value::Object(named)) => {
                 named.values_mut().for_each(|schema| free(schema, shared));
             }
-            ("anyOf", _) if has_properties => {}
+            ("anyOf", Value::Array(branches)) if has_properties || branches.len() > MOST_BRANCHES => {}
             ("anyOf" | "prefixItems", Value::Array(list)) => list.iter_mut().for_each(|schema| free(schema, shared)),
             ("items" | "additionalProperties", value) => free(value, shared),
             _ => {}
@@ -85,7 +108,8 @@ fn orders(keywords: &mut Map<String, Value>, shared: &mut Shared) -> Option<Vec<
         }
     }
     // In each order, so many of the early ones stay where they are, and the others follow the last required one.
-    let staying = [early.len()].into_iter().chain(0..early.len().min(MOST_ORDERS - 1));
+    let most_orders = if names.len() > FEW_PROPERTIES { 2 } else { MOST_ORDERS };
+    let staying = [early.len()].into_iter().chain(0..early.len().min(most_orders - 1));
     let orders = staying.map(|count| {
         let moved = &early[count..];
         let stays = names[..after_required].iter().filter(|name| !moved.contains(name));
