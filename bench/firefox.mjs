@@ -9,8 +9,8 @@ const PROMPT = { prompt: [100] };
 const WITH_TOOLS = {
   messages: [{ role: "user", content: "a" }],
   tools: [{ type: "function", function: { name: "mark" } }],
-  // The random weights would otherwise spell parts of characters, each of which changes the grammar's mask.
-  logit_bias: { 100: 100 },
+  // The random weights would otherwise spell parts of characters, each of which changes the grammar's mask. This is "g".
+  logit_bias: { 70: 100 },
 };
 const CASES = [
   { title: "greedy", model: "tiny-q8_0.gguf", fields: PROMPT },

@@ -159,7 +159,7 @@ setup_lint() {
 
 setup_fuzz() {
   setup_native
-  has cargo-fuzz || cargo_install cargo-fuzz
+  has cargo-fuzz || cargo_install --locked cargo-fuzz
 }
 
 setup_oracles() {

@@ -109,7 +109,7 @@ test("report tells of the adapter, the suite, the variants and the speed", async
   const { status, stdout, stderr } = await samebit("report", "--synthetic", "tiny", "--cases", "Q4_0, ragged");
   assert.equal(status, 0, stderr);
   for (const part of [
-    /bits of arithmetic 1: \*\*yes\*\*\n- Driver: \w+/,
+    /bits of samebit-2: \*\*yes\*\*\n- Driver: \w+/,
     /- `dot=\w+,[^`]+`: 1 of 1 cases are exact/,
     /- Chosen: `dot=/,
     /\| Decode of 128 at depth 128 \| \d+\.\d \| \d+\.\d \| -?\d+% \|/,

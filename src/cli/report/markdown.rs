@@ -23,7 +23,7 @@ pub fn of(report: &Value) -> String {
     let mut lines = vec![
         format!("# samebit {} on {}\n", text(&report["samebit"]), text(&adapter["name"])),
         format!(
-            "- Every result has the bits of arithmetic {}: **{}**",
+            "- Every result has the bits of samebit-{}: **{}**",
             report["arithmetic"],
             yes_or_no(&report["exact"])
         ),
