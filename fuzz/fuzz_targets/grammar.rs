@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use std::sync::LazyLock;
 
 const END: u32 = 255;
-const STEPS: usize = 24;
+const STEPS: usize = 16;
 
 /// Its tokens are single bytes.
 static COMPILER: LazyLock<Compiler> = LazyLock::new(|| {
@@ -34,17 +34,18 @@ fn follow(mut body: Value, syntax: &CallSyntax, choices: &[u8]) {
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    if let Ok(schema) = parse_body(bytes) {
-        let tool = json!({ "type": "function", "function": { "name": "f", "parameters": schema } });
-        for syntax in [&CallSyntax::PLAIN, &CallSyntax::GEMMA] {
-            follow(json!({ "tools": [tool], "tool_choice": "required" }), syntax, bytes);
+    let uses = match (parse_body(bytes), str::from_utf8(bytes)) {
+        (Ok(schema), _) => {
+            let tool = json!({ "type": "function", "function": { "name": "f", "parameters": schema } });
+            let call = json!({ "tools": [tool], "tool_choice": "required" });
+            [call.clone(), json!({ "json_schema": schema }), call]
         }
-        follow(json!({ "json_schema": schema }), &CallSyntax::PLAIN, bytes);
-    } else if let Ok(text) = str::from_utf8(bytes) {
-        for fields in
+        (_, Ok(text)) => {
             [json!({ "json_schema": { "pattern": text } }), json!({ "regex": text }), json!({ "grammar": text })]
-        {
-            follow(fields, &CallSyntax::PLAIN, bytes);
         }
-    }
+        _ => return,
+    };
+    // Compiling is slow, so an input's length chooses one of its uses.
+    let choice = bytes.len() % uses.len();
+    follow(uses[choice].clone(), if choice == 0 { &CallSyntax::GEMMA } else { &CallSyntax::PLAIN }, bytes);
 });

@@ -3,7 +3,7 @@
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use samebit::load::Loader;
-use samebit::store::{Host, Response, Scratch, Shelf, Source, Storage};
+use samebit::store::{GetRequest, Host, Response, Scratch, Shelf, Source, Storage};
 use samebit::text::{Chat, Date, Ending};
 use samebit::{EngineEvent, LoadOptions, Result};
 use std::rc::Rc;
@@ -36,8 +36,8 @@ impl Host for Replacing {
         }))
     }
 
-    fn get<'a>(&'a self, url: &'a str, _: u64, _: Option<&'a str>) -> LocalBoxFuture<'a, Result<Response>> {
-        panic!("a file led to {url}")
+    fn get<'a>(&'a self, request: GetRequest<'a>) -> LocalBoxFuture<'a, Result<Response>> {
+        panic!("a file led to {}", request.url)
     }
 
     fn scratch(&self) -> Result<Box<dyn Scratch>> {

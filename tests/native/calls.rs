@@ -1,7 +1,7 @@
 //! What the tests of tool calls share with those of the publishers' templates.
 
 use samebit::request::{Endpoint, Request, normalize};
-use samebit::text::{AnswerDecoder, CallParser, CallSyntax, Delta, Thinking, gemma_value};
+use samebit::text::{AnswerDecoder, CallParser, CallSyntax, Delta, Thinking};
 use serde_json::{Value, json};
 
 pub fn tools() -> Value {
@@ -52,11 +52,6 @@ impl Grammar {
 
 pub fn is_allowed(fields: &Value, syntax: &CallSyntax, thinking: Thinking, text: &str) -> bool {
     Grammar::new(fields, syntax, thinking).unwrap().allows(text)
-}
-
-pub fn written(syntax: &CallSyntax, name: &str, arguments: &Value) -> String {
-    let arguments = if syntax.is_json { arguments.to_string() } else { gemma_value(arguments) };
-    [syntax.openers[0], syntax.before_name, name, syntax.after_name, &arguments, syntax.closer].concat()
 }
 
 /// Holds `text`, cut at any one byte and at every byte, to this content and these names and arguments.

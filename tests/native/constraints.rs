@@ -3,11 +3,16 @@
 use crate::calls::*;
 use crate::support::*;
 use samebit::request::Request;
-use samebit::text::{CallSyntax, Tags, Thinking};
+use samebit::text::{CallSyntax, Tags, Thinking, gemma_value};
 use samebit::{Endpoint, ErrorCode, Route};
 use serde_json::{Value, json};
 
 const THINKING: Thinking = Thinking::Possible(Tags::THINK);
+
+pub fn written(syntax: &CallSyntax, name: &str, arguments: &Value) -> String {
+    let arguments = if syntax.is_json { arguments.to_string() } else { gemma_value(arguments) };
+    [syntax.openers[0], syntax.before_name, name, syntax.after_name, &arguments, syntax.closer].concat()
+}
 
 #[test]
 fn each_familys_calls_pass_their_grammar_and_parse_wherever_they_are_cut() {

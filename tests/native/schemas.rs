@@ -1,6 +1,7 @@
 //! What a schema's grammar takes and refuses, in JSON and in Gemma's notation.
 
 use crate::calls::*;
+use crate::constraints::written;
 use crate::support::*;
 use samebit::text::{CallSyntax, Thinking};
 use serde_json::{Value, json};

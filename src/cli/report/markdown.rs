@@ -22,11 +22,7 @@ pub fn of(report: &Value) -> String {
     let adapter = &report["adapter"];
     let mut lines = vec![
         format!("# samebit {} on {}\n", text(&report["samebit"]), text(&adapter["name"])),
-        format!(
-            "- Every result has the bits of samebit-{}: **{}**",
-            report["arithmetic"],
-            yes_or_no(&report["exact"])
-        ),
+        format!("- Every result has the bits of samebit-{}: **{}**", report["arithmetic"], yes_or_no(&report["exact"])),
         format!("- Driver: {}, on {}", text(&adapter["driver"]), text(&report["system"])),
         format!("- A software adapter, whose times say nothing: {}", yes_or_no(&adapter["isSoftware"])),
         format!("- Workgroups of 1,024 threads: {}", yes_or_no(&adapter["hasLargeWorkgroups"])),
