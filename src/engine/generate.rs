@@ -108,7 +108,8 @@ fn prompts(model: &Model, request: &Request) -> Result<(Vec<Vec<u32>>, Thinking)
         }
         Input::Prompts(prompts) => {
             let prompts = prompts.iter().map(|prompt| match prompt {
-                Prompt::Text(text) => encoded(text, Tokenizer::encode_prompt),
+                Prompt::Text(text) if request.adds_bos => encoded(text, Tokenizer::encode_prompt),
+                Prompt::Text(text) => encoded(text, Tokenizer::encode),
                 Prompt::Tokens(tokens) => checked(tokens.clone()),
             });
             Ok((prompts.collect::<Result<_>>()?, Thinking::Never))

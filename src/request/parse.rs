@@ -28,6 +28,8 @@ pub struct Request {
     pub text: TextOptions,
     /// Whether a raw completion starts with its prompt.
     pub echo: bool,
+    /// Whether a raw text gets the BOS token, if the model wants one.
+    pub adds_bos: bool,
     pub ignore_eos: bool,
     pub cache_prompt: bool,
     pub return_progress: bool,
@@ -58,7 +60,9 @@ impl Request {
         let choices = body.first_of(&["n", "n_cmpl"]).count(1..=MAX_CHOICES / prompt_count)?.unwrap_or(1);
         let is_chat = endpoint == Endpoint::Chat;
         unsupported::refuse(&body, unsupported::OF_COMPLETIONS)?;
-        unsupported::refuse(&body, if is_chat { unsupported::OF_CHAT } else { unsupported::OF_RAW_COMPLETIONS })?;
+        if is_chat {
+            unsupported::refuse(&body, unsupported::OF_CHAT)?;
+        }
         if body.get("best_of").count(0..=usize::MAX)?.is_some_and(|count| count != 1 && count != choices) {
             return Err(body.get("best_of").unsupported("use n, and choose by logprobs"));
         }
@@ -87,6 +91,7 @@ impl Request {
                 min_tokens: body.get("min_tokens").count(0..=usize::MAX)?.unwrap_or(0),
             },
             echo: body.get("echo").flag()?.unwrap_or(false),
+            adds_bos: body.get("add_special_tokens").flag()?.unwrap_or(true),
             ignore_eos: body.get("ignore_eos").flag()?.unwrap_or(false),
             cache_prompt: body.get("cache_prompt").flag()?.unwrap_or(true),
             return_progress: body.get("return_progress").flag()?.unwrap_or(false),

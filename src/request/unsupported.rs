@@ -70,9 +70,6 @@ pub const OF_CHAT: &[Refusal] = &[
     ("echo", "[false]", "only raw completions return their prompt"),
 ];
 
-pub const OF_RAW_COMPLETIONS: &[Refusal] =
-    &[("add_special_tokens", "[true]", "give the prompt as token ids, which are used as they are")];
-
 pub const OF_EMBEDDINGS: &[Refusal] = &[
     ("add_special_tokens", "[true]", "give the input as token ids, which are used as they are"),
     ("embd_normalize", "[2]", "the model's files decide whether vectors are normalised"),

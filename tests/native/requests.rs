@@ -342,6 +342,11 @@ async fn every_id_that_the_files_name_ends_an_answer_and_bos_comes_once() {
             expected["choices"]
         );
     }
+    let bare = complete(&engine, Endpoint::Text, ask("the", json!({ "add_special_tokens": false }))).await.unwrap();
+    assert_eq!(
+        bare["choices"],
+        complete(&without_bos, Endpoint::Text, ask("the", json!({}))).await.unwrap()["choices"]
+    );
     assert_eq!(
         chat(&engine, ask("the", json!({}))).await["choices"],
         chat(&without_bos, ask("the", json!({}))).await["choices"]
