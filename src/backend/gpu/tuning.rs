@@ -84,7 +84,9 @@ async fn run(lowering: Lowering<'_>, races: &[Race], repeats: usize) -> Result<V
         let extent = Extent { tokens: race.tokens, ..Extent::default() };
         lowering.resources.set_batch(extent, &[]);
         // The first use of a buffer clears it, and wakes the GPU, so a pass that does not count comes first.
-        let warm_up = race.runners[0].1.iter().collect();
+        // Some drivers finish compiling a pipeline only at its first dispatch.
+        let first_dispatches = race.runners[1..].iter().filter_map(|(_, work)| work.first());
+        let warm_up = race.runners[0].1.iter().chain(first_dispatches).collect();
         let timed = race.runners.iter().map(|(_, work)| work.iter().cycle().take(repeats * work.len()).collect());
         let passes: Vec<_> = std::iter::once(warm_up).chain(timed).collect();
         started.push(time_passes(lowering.resources, &passes, extent)?);
