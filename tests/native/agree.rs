@@ -25,12 +25,11 @@ async fn a_stored_report_of_version_1_opens_and_its_bits_still_hold() {
         now.record(&settings, &chat(&engine, request).await).unwrap();
     }
     let mut routes = stored.into_routes("stored", &settings).unwrap();
-    let same_arithmetic = routes[0].system_fingerprint == now.system_fingerprint;
     routes.push(now);
     let mut report = Report::new(settings, routes);
     let comparison = report.compare(MatchBy::Id, &Thresholds::default()).unwrap();
     assert_eq!((comparison.pairs.len(), comparison.pairs[0].metrics.common_tokens), (3, 16));
-    assert_eq!(comparison.agreed, same_arithmetic, "{comparison}");
+    assert!(comparison.agreed, "the arithmetic is still that of samebit-1: {comparison}");
 }
 
 #[test]
