@@ -6,7 +6,7 @@ import { after, before, test } from "node:test";
 import { launchChromium, launchFirefox } from "../../scripts/browsers.mjs";
 import { startSamebit } from "../../scripts/programs.mjs";
 import { serve, TEST_SITE } from "../../scripts/site.mjs";
-import { ask, post, until } from "./support.mjs";
+import { ask, post, UNTIMED, until } from "./support.mjs";
 
 const REQUEST = ask("it is raining in the north, 12; ".repeat(6), { temperature: 0.8, seed: 1, top_logprobs: 20 });
 const MODELS = ["qwen3-k-mix.gguf", "gemma4.gguf"];
@@ -90,8 +90,8 @@ test("the build with threads runs the GPU route where auto finds one, and starts
   const page = await browser.newPage();
   await page.goto(sites.disguised.url);
   const { routes, answers } = await page.evaluate(
-    async ([model, request]) => {
-      const engine = await (await import("/samebit/index.js")).load(`/models/${model}`, { threads: 2 });
+    async ([model, request, options]) => {
+      const engine = await (await import("/samebit/index.js")).load(`/models/${model}`, options);
       const [routes, answers] = [[], []];
       for (const _ of [1, 2]) {
         answers.push((await engine.completions.create(request)).choices);
@@ -100,7 +100,7 @@ test("the build with threads runs the GPU route where auto finds one, and starts
       }
       return { routes, answers };
     },
-    [MODELS[1], REQUEST],
+    [MODELS[1], REQUEST, { threads: 2, ...UNTIMED }],
   );
   assert.deepEqual(routes, [
     ["gpu", 1],

@@ -5,7 +5,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { assertReleased, assertRequestsLeaveNothing } from "./leaks.mjs";
 import { folder } from "./model-files.mjs";
-import { useStages } from "./stage.mjs";
+import { tally, useStages } from "./stage.mjs";
 import { ENDLESS, until } from "./support.mjs";
 
 const { startStage, undisturbed } = useStages();
@@ -38,7 +38,7 @@ test("aborting a load destroys its device and frees its entry", async (context) 
   const stage = await startStage(context);
   const [source, stall] = [stage.host.put("m", TINY), stage.host.stallAt(150_000)];
   const aborted = stage.assertFails(source, "aborted", /abort/, { route: "gpu", cache: false });
-  await until(async () => stall.reached && (await stage.tallies())[0]?.buffers > 0);
+  await until(async () => stall.reached && (await tally(stage.page.workers()[0])).buffers > 0);
   await stage.page.evaluate(() => latest.controller.abort());
   await aborted;
   await assertReleased(stage, 1);

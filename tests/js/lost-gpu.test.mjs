@@ -5,7 +5,7 @@ import { test } from "node:test";
 import { assertLossesChangeNothing, loseAndAnswer, SEEDED, streamBoth } from "./losses.mjs";
 import { flipped, folder, MIB, WEIGHTS, widened } from "./model-files.mjs";
 import { setProbe, state, tally, useStages } from "./stage.mjs";
-import { inFull, until } from "./support.mjs";
+import { inFull, UNTIMED, until } from "./support.mjs";
 
 const { startStage, undisturbed } = useStages();
 const TINY = folder("tiny");
@@ -154,8 +154,8 @@ for (const [what, probe, code, reason] of [
 ]) {
   test(`with ${what}, auto runs on the CPU and says why, and the GPU route is refused`, async (context) => {
     const stage = await startStage(context, probe);
-    await stage.assertFails("/models/tiny/", code, reason, GPU);
-    const { info } = await stage.assertLoads("/models/tiny/", await undisturbed(TINY), { route: "auto" });
+    await stage.assertFails("/models/tiny/", code, reason, { ...GPU, ...UNTIMED });
+    const { info } = await stage.assertLoads("/models/tiny/", await undisturbed(TINY), { route: "auto", ...UNTIMED });
     assert.equal(info.route, "cpu");
     assert.match(info.reason, reason);
     await until(async () => (await stage.tallies()).every(({ devices }) => devices === 0));

@@ -15,6 +15,9 @@ export const FULL = Boolean(process.env.SAMEBIT_FULL);
 /** Rows of a table of cases that only `make test-full` takes. */
 export const inFull = (...rows) => (FULL ? rows : []);
 
+/** Where a software adapter passes for hardware, timing the kernels' variants takes a minute. Forcing them skips that. */
+export const UNTIMED = FULL ? {} : { kernels: "dot=packed,tile=32,row=8" };
+
 /** An empty folder that lasts until the process ends. */
 export function scratchFolder() {
   const folder = mkdtempSync(join(tmpdir(), "samebit-"));
