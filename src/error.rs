@@ -57,6 +57,8 @@ error_codes! {
     UnsupportedTokenizer = "unsupported_tokenizer", 400;
     GpuUnavailable = "gpu_unavailable", 500;
     CacheBusy = "cache_busy", 409;
+    ModelMismatch = "model_mismatch", 409;
+    StorageFailed = "storage_failed", 507;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,7 +69,18 @@ pub struct Error {
     pub message: String,
     /// The request field or load option at fault.
     pub param: Option<String>,
+    /// Set with [`ErrorCode::ContextLengthExceeded`].
+    pub overflow: Option<Overflow>,
     pub(crate) remedy: Option<Remedy>,
+}
+
+/// A prompt that is too long, in tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Overflow {
+    /// A lower bound, for a prompt of over 1 MiB.
+    pub prompt_tokens: usize,
+    pub context_length: usize,
 }
 
 /// How the engine may get past an error by itself.
@@ -82,11 +95,15 @@ pub(crate) enum Remedy {
 
 impl Error {
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), param: None, remedy: None }
+        Self { code, message: message.into(), param: None, overflow: None, remedy: None }
     }
 
     pub(crate) fn with_remedy(self, remedy: Remedy) -> Self {
         Self { remedy: Some(remedy), ..self }
+    }
+
+    pub(crate) fn with_overflow(self, prompt_tokens: usize, context_length: usize) -> Self {
+        Self { overflow: Some(Overflow { prompt_tokens, context_length }), ..self }
     }
 
     pub fn with_param(self, param: impl Into<String>) -> Self {

@@ -72,7 +72,7 @@ pub use api::{
 pub use backend::gpu::Counters;
 #[doc(inline)]
 pub use engine::{Completion, Engine};
-pub use error::{Error, ErrorCode, Result};
+pub use error::{Error, ErrorCode, Overflow, Result};
 #[cfg(not(target_arch = "wasm32"))]
 #[doc(inline)]
 pub use native::load;

@@ -8,6 +8,8 @@ use serde::Serialize;
 #[non_exhaustive]
 pub struct Info {
     pub model: String,
+    /// Of the weights, `quantize`, settings, tokenizer and chat template. It is the same on every route.
+    pub model_digest: String,
     pub architecture: String,
     /// Never `Auto`.
     pub route: Route,

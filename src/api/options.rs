@@ -6,7 +6,7 @@ use crate::backend::gpu::DeviceOptions;
 use crate::error::{Result, error};
 use crate::quant::Format;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 pub const DEFAULT_HUB: &str = "https://huggingface.co";
 const MAX_THREADS: usize = 256;
@@ -87,6 +87,8 @@ pub struct LoadOptions {
     pub cache_tokens: Option<usize>,
     /// Jinja source, in place of the model's own.
     pub chat_template: Option<String>,
+    /// Fields for the requests that leave them out.
+    pub defaults: Map<String, Value>,
     pub hub: Option<String>,
     pub token: Option<String>,
     pub cache: CachePolicy,
@@ -135,6 +137,11 @@ impl LoadOptions {
             max_sequences: option(json, "maxSequences")?,
             cache_tokens: option(json, "cacheTokens")?,
             chat_template: option(json, "chatTemplate")?,
+            defaults: match &json["defaults"] {
+                Value::Null => Map::new(),
+                Value::Object(fields) => fields.clone(),
+                _ => return Err(error!(InvalidOption, "defaults must be an object").with_param("defaults")),
+            },
             hub: option(json, "hub")?,
             token: option(json, "token")?,
             testing: Testing::default(),

@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::load::Loaded;
 use crate::native::{internal, load, loader};
 use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::{Map, Value};
 
 /// All but `--route`, which means something else to `agree`.
 #[derive(clap::Args)]
@@ -46,6 +47,9 @@ pub struct LoadFlags {
     /// A Jinja file that replaces the model's chat template
     #[arg(long = "chat-template-file", value_name = "FILE", value_parser = |path: &str| std::fs::read_to_string(path))]
     chat_template: Option<String>,
+    /// A JSON object of fields for the requests that leave them out
+    #[arg(long, value_name = "JSON", value_parser = |json: &str| serde_json::from_str::<Map<String, Value>>(json))]
+    defaults: Option<Map<String, Value>>,
     /// The hub that owner/repo refers to
     #[arg(long, value_name = "URL", env = "HF_ENDPOINT")]
     hub: Option<String>,
@@ -74,6 +78,7 @@ impl LoadFlags {
             sampler,
             speculate: Some(!self.no_speculate),
             chat_template: self.chat_template.clone(),
+            defaults: self.defaults.clone().unwrap_or_default(),
             hub,
             token,
             cache: self.cache,

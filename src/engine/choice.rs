@@ -1,5 +1,6 @@
 //! One choice of an answer, as a task: from picked tokens to events.
 
+use super::budget::Budget;
 use super::echo::Echo;
 use super::generate::Generation;
 use super::guide::Guide;
@@ -27,6 +28,7 @@ pub struct Choice {
     sampler: Sampler,
     decoder: AnswerDecoder,
     guide: Option<Guide>,
+    budget: Option<Budget>,
     /// Set for an answer of no tokens. It ends once it knows how much of its prompt is cached, which its usage tells.
     ends_at_once: Option<FinishReason>,
     is_done: bool,
@@ -52,30 +54,46 @@ impl Choice {
             sampler: Sampler::new(&request.sampling, *seed, repeat, model.info().vocabulary_size),
             decoder: generation.decoder(),
             guide: None,
+            budget: generation.budget(),
             ends_at_once: None,
             is_done: false,
             tokens,
             generation,
         };
-        if let Err(error) = choice.begin() {
+        if let Err(error) = choice.begin(index) {
             choice.fail(error);
         }
         choice
     }
 
-    fn begin(&mut self) -> Result<()> {
+    fn begin(&mut self, index: usize) -> Result<()> {
         self.guide = self.generation.guide.as_ref().map(Guide::fork).transpose()?;
         if let Some(echo) = &self.echo {
             let mut event =
                 Event { delta: Delta { content: echo.text.clone(), ..Delta::default() }, ..Event::default() };
             if self.generation.request.sampling.logprobs.is_some() {
                 self.tokens.truncate(1);
-                let chosen = entry(&self.generation.model.tokenizer, self.tokens[0], None);
-                event.logprobs = Some(TokenLogprobs { offset: 0, chosen, top: Vec::new() });
+                event.logprobs = Some(unscored(&self.generation.model.tokenizer, self.tokens[0], 0));
             }
             self.reporter.send(event);
         }
         self.ends_at_once = self.prepare_next()?;
+        // A prompt that is being scored is computed again, and so is the answer after it.
+        if self.ends_at_once.is_none() && self.known_ahead().is_empty() {
+            self.resume(self.generation.clone().resumed(index))?;
+        }
+        Ok(())
+    }
+
+    /// Takes the tokens that another engine has picked. They are then computed as a prompt is, many in a step.
+    fn resume(&mut self, tokens: &[u32]) -> Result<()> {
+        for &token in tokens {
+            let (event, has_stopped) = self.extend_answer(token, None)?;
+            if has_stopped || self.generated == tokens.len().min(self.limit) {
+                return self.report(event, has_stopped);
+            }
+            self.reporter.send(event);
+        }
         Ok(())
     }
 
@@ -86,8 +104,13 @@ impl Choice {
                 self.tokens.push(picked.token);
                 (Event { logprobs: Some(logprobs), ..Event::default() }, false)
             }
-            _ => self.extend_answer(picked)?,
+            _ => self.extend_answer(picked.token, Some(picked))?,
         };
+        self.report(event, has_stopped)
+    }
+
+    /// Sends a token's event, as the last one if no token can follow.
+    fn report(&mut self, event: Event, has_stopped: bool) -> Result<()> {
         let reason = if has_stopped { Some(FinishReason::Stop) } else { self.prepare_next()? };
         match reason {
             Some(reason) => self.finish(event, reason),
@@ -97,22 +120,28 @@ impl Choice {
     }
 
     /// Also returns whether the token has ended the answer. One that is an end itself is no part of it, unless asked for.
-    fn extend_answer(&mut self, picked: &Picked) -> Result<(Event, bool)> {
+    fn extend_answer(&mut self, token: u32, picked: Option<&Picked>) -> Result<(Event, bool)> {
         let Generation { request, model, .. } = &*self.generation;
-        let is_end = self.generation.ends_answer(picked.token);
+        let is_end = self.generation.ends_answer(token);
         if is_end && !request.text.keeps_stop {
             return Ok((Event::default(), true));
         }
         if !is_end && let Some(guide) = &mut self.guide {
-            guide.accept(picked.token)?;
+            guide.accept(token)?;
         }
-        self.tokens.push(picked.token);
+        if let Some(budget) = &mut self.budget {
+            budget.accept(token, &mut self.decoder);
+        }
+        self.tokens.push(token);
         self.generated += 1;
-        self.sampler.accept(picked.token);
+        self.sampler.accept(token);
         let offset = self.echo.as_ref().map_or(0, |echo| echo.characters) + self.decoder.characters();
-        let (delta, has_stopped) = self.decoder.push_token(&model.tokenizer, picked.token);
-        let logprobs = request.sampling.logprobs.map(|_| logprobs(&model.tokenizer, picked, offset));
-        Ok((Event { delta, logprobs, ..Event::default() }, is_end || has_stopped))
+        let (delta, has_stopped) = self.decoder.push_token(&model.tokenizer, token);
+        let logprobs = request.sampling.logprobs.map(|_| match picked {
+            Some(picked) => logprobs(&model.tokenizer, picked, offset),
+            None => unscored(&model.tokenizer, token, offset),
+        });
+        Ok((Event { token: Some(token), delta, logprobs, ..Event::default() }, is_end || has_stopped))
     }
 
     /// Masks the next token. Returns why there can be none, if that is so.
@@ -128,6 +157,12 @@ impl Choice {
         };
         if self.generated == self.limit {
             return Ok(Some(FinishReason::Length));
+        }
+        // A grammar allows no tag in the middle of a character, so the tag then waits for that character's end.
+        let due = self.budget.as_ref().and_then(|budget| budget.due(&self.decoder));
+        if let Some(token) = due.filter(|&token| mask::allows(&by_grammar, token)) {
+            self.sampler.restrict(mask::of(&[token], generation.model.info().vocabulary_size));
+            return Ok(None);
         }
         let mut allowed = mask::intersection(by_grammar, &generation.allowed);
         if mask::allows_nothing(&allowed) {
@@ -207,6 +242,11 @@ impl Task for Choice {
 
 fn entry(tokenizer: &Tokenizer, id: u32, value: Option<f32>) -> Logprob {
     Logprob { id, spelling: tokenizer.spelling(id).to_vec(), bytes: tokenizer.visible_bytes(id).to_vec(), value }
+}
+
+/// For a token that this engine has not predicted.
+fn unscored(tokenizer: &Tokenizer, token: u32, offset: usize) -> TokenLogprobs {
+    TokenLogprobs { offset, chosen: entry(tokenizer, token, None), top: Vec::new() }
 }
 
 fn logprobs(tokenizer: &Tokenizer, picked: &Picked, offset: usize) -> TokenLogprobs {

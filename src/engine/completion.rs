@@ -2,6 +2,7 @@
 
 use super::job::{Place, Work};
 use super::queue::{Events, Queue, disposed};
+use super::trail::Trail;
 use crate::error::{Result, error};
 use crate::request::{EmbeddingReply, Event, PromptProgress, Reply};
 use crate::sample::SendSyncNatively;
@@ -13,7 +14,8 @@ use std::collections::BTreeSet;
 const MAX_WHOLE_LOGPROBS: usize = 500_000;
 
 pub enum Writer {
-    Text(Reply),
+    /// With a trail, if the request may move to another engine.
+    Text(Reply, Option<Trail>),
     Vectors(EmbeddingReply),
 }
 
@@ -96,10 +98,14 @@ impl Completion {
                 }),
             };
             let Some(event) = event else { return Ok(chunks) };
-            if let Writer::Text(reply) = &self.reply
+            if let Writer::Text(reply, trail) = &mut self.reply
                 && (event.progress.is_none() || self.returns_progress)
             {
-                chunks.extend(reply.chunks(&event, self.begun_choices.insert(event.choice)));
+                let mut own = reply.chunks(&event, self.begun_choices.insert(event.choice));
+                if let Some(trail) = trail {
+                    trail.mark(&event, &mut own, &reply.fingerprint);
+                }
+                chunks.append(&mut own);
             }
         }
     }
@@ -129,7 +135,7 @@ impl Completion {
         }
         events.sort_by_key(|event| event.choice);
         Ok(match &self.reply {
-            Writer::Text(reply) => reply.whole(&events),
+            Writer::Text(reply, _) => reply.whole(&events),
             Writer::Vectors(reply) => {
                 let totals = events.iter().find_map(|event| event.totals).unwrap_or_default();
                 reply.whole(events.iter().map(|event| &event.vector[..]), totals.prompt_tokens)
@@ -147,7 +153,7 @@ impl Completion {
         let mut event = event?;
         if let Some(fingerprint) = event.fingerprint.take() {
             match &mut self.reply {
-                Writer::Text(reply) => reply.fingerprint = fingerprint,
+                Writer::Text(reply, _) => reply.fingerprint = fingerprint,
                 Writer::Vectors(reply) => reply.fingerprint = fingerprint,
             }
         }

@@ -12,6 +12,7 @@ use std::rc::Rc;
 pub struct Texts {
     settings: Embedding,
     pub texts: Vec<Vec<u32>>,
+    pub truncated: Vec<bool>,
     dimensions: usize,
 }
 
@@ -29,20 +30,21 @@ impl Texts {
                 count if count > most && !request.truncates => Err(error!(
                     ContextLengthExceeded,
                     "input {index} has {count} tokens, and the model takes {most}; shorten it, or set truncate to true"
-                )),
-                _ => {
+                )
+                .with_overflow(count, most)),
+                count => {
                     tokens.truncate(most - usize::from(closing.is_some()));
-                    Ok(tokens.into_iter().chain(closing).collect())
+                    Ok((tokens.into_iter().chain(closing).collect::<Vec<_>>(), count > most))
                 }
             }
         };
         let texts = request.inputs.into_iter().enumerate().map(tokenize).collect::<Result<_>>();
-        let (texts, dimensions) = (texts.map_err(|error| error.with_param("input"))?, request.dimensions);
-        Ok(Self { settings, texts, dimensions })
+        let (texts, truncated) = texts.map_err(|error| error.with_param("input"))?;
+        Ok(Self { settings, texts, truncated, dimensions: request.dimensions })
     }
 
     pub fn into_tasks(self, outbox: Rc<RefCell<Outbox>>) -> Tasks {
-        let Self { settings, texts, dimensions } = self;
+        let Self { settings, texts, dimensions, .. } = self;
         Box::new(texts.into_iter().enumerate().map(move |(index, tokens)| {
             let reporter = Reporter::new(&outbox, index, tokens.len());
             Box::new(Text { settings, reporter, tokens, rows_seen: 0, sum: vec![0.0; dimensions] }) as Box<dyn Task>

@@ -1,18 +1,21 @@
 //! A checked request for text: its prompts, and all that its choices share.
 
+use super::budget::Budget;
 use super::guide::Guide;
 use super::mask;
 use super::model::Model;
-use crate::error::{Result, bail, error};
+use super::prompt::Prompts;
+use crate::error::Result;
 use crate::exact::random;
-use crate::request::{Input, Prompt, Request};
-use crate::text::{AnswerDecoder, CallParser, Chat, Date, Thinking, Tokenizer, too_long};
+use crate::request::{Input, Request};
+use crate::text::{AnswerDecoder, CallParser, Thinking};
 use std::sync::Arc;
 
 pub struct Generation {
     pub model: Arc<Model>,
     pub request: Request,
     pub prompts: Vec<Vec<u32>>,
+    pub dropped_messages: Option<usize>,
     thinking: Thinking,
     /// At the start of an answer.
     pub guide: Option<Guide>,
@@ -26,12 +29,7 @@ pub struct Generation {
 impl Generation {
     /// Makes the prompts, and refuses any that cannot be answered.
     pub fn new(model: Arc<Model>, request: Request) -> Result<Self> {
-        if matches!(&request.input, Input::Chat(input) if input.has_documents) && !model.chat.reads_documents {
-            let advice = "the chat template has no place for them; put them in a message";
-            return Err(error!(UnsupportedParameter, "documents cannot be honoured: {advice}").with_param("documents"));
-        }
-        let field = if matches!(request.input, Input::Chat(_)) { "messages" } else { "prompt" };
-        let (prompts, thinking) = prompts(&model, &request).map_err(|error| error.with_param(field))?;
+        let Prompts { tokens: prompts, thinking, dropped_messages } = Prompts::new(&model, &request)?;
         let constraint = &request.constraint;
         let guide =
             |thinking| Guide::new(&model, &constraint.grammar(thinking, model.chat.call_syntax)?, constraint.field());
@@ -41,9 +39,18 @@ impl Generation {
             guide(Thinking::Never)?;
         }
         let guide = (!constraint.is_empty()).then(|| guide(thinking)).transpose()?;
-        let seed = request.sampling.seed.unwrap_or_else(model.platform.entropy);
-        let mut generation =
-            Self { model, request, prompts, thinking, guide, allowed: Vec::new(), not_ending: Vec::new(), seed };
+        let seed = request.sampling.seed.unwrap_or_else(|| model.entropy(&request));
+        let mut generation = Self {
+            model,
+            request,
+            prompts,
+            dropped_messages,
+            thinking,
+            guide,
+            allowed: Vec::new(),
+            not_ending: Vec::new(),
+            seed,
+        };
         let size = generation.model.info().vocabulary_size;
         if !generation.request.allowed_tokens.is_empty() {
             generation.allowed = mask::of(&generation.request.allowed_tokens, size);
@@ -70,6 +77,17 @@ impl Generation {
         self.prompts.len() * self.request.choices
     }
 
+    /// `None` where the model does not reason, or may do so for as long as it likes.
+    pub fn budget(&self) -> Option<Budget> {
+        let Input::Chat(input) = &self.request.input else { return None };
+        Some(Budget::new(input.reasoning_budget?, self.model.tokenizer.encode(self.thinking.tags()?.close)))
+    }
+
+    /// The tokens that another engine has answered for this choice.
+    pub fn resumed(&self, choice: usize) -> &[u32] {
+        self.request.resume.as_ref().and_then(|resume| resume.token_ids.get(choice)).map_or(&[], Vec::as_slice)
+    }
+
     pub fn decoder(&self) -> AnswerDecoder {
         let (constraint, chat) = (&self.request.constraint, &self.model.chat);
         let decoder = AnswerDecoder::new(&self.request.stops, self.thinking).with_options(self.request.text);
@@ -78,41 +96,6 @@ impl Generation {
             decoder.guided(chat.markers(), (!constraint.tools.is_empty()).then(calls))
         } else {
             decoder
-        }
-    }
-}
-
-/// Also returns what the prompt leaves open about reasoning.
-fn prompts(model: &Model, request: &Request) -> Result<(Vec<Vec<u32>>, Thinking)> {
-    let (tokenizer, context) = (&model.tokenizer, model.info().context_length);
-    let checked = |tokens: Vec<u32>| match tokens.len() {
-        0 => bail!(InvalidRequest, "the prompt has no tokens; the model needs at least one to continue"),
-        length if length >= context => Err(too_long(&length, context)),
-        _ => Ok(tokens),
-    };
-    let encoded = |text: &str, encode: fn(&Tokenizer, &str) -> Vec<u32>| {
-        tokenizer.check_size(text, context)?;
-        checked(encode(tokenizer, text))
-    };
-    match &request.input {
-        Input::Chat(input) => {
-            let tools: Vec<_> = request.constraint.tools.iter().map(|tool| tool.declaration.clone()).collect();
-            let prompt = model.chat.prompt(Chat {
-                messages: &input.messages,
-                tools: &tools,
-                kwargs: &input.template_kwargs,
-                today: input.today.unwrap_or_else(|| Date::from_unix_seconds((model.platform.unix_seconds)())),
-                ending: input.ending,
-            })?;
-            Ok((vec![encoded(&prompt.text, Tokenizer::encode_protected)?], prompt.thinking))
-        }
-        Input::Prompts(prompts) => {
-            let prompts = prompts.iter().map(|prompt| match prompt {
-                Prompt::Text(text) if request.adds_bos => encoded(text, Tokenizer::encode_prompt),
-                Prompt::Text(text) => encoded(text, Tokenizer::encode),
-                Prompt::Tokens(tokens) => checked(tokens.clone()),
-            });
-            Ok((prompts.collect::<Result<_>>()?, Thinking::Never))
         }
     }
 }

@@ -18,6 +18,10 @@ pub fn intersection(mut mask: Vec<u32>, other: &[u32]) -> Vec<u32> {
     mask
 }
 
+pub fn allows(mask: &[u32], token: u32) -> bool {
+    mask.is_empty() || mask[token as usize / 32] >> (token % 32) & 1 == 1
+}
+
 pub fn allows_nothing(mask: &[u32]) -> bool {
     !mask.is_empty() && mask.iter().all(|&word| word == 0)
 }

@@ -1,5 +1,6 @@
 //! A loaded model that answers requests, the same in a browser and natively.
 
+mod budget;
 mod choice;
 mod completion;
 mod echo;
@@ -10,14 +11,21 @@ mod job;
 mod mask;
 mod model;
 mod outbox;
+mod overflow;
+mod prompt;
 mod queue;
 mod runner;
+mod trail;
 
 use crate::api::{Info, Progress, Stats};
 use crate::backend::gpu::Counters;
 use crate::error::{Result, bail};
 use crate::load::{Loaded, Loader};
-use crate::request::{EmbeddingReply, EmbeddingRequest, Endpoint, Reply, Request, normalize};
+use crate::request::{
+    EmbeddingReply, EmbeddingRequest, Endpoint, Input, Query, Reply, check_defaults, text_to_tokenize,
+    tokens_to_detokenize, with_defaults,
+};
+use crate::text::ChatPrompt;
 pub use completion::Completion;
 use completion::Writer;
 #[cfg(all(feature = "cli", not(target_arch = "wasm32")))]
@@ -28,6 +36,7 @@ pub use runner::Runner;
 use serde_json::{Value, json};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use trail::Trail;
 
 /// A handle to a loaded model. Clones share the model and its queue.
 #[derive(Clone)]
@@ -40,6 +49,7 @@ impl Engine {
     /// The engine answers for as long as [`Runner::run`] is being awaited.
     #[doc(hidden)]
     pub async fn start(loader: Loader, on_progress: &dyn Fn(Progress)) -> Result<(Self, Runner)> {
+        check_defaults(&loader.options.defaults)?;
         let Loaded { info, tokenizer, chat, backend, recovery } = loader.load(on_progress).await?;
         let model = Model::new(info, tokenizer, chat, recovery.blueprint.settings.embedding, &loader);
         let (queue, inbox) = queue::Queue::new(loader.options.max_queue);
@@ -58,28 +68,27 @@ impl Engine {
         self.prepare_text(endpoint, body)
     }
 
-    /// Every entry for text comes through here.
     pub(crate) fn prepare_text(&self, endpoint: Endpoint, body: Value) -> Result<Completion> {
-        let (info, platform) = (self.info(), self.model.platform);
-        if self.model.embedding.is_some() {
-            bail!(UnsupportedParameter, "{} is an embedding model, and writes no text; load a chat model", info.model);
-        }
-        let request = Request::parse(endpoint, &normalize(body), info.vocabulary_size)?;
-        let prefix = if endpoint == Endpoint::Chat { "chatcmpl" } else { "cmpl" };
-        let (with_logprobs, Request { include_usage, stream, .. }) = (request.sampling.logprobs.is_some(), &request);
-        let (include_usage, is_stream) = (*include_usage, *stream);
+        let info = self.info();
+        let request = self.model.text_request(endpoint, body)?;
+        let trail = request.resume.as_ref().map(|resume| Trail::new(info, resume)).transpose()?;
         let generation = generate::Generation::new(self.model.clone(), request)?;
+        let request = &generation.request;
+        let prefix = if endpoint == Endpoint::Chat { "chatcmpl" } else { "cmpl" };
         let reply = Reply {
             endpoint,
-            id: format!("{prefix}-{:016x}", (platform.entropy)()),
-            created: (platform.unix_seconds)(),
+            id: format!("{prefix}-{:016x}", self.model.entropy(request)),
+            created: self.model.unix_seconds(request),
             model: info.model.clone(),
             fingerprint: info.system_fingerprint.clone(),
-            with_logprobs,
-            include_usage,
+            with_logprobs: request.sampling.logprobs.is_some(),
+            include_usage: request.include_usage,
             call_key: generation.key(),
+            dropped_messages: generation.dropped_messages,
         };
-        Ok(Completion::new(self.queue.clone(), Work::Generate(Box::new(generation)), Writer::Text(reply), is_stream))
+        let is_stream = request.stream;
+        let work = Work::Generate(Box::new(generation));
+        Ok(Completion::new(self.queue.clone(), work, Writer::Text(reply, trail), is_stream))
     }
 
     /// Checks a request for embeddings. Its reply is read whole.
@@ -93,11 +102,45 @@ impl Engine {
         let Some((settings, width)) = self.model.embedding.zip(info.embedding_size) else {
             bail!(UnsupportedParameter, "{} is not an embedding model; load one, such as all-MiniLM-L6-v2", info.model);
         };
-        let request = EmbeddingRequest::parse(&body, info.vocabulary_size, width)?;
-        let (model, fingerprint) = (info.model.clone(), info.system_fingerprint.clone());
-        let reply = Writer::Vectors(EmbeddingReply { model, fingerprint, is_base64: request.is_base64 });
-        let work = Work::Embed(embed::Texts::new(&self.model, settings, request)?);
-        Ok(Completion::new(self.queue.clone(), work, reply, false))
+        let request = EmbeddingRequest::parse(&with_defaults(body, &self.model.defaults), info.vocabulary_size, width)?;
+        let is_base64 = request.is_base64;
+        let texts = embed::Texts::new(&self.model, settings, request)?;
+        let reply = EmbeddingReply {
+            model: info.model.clone(),
+            fingerprint: info.system_fingerprint.clone(),
+            is_base64,
+            truncated: texts.truncated.clone(),
+        };
+        Ok(Completion::new(self.queue.clone(), Work::Embed(texts), Writer::Vectors(reply), false))
+    }
+
+    /// How many tokens a chat request's prompt has, even if they are too many. It takes no place in the queue.
+    pub fn count_chat(&self, body: Value) -> Result<usize> {
+        Ok(self.model.tokenizer.encode_protected(&self.chat_prompt(body)?.text).len())
+    }
+
+    /// The text of a chat request's prompt.
+    pub fn render_chat(&self, body: Value) -> Result<String> {
+        Ok(self.chat_prompt(body)?.plain_text())
+    }
+
+    fn chat_prompt(&self, body: Value) -> Result<ChatPrompt> {
+        let request = self.model.text_request(Endpoint::Chat, body)?;
+        let Input::Chat(input) = &request.input else { unreachable!("a chat request has messages") };
+        Ok(prompt::chat_prompt(&self.model, &request, input)?.0)
+    }
+
+    /// The reply of a query's route.
+    pub(crate) fn answer(&self, query: Query, body: Value) -> Result<Value> {
+        Ok(match query {
+            Query::Count => json!({ "count": self.count_chat(body)? }),
+            Query::Render => json!({ "prompt": self.render_chat(body)? }),
+            Query::Tokenize => json!({ "tokens": self.tokenize(text_to_tokenize(&body)?) }),
+            Query::Detokenize => {
+                let tokens = tokens_to_detokenize(&body, self.info().vocabulary_size)?;
+                json!({ "content": self.detokenize(&tokens)? })
+            }
+        })
     }
 
     /// Control tokens that `text` spells are recognised, and no BOS token is added.

@@ -2,12 +2,14 @@
 
 use crate::api::{Info, Stats};
 use crate::backend::gpu::Counters;
-use crate::error::Error;
+use crate::error::{Error, Result, bail};
 use crate::load::Loader;
 use crate::models::Embedding;
 use crate::platform::Platform;
+use crate::request::{Endpoint, Request, normalize, with_defaults};
 use crate::sample::Grammars;
 use crate::text::{ChatFormat, Tokenizer};
+use serde_json::{Map, Value};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -17,6 +19,7 @@ pub struct Model {
     pub chat: ChatFormat,
     pub embedding: Option<Embedding>,
     pub grammars: Box<dyn Grammars>,
+    pub defaults: Map<String, Value>,
     pub platform: Platform,
     pub loaded_at: u64,
     activity: Mutex<Activity>,
@@ -56,6 +59,7 @@ impl Model {
             chat,
             embedding,
             grammars: loader.host.grammars(),
+            defaults: loader.options.defaults.clone(),
             platform: loader.platform,
             loaded_at: (loader.platform.unix_seconds)(),
             activity: Mutex::default(),
@@ -69,6 +73,24 @@ impl Model {
 
     pub fn set_info(&self, info: Info) {
         _ = self.info.latest().1.set(Box::new(Infos(info, OnceLock::new())));
+    }
+
+    /// Every request for text is read here.
+    pub fn text_request(&self, endpoint: Endpoint, body: Value) -> Result<Request> {
+        let info = self.info();
+        if self.embedding.is_some() {
+            bail!(UnsupportedParameter, "{} is an embedding model, and writes no text; load a chat model", info.model);
+        }
+        Request::parse(endpoint, &normalize(with_defaults(body, &self.defaults)), info.vocabulary_size)
+    }
+
+    /// A request that may move between engines brings its own time, and its own randomness.
+    pub fn unix_seconds(&self, request: &Request) -> u64 {
+        request.resume.as_ref().map_or_else(self.platform.unix_seconds, |resume| resume.unix_seconds)
+    }
+
+    pub fn entropy(&self, request: &Request) -> u64 {
+        request.resume.as_ref().map_or_else(self.platform.entropy, |resume| resume.entropy)
     }
 
     pub fn activity(&self) -> MutexGuard<'_, Activity> {

@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize)]
 pub struct Strings {
     text: String,
     /// No file of a model is as long as 4 GiB, but for its weights.

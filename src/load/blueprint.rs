@@ -1,7 +1,10 @@
 //! All that is known of a model before its weights are read.
 
 use super::Placement;
+use super::digest::Digest;
+use super::reader::Reader;
 use crate::api::{Info, Memory, Route};
+use crate::backend::Capacity;
 use crate::exact::ATTENTION_TILE;
 use crate::format::Tensor;
 use crate::models::Settings;
@@ -19,11 +22,20 @@ pub struct Blueprint {
     pub context: usize,
     pub(super) label: String,
     pub(super) vocabulary_size: usize,
+    pub(super) header_digest: Digest,
 }
 
 impl Blueprint {
     pub fn tensor_bytes(&self) -> u64 {
         self.tensors.iter().fold(0, |total, (tensor, _)| total.saturating_add(tensor.bytes()))
+    }
+
+    /// The size of the weight files that are remote, and not yet whole in the cache.
+    pub(super) fn missing_bytes(&self, readers: &mut [Reader]) -> u64 {
+        let is_missing = |reader: &mut Reader| reader.remote().is_some_and(|file| !file.is_whole());
+        let ends =
+            readers.iter_mut().zip(&self.files).filter_map(|(reader, file)| is_missing(reader).then_some(file.1));
+        ends.fold(0, u64::saturating_add)
     }
 
     /// The size of the table that stays in storage; 0 if there is none.
@@ -32,10 +44,20 @@ impl Blueprint {
         self.tensors.iter().find(|(_, id)| is_stored(*id)).map_or(0, |(tensor, _)| tensor.bytes())
     }
 
-    pub(super) fn info(&self, placed: &Placement) -> Info {
+    /// `placed` is the plan as a back end has it, which may hold a stored table.
+    pub(super) fn memory(&self, placed: &Plan, capacity: Capacity) -> Memory {
+        Memory {
+            weights: placed.weight_bytes(),
+            kv_cache: self.plan.context_bytes(self.context, capacity.batch),
+            kv_cache_max: self.plan.page_bytes(capacity.pages),
+        }
+    }
+
+    pub(super) fn info(&self, placed: &Placement, digest: u64) -> Info {
         let capacity = placed.backend.capacity();
         Info {
             model: self.label.clone(),
+            model_digest: format!("{digest:016x}"),
             architecture: self.settings.architecture.to_owned(),
             route: if placed.backend.gpu().is_some() { Route::Gpu } else { Route::Cpu },
             system_fingerprint: placed.fingerprint(),
@@ -49,11 +71,7 @@ impl Blueprint {
             cache_tokens: capacity.pages.full * ATTENTION_TILE,
             vocabulary_size: self.vocabulary_size,
             embedding_size: self.settings.embedding.map(|_| self.settings.width),
-            memory: Memory {
-                weights: placed.backend.plan().weight_bytes(),
-                kv_cache: self.plan.context_bytes(self.context, capacity.batch),
-                kv_cache_max: self.plan.page_bytes(capacity.pages),
-            },
+            memory: self.memory(placed.backend.plan(), capacity),
             kernels: placed.backend.gpu().map(|gpu| gpu.variants.get().to_string()),
             check_ms: placed.check_ms,
         }

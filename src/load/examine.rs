@@ -1,6 +1,7 @@
 //! Reads all of a model but its weights, and refuses one that cannot run.
 
 use super::blueprint::Blueprint;
+use super::digest::Digest;
 use super::reader::Reader;
 use super::{Loader, checkpoint, weights};
 use crate::error::{Result, bail, error};
@@ -49,6 +50,9 @@ impl Examined {
         if let Some(template) = &options.chat_template {
             vocabulary.chat_template = Some(template.trim_start_matches('\u{feff}').to_owned());
         }
+        // Jinja reads CRLF as a line feed, and so must the digest.
+        vocabulary.chat_template = vocabulary.chat_template.map(|template| template.replace("\r\n", "\n"));
+        let header_digest = Digest::of_header(&settings, &vocabulary, &plan);
         let (tokenizer, chat) = ChatFormat::with_tokenizer(vocabulary)?;
         if options.chat_template.is_some()
             && let Some(problem) = chat.problem()
@@ -73,7 +77,7 @@ impl Examined {
             return Err(error.with_param("cacheTokens"));
         }
         let label = loader.source.label();
-        let blueprint = Blueprint { settings, plan, tensors, files, context, label, vocabulary_size };
+        let blueprint = Blueprint { settings, plan, tensors, files, context, label, vocabulary_size, header_digest };
         Ok((Self { blueprint, tokenizer, chat }, readers))
     }
 }

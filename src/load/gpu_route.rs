@@ -1,10 +1,11 @@
 //! Puts a model on a GPU: finds room, chooses the kernels' variants, and checks the device.
 
 use super::room::Room;
+use super::route::Forecast;
 use super::{Placement, Placer};
 use crate::api::{Route, SamplerPlace};
-use crate::backend::Backend;
 use crate::backend::gpu::{Adapter, Device, Gpu, Tuning};
+use crate::backend::{Backend, Capacity};
 use crate::check::{self, DeviceReport, Verdict};
 use crate::error::{Error, ErrorCode, Remedy, Result, bail};
 use crate::exact::ATTENTION_TILE;
@@ -31,8 +32,7 @@ impl Placer<'_> {
     /// `is_generous` allows for memory that only makes the model faster. It is off after a loss, which that may have caused.
     pub(super) async fn on_gpu(&self, reason: &str, is_generous: bool) -> Result<Placement> {
         let device = self.open_device().await?;
-        // A device that tells its memory has little, and shares it with the GPU, which then refuses nothing in time.
-        if is_generous && self.room(true).memory.is_none() {
+        if is_generous {
             for footprint in self.generous_footprints(&device) {
                 match self.place_with(footprint, &device, reason).await {
                     Err(error) if error.code == ErrorCode::OutOfMemory => {}
@@ -40,8 +40,23 @@ impl Placer<'_> {
                 }
             }
         }
+        self.place_with(self.least_footprint(&device), &device, reason).await
+    }
+
+    pub(super) async fn foresee_gpu(&self) -> Result<Forecast> {
+        let device = self.open_device().await?;
+        let generous = self.generous_footprints(&device).into_iter().next();
+        let footprint = generous.unwrap_or_else(|| self.least_footprint(&device));
+        Ok(Forecast { route: Route::Gpu, capacity: self.gpu_capacity(&footprint, &device)?, plan: footprint.plan })
+    }
+
+    fn least_footprint(&self, device: &Device) -> Footprint {
         let batch = if device.facts.is_software { SOFTWARE_BATCH } else { SMALL_BATCH };
-        self.place_with(Footprint { plan: self.plan.clone(), batch }, &device, reason).await
+        Footprint { plan: self.plan.clone(), batch }
+    }
+
+    fn gpu_capacity(&self, footprint: &Footprint, device: &Device) -> Result<Capacity> {
+        Room { plan: &footprint.plan, ..self.room(true) }.capacity(footprint.batch, device.facts.binding_bytes)
     }
 
     async fn place_with(&self, footprint: Footprint, device: &Rc<Device>, reason: &str) -> Result<Placement> {
@@ -80,6 +95,10 @@ impl Placer<'_> {
     /// With long steps: first also with a stored table in the GPU's memory, where no step waits for the host to look up
     /// its tokens.
     fn generous_footprints(&self, device: &Device) -> Vec<Footprint> {
+        // A device that tells its memory has little, and shares it with the GPU, which then refuses nothing in time.
+        if self.room(true).memory.is_some() {
+            return Vec::new();
+        }
         let batch = if device.facts.is_software { SOFTWARE_BATCH } else { GPU_BATCH.min(self.context) };
         let mut footprints = Vec::new();
         if let Some(lookup) = self.plan.main().stored.as_ref().filter(|_| !self.options.testing.keeps_table_stored) {
@@ -95,8 +114,9 @@ impl Placer<'_> {
         footprints
     }
 
-    async fn allocate(&self, Footprint { plan, batch }: Footprint, device: &Rc<Device>) -> Result<Gpu> {
-        let capacity = Room { plan: &plan, ..self.room(true) }.capacity(batch, device.facts.binding_bytes)?;
+    async fn allocate(&self, footprint: Footprint, device: &Rc<Device>) -> Result<Gpu> {
+        let capacity = self.gpu_capacity(&footprint, device)?;
+        let plan = footprint.plan;
         let mut backend = Gpu::allocate(plan.clone(), capacity, device).await?;
         // The table must not take the room that one context needs.
         if plan.weight_bytes() > self.plan.weight_bytes() {

@@ -2,8 +2,11 @@
 
 mod blueprint;
 mod checkpoint;
+mod digest;
+mod download;
 mod examine;
 mod gpu_route;
+mod inspection;
 mod loader;
 mod reader;
 mod recovery;
@@ -14,6 +17,7 @@ mod weights;
 
 pub use examine::Examined;
 pub use gpu_route::GPU_BATCH;
+pub use inspection::Inspection;
 pub use loader::Loader;
 pub use recovery::{Loaded, Recovery};
 pub use route::{Placement, Placer};

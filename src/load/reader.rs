@@ -33,7 +33,11 @@ pub async fn small_file(fetcher: &Fetcher, location: &str) -> Result<Option<Vec<
         _ => reader.read(0, MAX_HEADER_BYTES + 1).await,
     };
     let bytes = bytes.and_then(|bytes| if bytes.len() > MAX_HEADER_BYTES { Err(too_large()) } else { Ok(bytes) });
-    bytes.map(Some).map_err(|error| reader.blame(error))
+    let bytes = bytes.map_err(|error| reader.blame(error))?;
+    if is_url(location) {
+        fetcher.small_file_bytes.update(|total| total + bytes.len() as u64);
+    }
+    Ok(Some(bytes))
 }
 
 impl Reader {
@@ -57,7 +61,7 @@ impl Reader {
         if let Origin::Remote(file) = &mut self.origin { Some(file) } else { None }
     }
 
-    fn size(&self) -> Option<u64> {
+    pub fn size(&self) -> Option<u64> {
         match &self.origin {
             Origin::Local(_, size) => Some(*size),
             Origin::Remote(file) => file.size(),
@@ -88,10 +92,26 @@ impl Reader {
     pub async fn read_exact(&mut self, offset: u64, length: usize) -> Result<Vec<u8>> {
         let bytes = self.read(offset, length).await?;
         if bytes.len() < length {
-            let end = offset + length as u64;
-            bail!(TruncatedFile, "the file is cut short: it ends before byte {end}; fetch it again");
+            return Err(cut_short(offset + length as u64));
         }
         Ok(bytes)
+    }
+
+    /// Passes over some of the bytes from `offset` to `end`, and says how many.
+    pub async fn skim(&mut self, offset: u64, end: u64) -> Result<u64> {
+        match self.some(offset).await?.len() as u64 {
+            0 => Err(cut_short(end)),
+            length => Ok(length.min(end - offset)),
+        }
+    }
+
+    /// Reads what is left of a download, so that it is checked and stored whole.
+    pub async fn finish(&mut self) -> Result<()> {
+        if let Some(file) = self.remote() {
+            file.finish().await?;
+        }
+        self.close();
+        Ok(())
     }
 
     /// Returns fewer bytes only at the end of the file.
@@ -141,6 +161,10 @@ impl Reader {
         }
         Ok(&self.piece[(offset - self.piece_start) as usize..])
     }
+}
+
+fn cut_short(end: u64) -> Error {
+    error!(TruncatedFile, "the file is cut short: it ends before byte {end}; fetch it again")
 }
 
 fn covers(start: u64, piece: &[u8], offset: u64) -> bool {

@@ -44,7 +44,7 @@ pub struct Recovery {
     loader: Loader,
     pub blueprint: Blueprint,
     listing: Option<Listing>,
-    /// Of the weights as they were first read, if that was for a GPU. Only then can they be read again.
+    /// Of the model as it was first read.
     digest: Option<u64>,
     /// When the last GPUs were lost.
     losses: Vec<f64>,
@@ -154,12 +154,10 @@ impl Recovery {
             Ok(())
         };
         let mut placed = try_join(placing, downloading).await?.0?;
-        let digests = placed.backend.gpu().is_some() || self.digest.is_some();
-        let digest = weights::upload(blueprint, fetcher, readers, &mut *placed.backend, digests, on_progress).await?;
-        if self.digest.is_some() && digest != self.digest {
+        let digest = weights::upload(blueprint, fetcher, readers, &mut *placed.backend, on_progress).await?;
+        if *self.digest.get_or_insert(digest) != digest {
             bail!(InvalidModel, "its weights have changed since it was loaded");
         }
-        self.digest = digest;
-        Ok((blueprint.info(&placed), placed.backend))
+        Ok((blueprint.info(&placed, digest), placed.backend))
     }
 }

@@ -4,7 +4,7 @@ use super::room::Room;
 use crate::api::{LoadOptions, Route};
 use crate::backend::cpu::{HAS_THREADS, Instructions};
 use crate::backend::gpu::Tuning;
-use crate::backend::{Backend, Target};
+use crate::backend::{Backend, Capacity, Target};
 use crate::error::{Remedy, Result};
 use crate::exact;
 use crate::models::Settings;
@@ -36,6 +36,13 @@ impl Placement {
     }
 }
 
+/// Where a model would go, if its GPU then finds the memory and passes the device check.
+pub(super) struct Forecast {
+    pub route: Route,
+    pub plan: Rc<Plan>,
+    pub capacity: Capacity,
+}
+
 pub struct Placer<'a> {
     pub plan: &'a Rc<Plan>,
     pub settings: &'a Settings,
@@ -58,6 +65,16 @@ impl Placer<'_> {
         }
     }
 
+    /// Allocates and compiles nothing.
+    pub(super) async fn foresee(&self) -> Result<Forecast> {
+        let on_cpu = || Ok(Forecast { route: Route::Cpu, plan: self.plan.clone(), capacity: self.cpu_capacity()? });
+        match self.options.route {
+            Route::Cpu => on_cpu(),
+            Route::Gpu => self.foresee_gpu().await,
+            Route::Auto => self.foresee_gpu().await.or_else(|_| on_cpu()),
+        }
+    }
+
     /// After a loss the answer matters more than the route that was asked for.
     pub(super) async fn place_again(&self) -> Result<Placement> {
         match self.on_gpu("a new device has replaced a lost one", false).await {
@@ -72,14 +89,19 @@ impl Placer<'_> {
         Room { plan: self.plan, context: self.context, options: self.options, memory: (self.platform.memory)(on_gpu) }
     }
 
-    pub(super) async fn on_cpu(&self, reason: String) -> Result<Placement> {
+    fn cpu_capacity(&self) -> Result<Capacity> {
         let room = self.room(false);
         room.check_memory(CPU_BATCH)?;
+        room.capacity(CPU_BATCH, u64::MAX)
+    }
+
+    pub(super) async fn on_cpu(&self, reason: String) -> Result<Placement> {
+        let capacity = self.cpu_capacity()?;
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_THREADS));
         let threads = if HAS_THREADS { self.options.threads.unwrap_or_else(cores) } else { 1 };
         let target = Target::Cpu { instructions: Instructions::Best, threads };
         Ok(Placement {
-            backend: target.compile(self.plan.clone(), room.capacity(CPU_BATCH, u64::MAX)?).await?,
+            backend: target.compile(self.plan.clone(), capacity).await?,
             reason,
             device: Instructions::Best.name().to_owned(),
             inexact_digest: None,

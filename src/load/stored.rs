@@ -17,11 +17,7 @@ const MAX_UNSTORED_BYTES: u64 = 256 << 20;
 /// Before the weights are fetched: stops caching if they would not fit, and refuses a table that has no place.
 pub async fn find_room(blueprint: &Blueprint, fetcher: &Fetcher, readers: &mut [Reader]) -> Result<()> {
     let (table, is_remote) = (blueprint.stored_bytes(), readers[0].remote().is_some());
-    let missing = readers
-        .iter_mut()
-        .zip(&blueprint.files)
-        .filter_map(|(reader, &(_, end))| reader.remote().is_some_and(|file| !file.is_whole()).then_some(end));
-    fetcher.reserve(missing.fold(0, u64::saturating_add), table > 0).await;
+    fetcher.reserve(blueprint.missing_bytes(readers), table > 0).await;
     if is_remote && table > MAX_UNSTORED_BYTES && !fetcher.is_caching() && !fetcher.host.scratch_has_room(table).await {
         bail!(
             OutOfMemory,
@@ -46,21 +42,22 @@ impl StoredTable {
         fetcher: &Fetcher,
         reader: &mut Reader,
         tensor: &Tensor,
-        mut on_bytes: impl FnMut(u64),
+        mut on_bytes: impl FnMut(&[u8]),
     ) -> Result<Self> {
-        let Some(cached) = reader.remote().map(|file| file.storage()) else {
-            let file = fetcher.host.local(&reader.location)?.ok_or_else(|| error!(ReadFailed, "the file is gone"))?;
-            on_bytes(tensor.bytes());
-            return Ok(Self { storage: file.0, tensor: tensor.clone() });
+        let in_place = match reader.remote() {
+            Some(file) => file.storage(),
+            None => {
+                Some(fetcher.host.local(&reader.location)?.ok_or_else(|| error!(ReadFailed, "the file is gone"))?.0)
+            }
         };
         let mut pieces = (0..tensor.bytes()).step_by(PIECE_BYTES as usize);
         let mut next_piece = async || {
             let Some(start) = pieces.next() else { return Ok(None) };
             let length = PIECE_BYTES.min(tensor.bytes() - start);
-            reader.read_exact(tensor.offset + start, length as usize).await.inspect(|_| on_bytes(length)).map(Some)
+            reader.read_exact(tensor.offset + start, length as usize).await.inspect(|bytes| on_bytes(bytes)).map(Some)
         };
-        if let Some(storage) = cached {
-            // Reading it through is what downloads it, or checks it.
+        if let Some(storage) = in_place {
+            // Reading it through is what downloads it, checks it, and adds it to the digest.
             while next_piece().await?.is_some() {}
             return Ok(Self { storage, tensor: tensor.clone() });
         }

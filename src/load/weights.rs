@@ -10,7 +10,7 @@ use crate::exact::BLOCK;
 use crate::format::{Arrangement, Tensor};
 use crate::plan::{Plan, Role, Weight, WeightId};
 use crate::quant::Format;
-use crate::store::{Fetcher, checksum};
+use crate::store::Fetcher;
 use std::collections::BTreeMap;
 
 /// A piece is about this large, or one tile of rows if that is more.
@@ -38,22 +38,22 @@ pub fn needed(tensors: Vec<Tensor>, plan: &Plan) -> Result<Vec<(Tensor, WeightId
     Ok(needed)
 }
 
-/// If it `digests`, it returns a digest of the bytes that it read for the back end.
+/// Returns the whole model's digest.
 pub async fn upload(
     blueprint: &Blueprint,
     fetcher: &Fetcher,
     readers: &mut [Reader],
     backend: &mut dyn Backend,
-    digests: bool,
     on_progress: &dyn Fn(Progress),
-) -> Result<Option<u64>> {
+) -> Result<u64> {
     let mut progress = Progress { phase: Phase::Weights, loaded: 0, total: blueprint.tensor_bytes() };
-    let mut on_bytes = |bytes| {
-        progress.loaded += bytes;
+    on_progress(progress);
+    let mut digest = blueprint.header_digest.clone();
+    let mut on_bytes = |bytes: &[u8]| {
+        digest.add(bytes);
+        progress.loaded += bytes.len() as u64;
         on_progress(progress);
     };
-    on_bytes(0);
-    let mut digest = digests.then_some(0);
     let (mut tensors, mut table_is_cached) = (blueprint.tensors.iter().peekable(), false);
     for (file, reader) in readers.iter_mut().enumerate() {
         let uploaded = async {
@@ -62,26 +62,20 @@ pub async fn upload(
                     table_is_cached = fetcher.is_caching();
                     backend.attach(Box::new(StoredTable::open(fetcher, reader, tensor, &mut on_bytes).await?));
                 } else {
-                    // A table that one back end holds and the next leaves in storage is in neither's digest.
-                    let digest = if blueprint.plan.weights[*id].role == Role::Stored { &mut None } else { &mut digest };
-                    upload_tensor(reader, tensor, *id, backend, digest, &mut on_bytes).await?;
+                    upload_tensor(reader, tensor, *id, backend, &mut on_bytes).await?;
                 }
             }
-            if let Some(remote) = reader.remote() {
-                remote.finish().await?;
-            }
-            Ok(())
+            reader.finish().await
         };
         let outcome: Result<()> = uploaded.await;
         outcome.map_err(|error| if error.code == ErrorCode::GpuFailed { error } else { reader.blame(error) })?;
-        reader.close();
     }
     if table_is_cached && fetcher.gave_up_caching() {
         return Err(error!(ReadFailed, "storage failed while it held the model's table; try again")
             .with_remedy(Remedy::Refetch));
     }
     backend.confirm_uploads().await?;
-    Ok(digest)
+    Ok(digest.finish())
 }
 
 async fn upload_tensor(
@@ -89,8 +83,7 @@ async fn upload_tensor(
     tensor: &Tensor,
     id: WeightId,
     backend: &mut dyn Backend,
-    digest: &mut Option<u64>,
-    on_bytes: &mut dyn FnMut(u64),
+    on_bytes: &mut dyn FnMut(&[u8]),
 ) -> Result<()> {
     let weight = backend.plan().weights[id].clone();
     // Whole tiles, and whole heads where their rows have to be reordered.
@@ -104,13 +97,12 @@ async fn upload_tensor(
     for first in (0..tensor.rows).step_by(piece_rows) {
         let length = piece_rows.min(tensor.rows - first) * tensor.row_bytes() as usize;
         let stored = reader.read_exact(tensor.offset + first as u64 * tensor.row_bytes(), length).await?;
-        *digest = digest.map(|so_far| checksum(&stored, so_far));
+        on_bytes(&stored);
         let rows = match weight.role {
             Role::Matrix => tensor.format.convert(matrix_rows(stored, tensor), weight.format),
             _ => vector(stored, tensor, &weight),
         };
         backend.upload(id, first, &rows.map_err(|error| error.about(&format!("tensor {}", tensor.name)))?).await?;
-        on_bytes(length as u64);
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use crate::error::{Result, bail, error};
 use crate::format::{Config, parse_json};
 use serde_json::Value;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Embedding {
     pub pooling: Pooling,
     /// Scales the vector to length 1.
@@ -22,7 +22,7 @@ impl Embedding {
 }
 
 /// Which tokens' rows make the vector.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub enum Pooling {
     Mean,
     First,

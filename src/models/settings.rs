@@ -10,7 +10,7 @@ const MAX_HEADS: usize = 1024;
 /// The default of every architecture that has RMS norms.
 pub(super) const USUAL_RMS_EPSILON: f32 = 1e-6;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct Settings {
     /// As GGUF spells it.
     pub architecture: &'static str,

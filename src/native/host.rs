@@ -47,7 +47,7 @@ impl NativeHost {
         Self { client: OnceCell::new(), on_event }
     }
 
-    async fn request(&self, url: &str, offset: u64, token: Option<&str>) -> Result<Response> {
+    async fn request(&self, get: GetRequest<'_>) -> Result<Response> {
         if cache::settings::is_offline() {
             bail!(ReadFailed, "it is not in the cache, and HF_HUB_OFFLINE forbids a download");
         }
@@ -59,15 +59,15 @@ impl NativeHost {
             error!(ReadFailed, "the download failed ({cause}); check the network and try again")
                 .with_remedy(Remedy::Retry)
         };
-        let mut url = Url::parse(url).map_err(|cause| error!(ModelNotFound, "this is not a URL: {cause}"))?;
+        let mut url = Url::parse(get.url).map_err(|cause| error!(ModelNotFound, "this is not a URL: {cause}"))?;
         // Redirects are followed here, since the hub names the commit and the file's hash only in those.
         let (origin, mut from_hub, mut redirects) = (url.origin(), HeaderMap::new(), 0);
         let response = loop {
             let mut request = client.get(url.clone()).header(ACCEPT_ENCODING, "identity");
-            if offset > 0 {
-                request = request.header(RANGE, format!("bytes={offset}-"));
+            if let Some(range) = get.range() {
+                request = request.header(RANGE, range);
             }
-            if let Some(token) = token.filter(|_| url.origin() == origin) {
+            if let Some(token) = get.token.filter(|_| url.origin() == origin) {
                 request = request.bearer_auth(token);
             }
             let response = request.send().await.map_err(failed)?;
@@ -105,7 +105,7 @@ impl Host for NativeHost {
     }
 
     fn get<'a>(&'a self, request: GetRequest<'a>) -> LocalBoxFuture<'a, Result<Response>> {
-        self.request(request.url, request.offset, request.token).boxed_local()
+        self.request(request).boxed_local()
     }
 
     fn scratch(&self) -> Result<Box<dyn Scratch>> {

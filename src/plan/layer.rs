@@ -2,7 +2,7 @@
 
 use super::RopeSettings;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 pub struct Layer {
     pub feed_forward: usize,
     pub heads: usize,

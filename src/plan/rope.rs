@@ -4,7 +4,7 @@ use super::WeightId;
 use crate::error::{Result, bail};
 use crate::exact::flush;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 pub struct RopeSettings {
     pub theta: f32,
     /// The share of a head's pairs that turn: the fastest ones.
@@ -12,7 +12,7 @@ pub struct RopeSettings {
     pub scaling: RopeScaling,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 pub enum RopeScaling {
     /// Divides every frequency.
     Linear(f32),

@@ -8,6 +8,9 @@ use crate::text::{Date, Ending};
 use serde_json::{Map, Value};
 
 const EFFORTS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
+/// Ours, and then llama-server's and vLLM's names for it.
+pub const REASONING_BUDGETS: &[&str] =
+    &["reasoning_budget_tokens", "thinking_budget_tokens", "reasoning_budget", "thinking_token_budget"];
 
 pub struct ChatInput {
     pub messages: Vec<Value>,
@@ -15,6 +18,10 @@ pub struct ChatInput {
     pub has_documents: bool,
     pub today: Option<Date>,
     pub ending: Ending,
+    /// Whether old turns make way for the answer, where a prompt would be too long.
+    pub drops_oldest: bool,
+    /// How many tokens a block of reasoning may have.
+    pub reasoning_budget: Option<usize>,
 }
 
 impl ChatInput {
@@ -24,7 +31,21 @@ impl ChatInput {
         let today = today.read("a date such as 2026-01-31", |value| Date::parse(value.as_str()?))?;
         let messages = messages::parse(&body.get("messages"))?;
         let has_documents = body.get("documents").items().next().is_some();
-        Ok(Self { messages, template_kwargs, has_documents, today, ending: ending(body)? })
+        let drops_oldest =
+            body.get("context_overflow").read("error or drop_oldest", |value| match value.as_str()? {
+                "error" => Some(false),
+                "drop_oldest" => Some(true),
+                _ => None,
+            })?;
+        Ok(Self {
+            messages,
+            template_kwargs,
+            has_documents,
+            today,
+            ending: ending(body)?,
+            drops_oldest: drops_oldest.unwrap_or(false),
+            reasoning_budget: body.first_of(REASONING_BUDGETS).limit()?,
+        })
     }
 }
 

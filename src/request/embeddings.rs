@@ -38,6 +38,8 @@ pub struct EmbeddingReply {
     pub model: String,
     pub fingerprint: String,
     pub is_base64: bool,
+    /// For each text, whether its end was cut off.
+    pub truncated: Vec<bool>,
 }
 
 impl EmbeddingReply {
@@ -49,6 +51,9 @@ impl EmbeddingReply {
                 true => BASE64_STANDARD.encode(vector.iter().flat_map(|x| x.to_le_bytes()).collect::<Vec<_>>()).into(),
                 false => vector.iter().map(|&number| f64::from(number)).collect(),
             };
+            if self.truncated[index] {
+                entry["truncated"] = true.into();
+            }
             entry
         });
         let usage = json!({ "prompt_tokens": tokens, "total_tokens": tokens });

@@ -6,6 +6,8 @@ use crate::text::Delta;
 #[derive(Default)]
 pub struct Event {
     pub choice: usize,
+    /// The token that the answer has gained.
+    pub token: Option<u32>,
     pub delta: Delta,
     pub logprobs: Option<TokenLogprobs>,
     pub finish: Option<FinishReason>,

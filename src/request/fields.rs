@@ -95,6 +95,16 @@ impl<'a> Field<'a> {
         let read = |value: &Value| if value.as_f64() == Some(-1.0) { Some(usize::MAX) } else { whole_number(value) };
         self.read("a whole number of 0 or more, or -1", read)
     }
+
+    /// None, if the field is absent.
+    pub fn token_ids(&self, vocabulary: usize) -> Result<Vec<u32>> {
+        let list = self.read("a list of token ids", Value::as_array)?.into_iter().flatten().enumerate();
+        let ids = list.map(|(index, value)| match whole_number(value) {
+            Some(id) if id < vocabulary => Ok(id as u32),
+            _ => Err(self.item(index).invalid(&format!("a token id below {vocabulary}"))),
+        });
+        ids.collect()
+    }
 }
 
 /// 5.0 counts as 5, since some languages cannot write the difference.

@@ -4,24 +4,30 @@ mod body;
 mod chat;
 mod constraint;
 mod cut_json;
+mod defaults;
 mod embeddings;
 mod event;
 mod fields;
 mod messages;
 mod normalize;
 mod parse;
+mod query;
 mod reply;
+mod resume;
 mod sampling;
 mod unsupported;
 
 pub use body::{MAX_BODY_BYTES, body_too_large, parse_body};
 pub use chat::ChatInput;
 pub use constraint::Constraint;
+pub use defaults::{check_defaults, with_defaults};
 pub use embeddings::{EmbeddingReply, EmbeddingRequest};
 pub use event::{Event, FinishReason, Logprob, PromptProgress, TokenLogprobs, Totals};
 pub use normalize::{Normalized, normalize};
 pub use parse::{Input, Prompt, Request};
+pub use query::{Query, text_to_tokenize, tokens_to_detokenize};
 pub use reply::{Reply, error_body};
+pub use resume::{RESUME, Resume};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Endpoint {

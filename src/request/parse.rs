@@ -1,8 +1,8 @@
 //! From a normalised body to a checked request. Unknown fields are ignored; known ones are honoured or refused.
 
 use super::chat::ChatInput;
-use super::fields::{Field, whole_number};
-use super::{Constraint, Endpoint, Normalized, sampling, unsupported};
+use super::fields::Field;
+use super::{Constraint, Endpoint, Normalized, Resume, sampling, unsupported};
 use crate::error::Result;
 use crate::sample::Settings;
 use crate::text::{Ending, TextOptions};
@@ -35,6 +35,7 @@ pub struct Request {
     pub return_progress: bool,
     pub stream: bool,
     pub include_usage: bool,
+    pub resume: Option<Resume>,
 }
 
 pub enum Input {
@@ -74,7 +75,7 @@ impl Request {
             let advice = "it holds an answer from its start, so the last message cannot be continued";
             return Err(body.get(constraint.field()).unsupported(advice));
         }
-        let mut stop_tokens = token_ids(&body.get("stop_token_ids"), vocabulary)?;
+        let mut stop_tokens = body.get("stop_token_ids").token_ids(vocabulary)?;
         stop_tokens.sort_unstable();
         Ok(Self {
             input,
@@ -84,7 +85,7 @@ impl Request {
             max_tokens: max_tokens(&body, endpoint)?,
             stops: stops(&body.get("stop"))?,
             stop_tokens,
-            allowed_tokens: token_ids(&body.get("allowed_token_ids"), vocabulary)?,
+            allowed_tokens: body.get("allowed_token_ids").token_ids(vocabulary)?,
             text: TextOptions {
                 spells_control_tokens: body.get("skip_special_tokens").flag()? == Some(false),
                 keeps_stop: body.get("include_stop_str_in_output").flag()?.unwrap_or(false),
@@ -97,6 +98,7 @@ impl Request {
             return_progress: body.get("return_progress").flag()?.unwrap_or(false),
             stream: body.get("stream").flag()?.unwrap_or(false),
             include_usage: body.get("stream_options").get("include_usage").flag()?.unwrap_or(false),
+            resume: Resume::parse(&body, vocabulary)?,
         })
     }
 }
@@ -111,7 +113,7 @@ fn max_tokens(body: &Field<'_>, endpoint: Endpoint) -> Result<usize> {
 pub(super) fn prompts(field: &Field<'_>, vocabulary: usize, most: usize) -> Result<Vec<Prompt>> {
     let one = |field: &Field<'_>| match field.value {
         Value::String(text) => Ok(Prompt::Text(text.clone())),
-        Value::Array(_) => token_ids(field, vocabulary).map(Prompt::Tokens),
+        Value::Array(_) => field.token_ids(vocabulary).map(Prompt::Tokens),
         _ => Err(field.invalid("a string or a list of token ids")),
     };
     match field.value.as_array() {
@@ -121,15 +123,6 @@ pub(super) fn prompts(field: &Field<'_>, vocabulary: usize, most: usize) -> Resu
         }
         _ => Ok(vec![one(field)?]),
     }
-}
-
-fn token_ids(field: &Field<'_>, vocabulary: usize) -> Result<Vec<u32>> {
-    let list = field.read("a list of token ids", Value::as_array)?.into_iter().flatten().enumerate();
-    let ids = list.map(|(index, value)| match whole_number(value) {
-        Some(id) if id < vocabulary => Ok(id as u32),
-        _ => Err(field.item(index).invalid(&format!("a token id below {vocabulary}"))),
-    });
-    ids.collect()
 }
 
 fn stops(field: &Field<'_>) -> Result<Vec<String>> {

@@ -16,6 +16,8 @@ pub struct Reply {
     pub include_usage: bool,
     /// What the ids of calls are made from.
     pub call_key: u64,
+    /// Set under `context_overflow: "drop_oldest"`.
+    pub dropped_messages: Option<usize>,
 }
 
 impl Reply {
@@ -114,6 +116,9 @@ impl Reply {
             "model": self.model,
             "system_fingerprint": self.fingerprint,
         });
+        if let Some(count) = self.dropped_messages {
+            envelope["dropped_messages"] = count.into();
+        }
         envelope["choices"] = choices;
         envelope
     }
@@ -198,5 +203,11 @@ pub fn error_body(error: &Error) -> Value {
         ..500 => "invalid_request_error",
         _ => "server_error",
     };
-    json!({ "error": { "message": error.message, "type": kind, "param": error.param, "code": error.code.name() } })
+    let mut fields = json!({ "message": error.message, "type": kind, "param": error.param, "code": error.code.name() });
+    if let Some(overflow) = error.overflow {
+        // These are llama-server's names.
+        fields["n_prompt_tokens"] = overflow.prompt_tokens.into();
+        fields["n_ctx"] = overflow.context_length.into();
+    }
+    json!({ "error": fields })
 }

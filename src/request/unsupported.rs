@@ -11,7 +11,6 @@ pub const OLD_TOOLS: &str = "function calls in the old form are not supported; u
 const NO_SAMPLER: &str = "this sampler is not supported; use top_k, top_p, min_p or the penalties";
 const TEXT_ONLY: &str = "only text is supported";
 const NO_INFILL: &str = "filling in the middle is not supported";
-const NO_BUDGET: &str = "reasoning has no budget of its own; use max_tokens, or reasoning_effort none";
 const NO_TRIGGERS: &str = "a grammar holds from the answer's start; use tools for calls";
 const USE_LOGPROBS: &str = "use logprobs, whose entries have the ids";
 const ALWAYS_PARSED: &str = "reasoning and calls are always parted from the content";
@@ -37,12 +36,11 @@ pub const OF_COMPLETIONS: &[Refusal] = &[
     ("parse_tool_calls", "[true]", ALWAYS_PARSED),
     ("post_sampling_probs", "[false]", "logprobs are always those before sampling"),
     ("preserved_tokens", "[[]]", "set skip_special_tokens to false"),
-    ("reasoning_budget", "[-1]", NO_BUDGET),
+    ("reasoning_budget_message", r#"[""]"#, "reasoning is closed by its tag alone"),
     ("reasoning_format", r#"["auto", "deepseek"]"#, ALWAYS_PARSED),
     ("samplers", "[]", "the samplers' order is fixed"),
     ("t_max_predict_ms", "[0, -1]", "an answer never depends on time; use max_tokens, or abort the request"),
     ("tfs_z", "[1]", NO_SAMPLER),
-    ("thinking_budget_tokens", "[-1]", NO_BUDGET),
     ("top_n_sigma", "[0, -1]", NO_SAMPLER),
     ("typical_p", "[1]", NO_SAMPLER),
     ("xtc_probability", "[0]", NO_SAMPLER),
@@ -59,9 +57,8 @@ pub const OF_COMPLETIONS: &[Refusal] = &[
     ("return_token_ids", "[false]", USE_LOGPROBS),
     ("return_tokens_as_token_ids", "[false]", USE_LOGPROBS),
     ("structural_tag", "[]", NO_TRIGGERS),
-    ("thinking_token_budget", "[-1]", NO_BUDGET),
     ("top_a", "[0]", NO_SAMPLER),
-    ("truncate_prompt_tokens", "[]", "a prompt is never cut; shorten it"),
+    ("truncate_prompt_tokens", "[]", "a chat can drop whole turns, with context_overflow"),
     ("use_beam_search", "[false]", "beam search is not supported; use n"),
 ];
 

@@ -61,6 +61,8 @@ struct Body {
     piece: Vec<u8>,
     position: u64,
     is_range: bool,
+    /// Where the request asked it to end.
+    end: Option<u64>,
 }
 
 pub struct Download {
@@ -70,6 +72,8 @@ pub struct Download {
     /// The URL cannot come to mean another file.
     pub is_fixed: bool,
     pub at_least: u64,
+    /// The most bytes that one request asks for.
+    pub window: Option<u64>,
     body: Option<Body>,
     ranges: Ranges,
     /// Where the last body ended, if that was too early.
@@ -94,6 +98,7 @@ impl Download {
             identity,
             is_fixed: false,
             at_least: 0,
+            window: None,
             body: None,
             ranges,
             ended_at: None,
@@ -121,8 +126,19 @@ impl Download {
         };
         let hints = Hints { commit: hash("x-repo-commit", 40), sha256: hash("x-linked-etag", 64) };
         self.identity = Identity::of(&response);
-        self.body = Some(Body { pieces: response.pieces, piece: Vec::new(), position: 0, is_range: false });
+        self.body = Some(self.body_of(response, 0, 0));
         Ok(Some(hints))
+    }
+
+    /// Where a request from `offset` on ends.
+    fn window_end(&self, offset: u64) -> Option<u64> {
+        self.window.filter(|_| self.ranges != Ranges::Broken).map(|window| offset + window)
+    }
+
+    /// The body was asked to start at `offset`, and starts at `position`.
+    fn body_of(&self, response: Response, offset: u64, position: u64) -> Body {
+        let is_range = response.status == 206;
+        Body { pieces: response.pieces, piece: Vec::new(), position, is_range, end: self.window_end(offset) }
     }
 
     /// At most `most` bytes from `offset` on, and none at the end. `tail` is what came just before them.
@@ -144,6 +160,8 @@ impl Download {
 
     async fn wait_to_retry(&mut self, mut error: Error, failures: &mut usize) -> Result<()> {
         self.close();
+        // The range itself may be what failed, as it does in Chromium where a server compresses it.
+        self.window = None;
         let retries = if self.network.has_answered.get() { WAITS_MS.len() } else { RETRIES_OF_SILENT_HOST };
         if error.remedy.take() != Some(Remedy::Retry) || *failures >= retries {
             return Err(error);
@@ -162,6 +180,7 @@ impl Download {
         let request = GetRequest {
             url: &self.url,
             offset,
+            end: self.window_end(offset),
             token: if is_for_hub { network.token.as_deref() } else { None },
             // The hub turns away some sites by their Referer, such as *.workers.dev. Other hosts may admit only by it.
             hides_referrer: is_for_hub || path_on_public_hub(&self.url).is_some(),
@@ -170,7 +189,7 @@ impl Download {
         network.has_answered.set(true);
         match response.status {
             200 | 206 => Ok(Some(response)),
-            416 if offset > 0 => Err(self.distrust_ranges()),
+            416 if request.range().is_some() => Err(self.distrust_ranges()),
             404 | 410 => Ok(None),
             401 | 403 if (response.header)("x-error-code").is_some_and(|code| code == "GatedRepo") => Err(error!(
                 AccessDenied,
@@ -209,7 +228,7 @@ impl Download {
         if !self.is_fixed && Identity::of(&response).contradicts(&self.identity) {
             return Ok(Err(Changed));
         }
-        Ok(Ok(Body { pieces: response.pieces, piece: Vec::new(), position, is_range: response.status == 206 }))
+        Ok(Ok(self.body_of(response, offset, position)))
     }
 
     async fn try_read(
@@ -249,7 +268,11 @@ impl Download {
         let rest = body.piece.split_off(most.min(body.piece.len()));
         let bytes = std::mem::replace(&mut body.piece, rest);
         body.position += bytes.len() as u64;
-        self.body = Some(body);
+        // A window that has been read to its end is no cut. The next read asks for another.
+        let is_used_up = body.is_range && body.end == Some(body.position) && body.piece.is_empty();
+        if !is_used_up {
+            self.body = Some(body);
+        }
         Ok(Ok(bytes))
     }
 

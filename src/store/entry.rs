@@ -5,30 +5,36 @@ use super::hub::is_inside;
 use super::{BLOCK_BYTES, Host, Listing, Manifest, Record, Shelf, checksum, is_hash};
 use crate::api::EngineEvent;
 use crate::error::Result;
-use std::cell::{Cell, RefCell};
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 const FORMAT: u32 = 1;
+
+pub fn entry_id(address: &str) -> String {
+    sha256_of(address.as_bytes())[..32].to_owned()
+}
 
 pub struct Entry {
     host: Rc<dyn Host>,
     shelf: RefCell<Option<Rc<dyn Shelf>>>,
     manifest: RefCell<Manifest>,
-    has_given_up: Cell<bool>,
+    /// Why storage was given up.
+    failure: OnceCell<String>,
     /// Whether an earlier load left something.
     pub was_resumed: bool,
 }
 
 impl Entry {
     /// Until it is opened, it stores nothing.
-    pub fn new(host: Rc<dyn Host>, model: String) -> Self {
-        let manifest = RefCell::new(Manifest { version: FORMAT, model, ..Manifest::default() });
-        Self { host, shelf: RefCell::default(), manifest, has_given_up: Cell::default(), was_resumed: false }
+    pub fn new(host: Rc<dyn Host>, model: String, source: String) -> Self {
+        // A URL may hold a secret. Only JS lists its entries, so no other host writes it down.
+        let source = cfg!(target_arch = "wasm32").then_some(source);
+        let manifest = RefCell::new(Manifest { version: FORMAT, model, source, ..Manifest::default() });
+        Self { host, shelf: RefCell::default(), manifest, failure: OnceCell::new(), was_resumed: false }
     }
 
     pub async fn open(&mut self, address: &str, repository: Option<&str>, pinned: Option<&Listing>) {
-        let id = sha256_of(address.as_bytes());
-        let shelf = match self.host.shelf(&id[..32], repository).await {
+        let shelf = match self.host.shelf(&entry_id(address), repository).await {
             Ok(shelf) => shelf,
             Err(error) => return self.give_up(&error.message).await,
         };
@@ -60,8 +66,8 @@ impl Entry {
         self.manifest.borrow().complete
     }
 
-    pub fn has_given_up(&self) -> bool {
-        self.has_given_up.get()
+    pub fn failure(&self) -> Option<String> {
+        self.failure.get().cloned()
     }
 
     /// Lets files that were absent be looked for again.
@@ -165,7 +171,12 @@ impl Entry {
     }
 
     pub async fn start_afresh(&self) {
-        self.manifest.replace_with(|old| Manifest { version: FORMAT, model: old.model.clone(), ..Manifest::default() });
+        self.manifest.replace_with(|old| Manifest {
+            version: FORMAT,
+            model: old.model.clone(),
+            source: old.source.clone(),
+            ..Manifest::default()
+        });
         if let Some(shelf) = self.shelf() {
             shelf.clear().await;
         }
@@ -190,7 +201,7 @@ impl Entry {
     }
 
     fn warn(&self, cause: &str) {
-        if !self.has_given_up.replace(true) {
+        if self.failure.set(cause.to_owned()).is_ok() {
             let message = format!("the model is not being cached, and will be downloaded again: {cause}");
             self.host.notify(EngineEvent::NotCached { message });
         }

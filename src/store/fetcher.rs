@@ -7,8 +7,11 @@ use super::{Host, Listing, Record, RemoteFile, Source, is_url, without_query};
 use crate::api::{CachePolicy, LoadOptions};
 use crate::error::{Error, ErrorCode, Remedy, Result};
 use crate::platform::Platform;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+
+/// How far a request may read past a header, where only headers are wanted.
+const HEADER_WINDOW_BYTES: u64 = 2 << 20;
 
 /// Serves one attempt at a load.
 pub struct Fetcher {
@@ -20,6 +23,10 @@ pub struct Fetcher {
     listing_error: RefCell<Option<Error>>,
     /// Set if the hub has the weights only in formats that are not read.
     refusal: RefCell<Option<Error>>,
+    /// Set where no weight will be read, so that weight files are asked for a window at a time.
+    pub wants_headers_only: Cell<bool>,
+    /// The size of the remote files of settings and tokens that have been read.
+    pub small_file_bytes: Cell<u64>,
 }
 
 impl Fetcher {
@@ -33,7 +40,7 @@ impl Fetcher {
     ) -> Self {
         let (address, network) = (source.address(options.hub()), Network::new(host.clone(), platform, options));
         let repository = Repository::of(&address, options.hub());
-        let mut entry = Entry::new(host.clone(), source.label());
+        let mut entry = Entry::new(host.clone(), source.label(), source.spelling(options.hub()));
         if options.cache != CachePolicy::Off && is_url(&address) && !address.starts_with("blob:") {
             entry.open(&address, repository.as_ref().map(|repository| &*repository.name), pinned).await;
         }
@@ -44,6 +51,8 @@ impl Fetcher {
             repository,
             listing_error: RefCell::default(),
             refusal: RefCell::default(),
+            wants_headers_only: Cell::default(),
+            small_file_bytes: Cell::default(),
         };
         let updates = options.cache == CachePolicy::Update && pinned.is_none();
         match (&fetcher.repository, pinned) {
@@ -134,6 +143,9 @@ impl Fetcher {
         let (mut download, branch) = (Download::new(self.network.clone(), url), on_hub.map(|hub| hub.0.branch.clone()));
         // A commit's files cannot change, whatever the tags that its mirrors give them.
         download.is_fixed = listing.revision.is_some();
+        if self.wants_headers_only.get() && !name.ends_with(".json") && !name.ends_with(".jinja") {
+            download.window = Some(HEADER_WINDOW_BYTES);
+        }
         if let Some(record) = self.entry.record(&name) {
             return Ok(Some(RemoteFile::new(self.entry.clone(), download, record, branch)));
         }
@@ -164,9 +176,14 @@ impl Fetcher {
         self.entry.shelf().is_some()
     }
 
+    /// Why the cache was wanted in vain.
+    pub fn storage_failure(&self) -> Option<String> {
+        self.entry.failure()
+    }
+
     /// Whether the cache was wanted, and failed.
     pub fn gave_up_caching(&self) -> bool {
-        self.entry.has_given_up()
+        self.entry.failure().is_some()
     }
 
     /// Marks the entry as a model that loads.
@@ -181,8 +198,10 @@ impl Fetcher {
     pub async fn evict_for(&self, error: &Error) -> bool {
         use ErrorCode::*;
         let is_stale = error.remedy == Some(Remedy::Refetch);
-        let is_elsewhere =
-            matches!(error.code, ReadFailed | AccessDenied | OutOfMemory | InvalidOption | GpuFailed | GpuUnavailable);
+        let is_elsewhere = matches!(
+            error.code,
+            ReadFailed | AccessDenied | OutOfMemory | InvalidOption | GpuFailed | GpuUnavailable | StorageFailed
+        );
         if !is_stale && (is_elsewhere || self.entry.is_complete()) {
             return false;
         }

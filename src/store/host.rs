@@ -7,14 +7,25 @@ use crate::sample::Grammars;
 use futures_util::future::LocalBoxFuture;
 use std::rc::Rc;
 
-/// One GET, for the bytes from `offset` on.
+/// One GET, for the bytes from `offset` on, and before any `end`.
 #[derive(Clone, Copy)]
 pub struct GetRequest<'a> {
     pub url: &'a str,
     pub offset: u64,
+    pub end: Option<u64>,
     pub token: Option<&'a str>,
     /// Whether a browser has to leave out the `Referer` header.
     pub hides_referrer: bool,
+}
+
+impl GetRequest<'_> {
+    /// The `Range` header, unless the whole file is wanted.
+    pub fn range(&self) -> Option<String> {
+        match self.end {
+            Some(end) => Some(format!("bytes={}-{}", self.offset, end - 1)),
+            None => (self.offset > 0).then(|| format!("bytes={}-", self.offset)),
+        }
+    }
 }
 
 /// Files, the network, the cache and the app.

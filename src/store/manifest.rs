@@ -13,6 +13,9 @@ pub const MANIFEST: &str = "entry.json";
 pub struct Manifest {
     pub version: u32,
     pub model: String,
+    /// What a load is given to get this entry. An entry may lack it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
     /// Set once the model has loaded. From then on, a file that is not recorded is absent.
     pub complete: bool,
     pub listing: Option<Listing>,

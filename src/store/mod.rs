@@ -17,6 +17,7 @@ mod shelf;
 mod source;
 mod storage;
 
+pub use entry::entry_id;
 pub use fetcher::Fetcher;
 pub use file::RemoteFile;
 pub use gguf_choice::choose_gguf;

@@ -132,6 +132,15 @@ impl Source {
         }
     }
 
+    /// A text that [`Self::parse`] reads as this source, under the same hub.
+    pub fn spelling(&self, hub: &str) -> String {
+        match self {
+            Self::Repository { revision, .. } if revision == MAIN => self.label(),
+            Self::Repository { revision, .. } => format!("{hub}/{}/tree/{revision}", self.label()),
+            _ => self.address(hub),
+        }
+    }
+
     /// What replies give as `model`. It leaves out folders and queries, which may be private.
     pub fn label(&self) -> String {
         match self {
@@ -198,6 +207,15 @@ mod tests {
         }
         for text in ["hf.co/a/b/tree/v2/last", "hf.co/a/b/blob/v2/last/config.json"] {
             assert_eq!(parse(text), Source::Folder(format!("{HUB}/a/b/resolve/v2/last/"), String::new()), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_sources_spelling_names_the_same_entry() {
+        for text in
+            ["hf.co/a/b", "a/b:Q4_0", "hf.co/a/b/tree/v2/Q4_0", "hf.co/a/b/tree/v2/last", "http://h/m/config.json?k"]
+        {
+            assert_eq!(parse(&parse(text).spelling(HUB)), parse(text), "{text}");
         }
     }
 

@@ -101,6 +101,16 @@ impl AnswerDecoder {
         delta
     }
 
+    /// Whether a block of reasoning is open.
+    pub fn is_reasoning(&self) -> bool {
+        self.splitter.is_open()
+    }
+
+    /// Forgets the start of a character whose other bytes will not come.
+    pub fn drop_cut_character(&mut self) {
+        self.incomplete.clear();
+    }
+
     /// How many characters the tokens so far have made, shown or held back.
     pub fn characters(&self) -> usize {
         self.characters

@@ -1,6 +1,6 @@
 //! From messages and tools to a prompt.
 
-use super::literal::MARK;
+use super::literal::{self, MARK};
 use super::markers::{self, Hiding, Markers};
 use super::reasoning::Thinking;
 use super::template::{Failure, Template};
@@ -54,6 +54,13 @@ pub struct ChatPrompt {
     /// For [`Tokenizer::encode_protected`].
     pub text: String,
     pub thinking: Thinking,
+}
+
+impl ChatPrompt {
+    /// As a person would read it, in which typed text and control tokens look alike.
+    pub fn plain_text(&self) -> String {
+        literal::restore(&self.text).into_owned()
+    }
 }
 
 /// What a template is given, with users' text protected.

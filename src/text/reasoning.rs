@@ -78,6 +78,10 @@ impl ReasoningSplitter {
         Self { phase, tags: thinking.tags().unwrap_or(Tags::THINK), held: String::new() }
     }
 
+    pub fn is_open(&self) -> bool {
+        matches!(self.phase, Phase::BeforeReasoning | Phase::Reasoning)
+    }
+
     /// Whether a block is open, or has closed with nothing but white space after it.
     pub fn is_before_answer(&self) -> bool {
         matches!(self.phase, Phase::BeforeReasoning | Phase::Reasoning | Phase::BeforeAnswer)

@@ -99,7 +99,7 @@ impl Tokenizer {
             let longest = self.starts.windows(2).map(|pair| pair[1] - pair[0]).fold(1, usize::max);
             let fewest = text.len().div_ceil(longest);
             if fewest >= context {
-                return Err(too_long(&format!("at least {fewest}"), context));
+                return Err(too_long("at least ", fewest, context));
             }
         }
         Ok(())
@@ -277,10 +277,12 @@ fn fallback_byte(text: &str) -> Option<u8> {
     u8::from_str_radix(text.strip_prefix("<0x")?.strip_suffix('>').filter(|digits| digits.len() == 2)?, 16).ok()
 }
 
-pub fn too_long(tokens: &dyn std::fmt::Display, context: usize) -> Error {
+/// `bound` is empty where `tokens` is the exact count.
+pub fn too_long(bound: &str, tokens: usize, context: usize) -> Error {
     error!(
         ContextLengthExceeded,
-        "the prompt has {tokens} tokens, and the context of {context} tokens must hold it and the answer; \
+        "the prompt has {bound}{tokens} tokens, and the context of {context} tokens must hold it and the answer; \
          shorten it, or load the model with a longer context"
     )
+    .with_overflow(tokens, context)
 }

@@ -3,7 +3,7 @@
 use crate::error::{Result, error};
 use crate::format::Strings;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub enum TokenKind {
     /// Reached by merging.
     Normal,
@@ -16,7 +16,7 @@ pub enum TokenKind {
 }
 
 /// How text is cut into words before merging.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub enum SplitRule {
     Gpt2,
     /// Every digit alone, then as GPT-2.
@@ -28,7 +28,7 @@ pub enum SplitRule {
 }
 
 /// What merging starts from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub enum Scheme {
     /// Byte-level BPE: each word's bytes, which tokens spell in a printable alphabet.
     Bytes(SplitRule),
@@ -39,7 +39,7 @@ pub enum Scheme {
 }
 
 /// Whether a space is put before each stretch of text between special tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub enum SpacePrefix {
     Never,
     Always,
@@ -51,6 +51,7 @@ pub enum SpacePrefix {
     },
 }
 
+#[derive(serde::Serialize)]
 pub enum Merges {
     /// The left and then the right side of each merge, by rank.
     Ranked(Strings),
@@ -59,13 +60,14 @@ pub enum Merges {
 }
 
 /// A special token that swallows the white space beside it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize)]
 pub struct Strip {
     pub token: u32,
     pub before: bool,
     pub after: bool,
 }
 
+#[derive(serde::Serialize)]
 pub struct Vocabulary {
     /// By id, spelt as the scheme has it.
     pub tokens: Strings,

@@ -1,72 +1,23 @@
 //! The engine and its replies, as JS holds them.
 
-use super::grammars::JsGrammars;
-use super::shelf::JsStorage;
-use super::{PLATFORM, WebHost, to_js};
-use crate::api::LoadOptions;
-use crate::backend::gpu::destroy_late_devices;
+use super::model::WebModel;
+use super::to_js;
 use crate::engine::{Completion, Engine};
 use crate::error::{Error, Result, error};
-use crate::load::Loader;
-use crate::request::{Endpoint, parse_body};
-use crate::store::Source;
-use futures_util::future::{AbortHandle, Abortable, Either, select};
+use crate::request::{Endpoint, Query, parse_body};
+use futures_util::FutureExt;
+use futures_util::future::{AbortHandle, Abortable};
 use js_sys::{Function, Promise};
 use std::cell::Cell;
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;
-use wasm_bindgen_futures::{JsFuture, future_to_promise};
+use wasm_bindgen_futures::future_to_promise;
 
 #[wasm_bindgen]
-extern "C" {
-    /// What the package's worker gives a load.
-    pub type Hooks;
-    #[wasm_bindgen(method, getter)]
-    fn storage(this: &Hooks) -> Option<JsStorage>;
-    #[wasm_bindgen(method, getter)]
-    fn grammars(this: &Hooks) -> Option<JsGrammars>;
-    #[wasm_bindgen(method, getter, js_name = onEvent)]
-    fn on_event(this: &Hooks) -> Option<Function>;
-    #[wasm_bindgen(method, js_name = onProgress)]
-    fn on_progress(this: &Hooks, progress: JsValue);
-    /// Ends the load or the engine, and destroys what it has on the GPU.
-    #[wasm_bindgen(method, getter)]
-    fn stop(this: &Hooks) -> Promise;
-}
-
-async fn unless_stopped<T>(hooks: &Hooks, work: impl Future<Output = T>) -> Option<T> {
-    match select(JsFuture::from(hooks.stop()), Box::pin(work)).await {
-        Either::Left((_, work)) => {
-            drop(work);
-            destroy_late_devices().await;
-            None
-        }
-        Either::Right((done, _)) => Some(done),
-    }
-}
-
-/// Loads the model that `name` stands for. With `names`, that is the folder whose files are `blobs`.
-#[wasm_bindgen]
-pub async fn load(
-    name: &str,
-    names: Option<Vec<String>>,
-    blobs: Vec<web_sys::Blob>,
-    options: &str,
-    hooks: Hooks,
-) -> Result<WebEngine> {
-    let options = LoadOptions::from_json(&parse_body(options.as_bytes())?)?;
-    let source = match &names {
-        Some(names) => Source::of_folder(name, names)?,
-        None => Source::parse(name, options.hub())?,
-    };
-    let report = |progress| _ = to_js(&progress).map(|progress| hooks.on_progress(progress));
-    let files = names.iter().flatten().map(|file| format!("{name}{file}")).zip(blobs).collect();
-    let host =
-        Rc::new(WebHost { files, storage: hooks.storage(), grammars: hooks.grammars(), on_event: hooks.on_event() });
-    let loaded =
-        unless_stopped(&hooks, Engine::start(Loader { source, options, host, platform: PLATFORM }, &report)).await;
-    let (engine, runner) = loaded.ok_or_else(|| error!(Aborted, "the load was stopped"))??;
-    let ended = future_to_promise(async move { Ok(unless_stopped(&hooks, runner.run()).await.is_some().into()) });
+pub async fn load(model: WebModel) -> Result<WebEngine> {
+    let WebModel { loader, hooks } = model;
+    let (engine, runner) = hooks.until_stopped(Engine::start(loader, &|progress| hooks.report(progress))).await?;
+    let ended = future_to_promise(async move { Ok(hooks.until_stopped(runner.run().map(Ok)).await.is_ok().into()) });
     Ok(WebEngine(engine, ended))
 }
 
@@ -88,6 +39,13 @@ impl WebEngine {
             completion.on_progress(move |progress| _ = to_js(&progress).map(|it| listener.call1(&JsValue::NULL, &it)));
         }
         Ok(WebCompletion { is_stream: completion.is_stream(), idle: Rc::new(Cell::new(Some(completion))), read: None })
+    }
+
+    /// `path` is that of the server's route, below `/v1`.
+    pub fn query(&self, path: &str, body: &[u8]) -> Result<JsValue> {
+        let query = Query::ALL.into_iter().find(|query| query.path() == path);
+        let query = query.ok_or_else(|| error!(UnknownRoute, "there is no route {path}"))?;
+        to_js(&self.0.answer(query, parse_body(body)?)?)
     }
 
     pub fn tokenize(&self, text: &str) -> Vec<u32> {

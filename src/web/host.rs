@@ -125,10 +125,10 @@ impl Drop for Hold {
 }
 
 async fn get(request: GetRequest<'_>) -> Result<Response, JsValue> {
-    let GetRequest { url, offset, token, hides_referrer } = request;
+    let GetRequest { url, token, hides_referrer, .. } = request;
     let (headers, init, hold) = (Headers::new()?, RequestInit::new(), Hold(AbortController::new()?));
-    if offset > 0 {
-        headers.set("Range", &format!("bytes={offset}-"))?;
+    if let Some(range) = request.range() {
+        headers.set("Range", &range)?;
     }
     if let Some(token) = token {
         headers.set("Authorization", &format!("Bearer {token}"))?;

@@ -22,6 +22,7 @@ mod prompt_cache;
 mod prompts;
 mod recovery;
 mod requests;
+mod resuming;
 mod sampling;
 mod schemas;
 mod shaders;

@@ -39,6 +39,8 @@ const ADVICE: Record<ErrorCode, string> = {
   unknown_route: REPORT,
   method_not_allowed: REPORT,
   upstream_failed: REPORT,
+  model_mismatch: "Send the message again.",
+  storage_failed: "Free some space on this device, or leave private browsing.",
 };
 
 /** A mistake in one of the page's own fields. */

@@ -3,9 +3,9 @@
 use super::body;
 use super::response::json_response;
 use crate::engine::{Completion, Engine};
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::native::internal;
-use crate::request::{Endpoint, error_body, parse_body};
+use crate::request::{Endpoint, Query, error_body, parse_body};
 use axum::body::Body;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
@@ -18,6 +18,27 @@ use tokio::sync::Semaphore;
 /// Parsing a request, making its prompt and compiling its grammar can take 300 MB, so only two are at that at once.
 /// The others wait in order, and are dropped when their clients go.
 static PREPARING: Semaphore = Semaphore::const_new(2);
+
+/// Queries take no place in the queue, but each holds a body while it waits.
+const MAX_QUERIES: usize = 64;
+static QUERYING: Semaphore = Semaphore::const_new(MAX_QUERIES);
+
+/// The first engine answers, unless the body's `model` names another.
+pub async fn answer(engines: Vec<Engine>, query: Query, body: Body, patience: Duration) -> Result<Response> {
+    let Ok(place) = QUERYING.try_acquire() else {
+        let refusal = error!(QueueFull, "{MAX_QUERIES} texts are being counted, which is the limit; try again shortly");
+        return Err(body::discard(body, patience, refusal).await);
+    };
+    let bytes = body::read(body, patience).await?;
+    let turn = PREPARING.acquire().await.map_err(internal)?;
+    let answered = tokio::task::spawn_blocking(move || {
+        let _held = (place, turn);
+        let body = parse_body(&bytes)?;
+        let named = engines.iter().find(|engine| body["model"] == engine.info().model);
+        named.unwrap_or(&engines[0]).answer(query, body)
+    });
+    Ok(json_response(&answered.await.map_err(internal)??))
+}
 
 /// Whatever can be refused is refused before the status is sent.
 pub async fn complete(

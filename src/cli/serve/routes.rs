@@ -6,7 +6,7 @@ use super::response::json_response;
 use super::{body, local};
 use crate::engine::Engine;
 use crate::error::{Error, Result, error};
-use crate::request::Endpoint;
+use crate::request::{Endpoint, Query};
 use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
@@ -37,7 +37,12 @@ type Shared = State<Arc<Server>>;
 /// Hyper drops a handler's future, or the body that it returns, when the client hangs up. That ends the request.
 pub fn routes(server: Arc<Server>) -> Router {
     let access = server.access.clone();
-    let routes = Router::new()
+    let mut routes = Router::new();
+    for query in Query::ALL {
+        let handler = async move |server, head, body| ask(query, server, head, body).await;
+        routes = routes.route(&format!("/v1{}", query.path()), post(handler));
+    }
+    let routes = routes
         .route(
             "/v1/chat/completions",
             post(async |server, head, body| complete(Endpoint::Chat, server, head, body).await),
@@ -45,6 +50,7 @@ pub fn routes(server: Arc<Server>) -> Router {
         .route("/v1/completions", post(async |server, head, body| complete(Endpoint::Text, server, head, body).await))
         .route("/v1/embeddings", post(embed))
         .route("/v1/models", get(models))
+        .route("/v1/info", get(info))
         .route("/health", get(health))
         .method_not_allowed_fallback(wrong_method)
         .fallback(unknown_route)
@@ -77,6 +83,26 @@ async fn embed(State(server): Shared, head: Parts, body: Body) -> Result<Respons
     }
 }
 
+async fn ask(query: Query, State(server): Shared, head: Parts, body: Body) -> Result<Response> {
+    match &server.answerer {
+        Answerer::Local(engines) => local::answer(engines.clone(), query, body, server.idle_timeout).await,
+        Answerer::Proxy(proxy) => {
+            proxy.forward(query.path(), &head, body::read(body, server.idle_timeout).await?).await
+        }
+    }
+}
+
+/// Unlike `/health`, this is below the base URL that a page's `remote` names.
+async fn info(State(server): Shared, head: Parts) -> Result<Response> {
+    match &server.answerer {
+        Answerer::Local(engines) => {
+            let infos: Vec<_> = engines.iter().map(Engine::info).collect();
+            Ok(json_response(&json!({ "object": "list", "data": infos })))
+        }
+        Answerer::Proxy(proxy) => proxy.forward("/info", &head, Vec::new()).await,
+    }
+}
+
 async fn models(State(server): Shared, head: Parts) -> Result<Response> {
     match &server.answerer {
         Answerer::Local(engines) => {
@@ -103,7 +129,7 @@ async fn health(State(server): Shared, head: Parts) -> Response {
 
 async fn wrong_method(head: Parts) -> Error {
     let path = head.uri.path();
-    let expected = if ["/health", "/v1/models"].contains(&path) { "GET" } else { "POST" };
+    let expected = if ["/health", "/v1/models", "/v1/info"].contains(&path) { "GET" } else { "POST" };
     error!(MethodNotAllowed, "{path} takes {expected}, not {}", head.method)
 }
 
