@@ -23,7 +23,8 @@ is_fresh() {
 bind() {
   local bound=$2/$target/web/bound/$1 out=$generated/$1
   wasm-bindgen --target no-modules --omit-default-module-path --out-dir "$bound" "$2/$target/web/samebit.wasm"
-  wasm-opt -O2 --strip-debug "${features[@]}" "${@:3}" "$bound/samebit_bg.wasm" -o "$bound/samebit_bg.wasm"
+  # Sorted by name, similar functions lie within reach of gzip's window. That saves 44 KB, and changes no code.
+  wasm-opt -O2 --reorder-functions-by-name --strip-debug "${features[@]}" "${@:3}" "$bound/samebit_bg.wasm" -o "$bound/samebit_bg.wasm"
   mkdir -p "$out"
   # As a function, the glue can serve an instance for each engine of a thread. It needs no `document` to find itself.
   {
@@ -84,6 +85,9 @@ rustc --edition 2024 --crate-type cdylib --target $target -D warnings -C opt-lev
   -C strip=symbols -C link-arg=-zstack-size=1024 src/web/normalize_module.rs -o $small
 echo "export const bytes: number[] = [$(od -An -v -tu1 $small | xargs | tr ' ' ,)];" >$generated/normalize.ts
 
+# Tabs share an engine only if they have the same build.
+echo "export const BUILD = \"$(cat $generated/*/*.wasm pkg/src/*.ts pkg/src/shared/*.ts | cksum)\";" >$generated/build.ts
+
 rm -rf pkg/dist
 # Comments stay in the types, and out of what a page fetches.
 tsc -p pkg --emitDeclarationOnly
@@ -94,4 +98,4 @@ for build in simd128 relaxed threads; do
 done
 cp $generated/grammar.wasm pkg/dist/wasm
 # In development, Vite before 8 would move a .js entry away from its workers and wasm. It leaves a .jsx one in place.
-for entry in index inline; do echo "export * from \"./$entry.js\";" >pkg/dist/$entry.jsx; done
+for entry in index inline prompt-api; do echo "export * from \"./$entry.js\";" >pkg/dist/$entry.jsx; done

@@ -1,78 +1,72 @@
-import { SamebitError, toError } from "./error.js";
-import { entriesFolder, folderBytes, lock, MANIFEST } from "./storage/layout.js";
+import type { ChooseBuild } from "./builds.js";
+import { type CacheEntry, list, removeAll } from "./entries.js";
+import { toError } from "./error.js";
+import { listenerOf } from "./listener.js";
+import type { LoadOptions, ModelSource } from "./options.js";
+import { brieflyWithModel, recipeOf } from "./recipe.js";
 
-export interface CacheEntry {
-  id: string;
-  /** As `engine.info.model` gives it; empty if the entry is damaged. */
-  model: string;
-  /** The hub's commit, if the model came from there. */
-  revision: string | null;
-  bytes: number;
-  /** False for a download that has not finished. The next load goes on with it. */
-  complete: boolean;
-}
+export type { CacheEntry };
+
+/** As for `load`. Without `hub`, a name stands for its entries from any hub. */
+export type CacheOptions = Pick<LoadOptions, "hub" | "assets">;
+export type DownloadOptions = Pick<LoadOptions, "hub" | "token" | "assets" | "onProgress" | "onEvent" | "signal"> & {
+  /** `"update"` first asks the server for newer files. */
+  cache?: true | "update";
+};
 
 /** The models that this origin, or in Node this user, has stored. */
 export interface ModelCache {
   /** Empty where the page has no storage. */
   list(): Promise<CacheEntry[]>;
-  /** Takes an entry's `id` or `model`, and says whether there was one. Rejects with `cache_busy` while it is in use. */
-  delete(idOrModel: string): Promise<boolean>;
+  /** Whether `load` would need no network. */
+  has(source: ModelSource, options?: CacheOptions): Promise<boolean>;
+  /** Stores a model without loading it. Rejects with `storage_failed` if there is no place for it. */
+  download(source: string | URL, options?: DownloadOptions): Promise<void>;
+  /**
+   * Takes a source, or an entry's `id` or `model`, and says whether there was such an entry. A `model` deletes all that
+   * have it. Rejects with `cache_busy` while one is in use.
+   */
+  delete(source: string | URL, options?: CacheOptions): Promise<boolean>;
   /** Deletes all that is not in use, and then rejects with `cache_busy` if anything is. */
   clear(): Promise<void>;
 }
 
-/** Enough for an engine that has just been disposed of to let go. */
-const PATIENCE_MS = 2000;
+export function cacheWith(chooseBuild: ChooseBuild): ModelCache {
+  /** A source has many spellings, which only the wasm knows. It is asked unless an entry has this very one. */
+  async function entriesOf(source: ModelSource, entries: CacheEntry[], options?: CacheOptions): Promise<CacheEntry[]> {
+    if (entries.length === 0) return [];
+    try {
+      const recipe = await recipeOf(chooseBuild, source, { ...options, threads: 1 });
+      if (!("name" in recipe.source)) return [];
+      const { name } = recipe.source;
+      const spelt = entries.filter((entry) => entry.source === name);
+      if (spelt.length > 0 && !options?.hub) return spelt;
+      return await brieflyWithModel(recipe, {}, async (_, id) => entries.filter((entry) => entry.id === id));
+    } catch {
+      // What could not be loaded has no entry.
+      return [];
+    }
+  }
 
-async function describe(folder: FileSystemDirectoryHandle): Promise<CacheEntry> {
-  const read = async () => {
-    const file = await (await folder.getFileHandle(MANIFEST)).getFile();
-    return JSON.parse(new TextDecoder().decode(await file.arrayBuffer()));
-  };
-  const manifest = await read().catch(() => null);
   return {
-    id: folder.name,
-    model: String(manifest?.model ?? ""),
-    revision: manifest?.listing?.revision ?? null,
-    bytes: await folderBytes(folder).catch(() => 0),
-    complete: manifest?.complete === true,
+    list,
+    has: async (source, options) => (await entriesOf(source, await list(), options)).some((entry) => entry.complete),
+    async download(source, options) {
+      const signal = options?.signal;
+      try {
+        const recipe = await recipeOf(chooseBuild, source, { ...options, threads: 1 });
+        // The rejection tells of storage that fails, so no warning has to.
+        const onNotice = listenerOf({ onEvent: () => {}, ...options });
+        await brieflyWithModel(recipe, { signal, onNotice }, (connection) => connection.call("download", [], signal));
+      } catch (cause) {
+        throw toError(cause);
+      }
+    },
+    async delete(source, options) {
+      const entries = await list();
+      const named = entries.filter(({ id, model }) => id === source || (model === source && !options?.hub));
+      return removeAll(named.length > 0 ? named : await entriesOf(source, entries, options));
+    },
+    clear: async () => void (await removeAll(await list())),
   };
 }
-
-async function list(): Promise<CacheEntry[]> {
-  const [folder, entries] = [await entriesFolder(false).catch(() => undefined), [] as CacheEntry[]];
-  for await (const handle of folder?.values() ?? []) {
-    if (handle.kind === "directory") entries.push(await describe(handle));
-  }
-  return entries.sort((a, b) => a.model.localeCompare(b.model));
-}
-
-async function remove({ id, model }: CacheEntry): Promise<void> {
-  const release = await lock("use", id, { signal: AbortSignal.timeout(PATIENCE_MS) }).catch(() => {
-    const message = `${model || id} is being loaded or read; stop that load or dispose of its engine, in every tab`;
-    throw new SamebitError({ code: "cache_busy", message, status: 409 });
-  });
-  try {
-    await (await entriesFolder(false)).removeEntry(id, { recursive: true });
-  } catch (cause) {
-    if ((cause as Error).name === "NotFoundError") return;
-    const message = `${model || id} could not be deleted (${String(cause)}); try again`;
-    throw new SamebitError({ code: "read_failed", message, status: 502 }, { cause });
-  } finally {
-    release();
-  }
-}
-
-async function removeAll(entries: CacheEntry[]): Promise<boolean> {
-  for (const outcome of await Promise.allSettled(entries.map(remove))) {
-    if (outcome.status === "rejected") throw toError(outcome.reason);
-  }
-  return entries.length > 0;
-}
-
-export const cache: ModelCache = {
-  list,
-  delete: async (name) => removeAll((await list()).filter(({ id, model }) => id === name || model === name)),
-  clear: async () => void (await removeAll(await list())),
-};

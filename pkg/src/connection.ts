@@ -17,6 +17,8 @@ export class Connection {
   #ended: SamebitError | undefined;
   #stopped: Promise<void> | undefined;
   onNotice: ((notice: Notice) => void) | undefined;
+  /** Is called once, before any waiting call is rejected. */
+  onEnd: ((reason: SamebitError) => void) | undefined;
   /** By a request's handle. */
   readonly progressListeners = new Map<number, (progress: PromptProgress) => void>();
 
@@ -37,7 +39,14 @@ export class Connection {
     }
   }
 
-  #attach(peer: Peer<Answer>, first: Call): void {
+  /** To an engine that is already running. */
+  static over(peer: Peer<Answer>): Connection {
+    const connection = new Connection();
+    connection.#attach(peer);
+    return connection;
+  }
+
+  #attach(peer: Peer<Answer>, first?: Call): void {
     this.#peer = peer;
     peer.onError = (cause) => this.end(toError(cause));
     peer.onMessage = (data) => {
@@ -48,7 +57,7 @@ export class Connection {
       else this.#waiting.get(data.id)?.resolve(data.value);
     };
     if (this.#ended) this.end(this.#ended);
-    else peer.post(first);
+    else if (first) peer.post(first);
   }
 
   newId(): number {
@@ -105,7 +114,10 @@ export class Connection {
 
   /** Ending the worker frees its memory, and ends its threads. */
   end(reason: SamebitError): void {
-    this.#ended ??= reason;
+    if (!this.#ended) {
+      this.#ended = reason;
+      this.onEnd?.(reason);
+    }
     this.#peer?.terminate();
     this.#peer = undefined;
     for (const { reject } of this.#waiting.values()) reject(this.#ended);

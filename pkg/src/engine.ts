@@ -1,20 +1,21 @@
-import type { Connection } from "./connection.js";
-import { invalid, SamebitError } from "./error.js";
+/// <reference lib="esnext.disposable" preserve="true" />
+
+import { type Answerers, call } from "./answerers.js";
+import { invalid } from "./error.js";
 import { engineFetch } from "./fetch.js";
 import { toJson } from "./json.js";
 import type {
   ChatCompletion,
   ChatCompletionChunk,
-  ChatParams,
   Completion,
   CompletionChunk,
-  CompletionParams,
   EmbeddingList,
   EmbeddingParams,
-  Tool,
 } from "./openai.js";
+import type { ChatBody, CompletionBody, ToolBody } from "./openai-bodies.js";
 import type { CallOptions, Counters, EngineInfo, EngineStats } from "./options.js";
-import type { RequestKind } from "./protocol.js";
+import type { Query, RequestKind } from "./protocol.js";
+import { query } from "./query.js";
 import { Reply, Stream } from "./reply.js";
 
 /** One of OpenAI's `create` calls. A request that cannot be answered is rejected at once, a streamed one too. */
@@ -26,7 +27,7 @@ export interface Completions<Params, Whole, Chunk> {
 
 /** Only a request with tools can get a message without content. */
 type ToolCompletions = Completions<
-  ChatParams & { tools: readonly Tool[] },
+  ChatBody & { tools: readonly ToolBody[] },
   ChatCompletion<string | null>,
   ChatCompletionChunk
 >;
@@ -41,12 +42,16 @@ export interface Embeddings {
  * get alone.
  */
 export interface Engine {
-  /** As it is now: a lost GPU changes it. */
+  /** As it is now: a lost GPU changes it, and so does a hand-over from the server. */
   readonly info: EngineInfo;
   readonly chat: {
-    readonly completions: ToolCompletions & Completions<ChatParams, ChatCompletion, ChatCompletionChunk>;
+    readonly completions: ToolCompletions & Completions<ChatBody, ChatCompletion, ChatCompletionChunk>;
+    /** How many tokens the request's prompt has, even if they are too many. It does not wait in the queue. */
+    count(body: ChatBody, options?: Pick<CallOptions, "signal">): Promise<number>;
+    /** The text of the request's prompt. */
+    render(body: ChatBody, options?: Pick<CallOptions, "signal">): Promise<string>;
   };
-  readonly completions: Completions<CompletionParams, Completion, CompletionChunk>;
+  readonly completions: Completions<CompletionBody, Completion, CompletionChunk>;
   /** For an embedding model, which answers nothing else. */
   readonly embeddings: Embeddings;
   /** Hand this to the `openai` client. It answers the server's routes below any base URL. */
@@ -58,48 +63,59 @@ export interface Engine {
   stats(): Promise<EngineStats>;
   /** Destroys the GPU device before the next step, as a driver reset would, to try what follows. */
   loseGpu(): Promise<void>;
-  /** Frees the model, and rejects every waiting and later call with `disposed`. Safe to call twice. */
+  /**
+   * Frees the model, unless it is shared and others use it. Every waiting and later call is rejected with `disposed`.
+   * Safe to call twice.
+   */
   dispose(): Promise<void>;
+  [Symbol.asyncDispose](): Promise<void>;
 }
 
-export function makeEngine(connection: Connection, currentInfo: () => EngineInfo): Engine {
+const bytesOf = (body: unknown): Uint8Array => new TextEncoder().encode(toJson(body, "invalid_request"));
+
+export function makeEngine(answerers: Answerers): Engine {
+  // Where a browser lacks the symbol, compilers of `await using` look for this one.
+  const asyncDispose: typeof Symbol.asyncDispose = Symbol.asyncDispose ?? Symbol.for("Symbol.asyncDispose");
+  const ask = async <Answer>(path: Query, body: ChatBody, options?: CallOptions): Promise<Answer> =>
+    (await query(answerers, path, bytesOf(body), options?.signal ?? undefined)) as Answer;
   const completions = <Params, Whole, Chunk>(kind: RequestKind): Completions<Params, Whole, Chunk> => {
     const create = async (body: Params, options?: CallOptions): Promise<unknown> => {
       const { signal, onProgress } = options ?? {};
       if (onProgress && typeof onProgress !== "function") {
         throw invalid("invalid_option", "onProgress must be a function", "onProgress");
       }
-      const bytes = new TextEncoder().encode(toJson(body, "invalid_request"));
-      const reply = await Reply.open(connection, kind, bytes, { signal, onProgress });
+      const reply = await Reply.open(answerers, kind, bytesOf(body), { signal, onProgress });
       return reply.isStream ? new Stream(reply, onProgress) : reply.whole(onProgress);
     };
     return { create } as Completions<Params, Whole, Chunk>;
   };
   return {
     get info() {
-      return currentInfo();
+      return answerers.info;
     },
-    chat: { completions: completions("chat") } as Engine["chat"],
+    chat: {
+      completions: completions("chat") as Engine["chat"]["completions"],
+      count: async (body, options) => (await ask<{ count: number }>("/chat/count", body, options)).count,
+      render: async (body, options) => (await ask<{ prompt: string }>("/chat/render", body, options)).prompt,
+    },
     completions: completions("text"),
     embeddings: completions("embeddings") as Embeddings,
-    fetch: (input, init) => engineFetch(connection, input, init),
+    fetch: (input, init) => engineFetch(answerers, input, init),
     async tokenize(text) {
       if (typeof text !== "string") throw invalid("invalid_request", "tokenize takes a string");
-      return connection.call("tokenize", [text]);
+      return call(answerers, "tokenize", [text]);
     },
     async detokenize(tokens) {
       const ids = Symbol.iterator in Object(tokens) ? Array.from(tokens) : undefined;
       if (!ids?.every((id) => typeof id === "number" && id === id >>> 0)) {
         throw invalid("invalid_request", "detokenize takes a list of token ids");
       }
-      return connection.call("detokenize", [Uint32Array.from(ids)]);
+      return call(answerers, "detokenize", [Uint32Array.from(ids)]);
     },
-    counters: () => connection.call("counters", []),
-    stats: () => connection.call("stats", []),
-    loseGpu: () => connection.call("loseGpu", []),
-    dispose() {
-      const message = "the engine has been disposed of; load the model again";
-      return connection.stop(new SamebitError({ code: "disposed", message, status: 503 }));
-    },
+    counters: () => call(answerers, "counters", []),
+    stats: () => call(answerers, "stats", []),
+    loseGpu: () => call(answerers, "loseGpu", []),
+    dispose: () => answerers.dispose(),
+    [asyncDispose]: () => answerers.dispose(),
   };
 }

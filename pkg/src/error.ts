@@ -29,15 +29,19 @@ export type ErrorCode =
   | "unsupported_format"
   | "unsupported_tokenizer"
   | "gpu_unavailable"
-  | "cache_busy";
+  | "cache_busy"
+  | "model_mismatch"
+  | "storage_failed";
 
-/** An error as plain data, which can cross from a worker. */
+/** An error as plain data, which can cross from a worker. It is spelt as the server spells it. */
 export interface ErrorFields {
   code: ErrorCode;
   message: string;
   status: number;
   type?: string;
   param?: string | null;
+  n_prompt_tokens?: number | undefined;
+  n_ctx?: number | undefined;
 }
 
 /** Everything that this package throws. */
@@ -51,6 +55,9 @@ export class SamebitError extends Error {
   readonly type: string;
   /** The request field or load option at fault. */
   readonly param: string | null;
+  /** These two are set with `context_length_exceeded`. For a prompt of over 1 MiB, the first is a lower bound. */
+  readonly promptTokens?: number | undefined;
+  readonly contextLength?: number | undefined;
 
   constructor(fields: ErrorFields, options?: ErrorOptions) {
     super(fields.message, options);
@@ -58,6 +65,8 @@ export class SamebitError extends Error {
     this.status = fields.status;
     this.type = fields.type ?? (fields.status < 500 ? "invalid_request_error" : "server_error");
     this.param = fields.param ?? null;
+    this.promptTokens = fields.n_prompt_tokens;
+    this.contextLength = fields.n_ctx;
   }
 }
 
@@ -65,10 +74,27 @@ export class SamebitError extends Error {
 export function toError(cause: unknown): SamebitError {
   if (cause instanceof SamebitError) return cause;
   if (typeof cause === "object" && cause !== null && "code" in cause && "status" in cause) {
-    return new SamebitError(cause as ErrorFields);
+    // Under `shared`, it may be the `SamebitError` of another copy of this package.
+    return new SamebitError(cause instanceof Error ? fieldsOf(cause as SamebitError) : (cause as ErrorFields));
   }
   const message = `the engine failed (${String(cause)}); load the model again`;
   return new SamebitError({ code: "internal_error", message, status: 500 }, { cause });
+}
+
+export const errorFields = (cause: unknown): ErrorFields => fieldsOf(toError(cause));
+
+function fieldsOf({ message, type, param, code, status, promptTokens, contextLength }: SamebitError): ErrorFields {
+  return { message, type, param, code, status, n_prompt_tokens: promptTokens, n_ctx: contextLength };
+}
+
+export function disposedError(): SamebitError {
+  const message = "the engine has been disposed of; load the model again";
+  return new SamebitError({ code: "disposed", message, status: 503 });
+}
+
+/** Says that a server or another tab has stopped answering, through no fault of the request's. */
+export function goneError(message: string): SamebitError {
+  return new SamebitError({ code: "upstream_failed", message, status: 502 });
 }
 
 export function abortError(signal: AbortSignal): SamebitError {

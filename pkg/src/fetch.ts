@@ -1,17 +1,13 @@
-/** The server's routes as a `fetch` function. Nothing goes to the network. */
+/** The server's routes as a `fetch` function. Nothing goes to the network, unless the engine has a `remote`. */
 
-import type { Connection } from "./connection.js";
-import { SamebitError, toError } from "./error.js";
+import { type Answerers, call } from "./answerers.js";
+import { errorFields, SamebitError, toError } from "./error.js";
+import { KINDS, QUERIES } from "./protocol.js";
+import { query } from "./query.js";
 import { closeWhenForgotten, Reply } from "./reply.js";
 
-const KINDS = [
-  ["/chat/completions", "chat"],
-  ["/completions", "text"],
-  ["/embeddings", "embeddings"],
-] as const;
-
 export async function engineFetch(
-  connection: Connection,
+  answerers: Answerers,
   input: RequestInfo | URL,
   init?: RequestInit,
 ): Promise<Response> {
@@ -20,7 +16,7 @@ export async function engineFetch(
   const signal = init?.signal ?? (input instanceof Request ? input.signal : undefined);
   try {
     signal?.throwIfAborted();
-    return await answer(connection, request, signal);
+    return await answer(answerers, request, signal);
   } catch (cause) {
     signal?.throwIfAborted();
     const error = toError(cause);
@@ -29,10 +25,11 @@ export async function engineFetch(
 }
 
 /** Goes by the end of the path, so that any base URL will do. */
-async function answer(connection: Connection, request: Request, signal: AbortSignal | undefined): Promise<Response> {
+async function answer(answerers: Answerers, request: Request, signal: AbortSignal | undefined): Promise<Response> {
   const path = new URL(request.url).pathname.replace(/\/$/, "");
-  const kind = KINDS.find(([ending]) => path.endsWith(ending))?.[1];
-  const method = kind ? "POST" : path.endsWith("/models") ? "GET" : undefined;
+  const kind = (["chat", "text", "embeddings"] as const).find((name) => path.endsWith(KINDS[name]));
+  const queried = QUERIES.find((ending) => path.endsWith(ending));
+  const method = kind || queried ? "POST" : path.endsWith("/models") ? "GET" : undefined;
   if (method === undefined) {
     const message = `there is no route ${path}; try /v1/chat/completions, /v1/completions, /v1/embeddings or /v1/models`;
     throw new SamebitError({ code: "unknown_route", message, status: 404 });
@@ -41,16 +38,18 @@ async function answer(connection: Connection, request: Request, signal: AbortSig
     const message = `${path} takes ${method}, not ${request.method}`;
     throw new SamebitError({ code: "method_not_allowed", message, status: 405 });
   }
-  if (!kind) return Response.json(await connection.call("modelList", [], signal));
-
   const body = new Uint8Array(await request.arrayBuffer());
-  const reply = await Reply.open(connection, kind, body, { signal });
+  if (queried) return Response.json(await query(answerers, queried, body, signal));
+  if (!kind) return Response.json(await call(answerers, "modelList", [], signal));
+
+  const reply = await Reply.open(answerers, kind, body, { signal });
   if (!reply.isStream) return Response.json(await reply.whole());
   return new Response(eventStream(reply), { headers: { "content-type": "text/event-stream" } });
 }
 
-function errorBody({ message, type, param, code }: SamebitError): object {
-  return { error: { message, type, param, code } };
+function errorBody(cause: SamebitError): object {
+  const { status: _, ...error } = errorFields(cause);
+  return { error };
 }
 
 function eventStream(reply: Reply): ReadableStream<Uint8Array> {

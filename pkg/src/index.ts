@@ -1,8 +1,10 @@
 import { type AgreeOptions, type AgreeReport, type AgreeResult, agreeWith } from "./agree.js";
+import { cacheWith, type ModelCache } from "./cache.js";
 import type { Engine } from "./engine.js";
 import { inWorker } from "./in-worker.js";
+import { inspectWith } from "./inspect.js";
 import { loadWith } from "./load.js";
-import type { LoadOptions, ModelSource } from "./options.js";
+import type { Inspection, LoadOptions, ModelSource } from "./options.js";
 
 export * from "./common.js";
 
@@ -16,6 +18,13 @@ export * from "./common.js";
 export function load(source: ModelSource, options?: LoadOptions): Promise<Engine> {
   return loadWith(inWorker, source, options);
 }
+
+/** Tells from a model's headers whether it would run here, and what it would take. It stores nothing. */
+export function inspect(source: ModelSource, options?: LoadOptions): Promise<Inspection> {
+  return inspectWith(inWorker, source, options);
+}
+
+export const cache: ModelCache = cacheWith(inWorker);
 
 /**
  * Sends the same prompts to each engine and compares the answers bit for bit, as `samebit agree` does. A saved report

@@ -1,46 +1,26 @@
-import { absolute, assetUrls } from "./assets.js";
-import { type ChooseBuild, defaultThreads } from "./builds.js";
-import { Connection } from "./connection.js";
+import type { ChooseBuild } from "./builds.js";
+import { loadOwn } from "./device.js";
 import { type Engine, makeEngine } from "./engine.js";
-import { toError } from "./error.js";
-import { toJson } from "./json.js";
-import { environment, isNode } from "./node/builtins.js";
-import type { EngineEvent, EngineInfo, LoadOptions, ModelSource } from "./options.js";
-import { describe } from "./source.js";
+import { invalid, toError } from "./error.js";
+import { listenerOf } from "./listener.js";
+import type { LoadOptions, ModelSource } from "./options.js";
+import { recipeOf } from "./recipe.js";
+import { loadWithRemote } from "./remote/handover.js";
+import { RemoteServer } from "./remote/server.js";
+import { loadShared } from "./shared/member.js";
 
 export async function loadWith(chooseBuild: ChooseBuild, source: ModelSource, options?: LoadOptions): Promise<Engine> {
-  const { onProgress, onEvent = warn, signal, assets, ...rest } = options ?? {};
-  let connection: Connection | undefined;
+  const { shared, remote, remoteKey, signal } = options ?? {};
   try {
-    rest.threads ??= defaultThreads();
-    if (isNode() && !rest.hub) {
-      // A hub that the caller names does not get the token of another.
-      [rest.hub, rest.token] = [environment("HF_ENDPOINT"), rest.token ?? environment("HF_TOKEN")];
-    }
-    if (typeof rest.hub === "string") rest.hub = absolute(rest.hub, "hub");
-    const [json, described] = [toJson(rest, "invalid_option"), await describe(source)];
-    const { start, singleBecause } = chooseBuild(rest);
-    let info: EngineInfo;
-    const setInfo = (latest: EngineInfo): void => {
-      info = latest;
-      if (info.route === "cpu" && singleBecause) info.reason += `; it has one thread, since ${singleBecause}`;
-    };
-    connection = await Connection.open(start, assetUrls(assets), signal);
-    connection.onNotice = (notice) => {
-      if ("progress" in notice) return onProgress?.(notice.progress);
-      if ("info" in notice) return setInfo(notice.info);
-      if (notice.event.type === "recovered") setInfo(notice.event.info);
-      onEvent?.(notice.event);
-    };
-    setInfo(await connection.call("load", [described, json], signal));
-    return makeEngine(connection, () => info);
+    if (typeof (shared ?? false) !== "boolean")
+      throw invalid("invalid_option", "shared must be true or false", "shared");
+    const server = remote === undefined || remote === null ? undefined : new RemoteServer(remote, remoteKey);
+    const recipe = await recipeOf(chooseBuild, source, options);
+    const onNotice = listenerOf(options);
+    if (server)
+      return makeEngine(await loadWithRemote({ recipe, server, isShared: shared === true, onNotice }, signal));
+    return makeEngine(await (shared ? loadShared : loadOwn)(recipe, onNotice, signal));
   } catch (cause) {
-    const error = toError(cause);
-    connection?.stop(error);
-    throw error;
+    throw toError(cause);
   }
-}
-
-function warn(event: EngineEvent): void {
-  if (event.type === "not_cached") console.warn(`samebit: ${event.message}`);
 }

@@ -73,7 +73,8 @@ export interface EmbeddingList<Vector = number[]> {
   object: "list";
   model: string;
   system_fingerprint: string;
-  data: { object: "embedding"; index: number; embedding: Vector }[];
+  /** `truncated` marks a text that `truncate` has cut. */
+  data: { object: "embedding"; index: number; embedding: Vector; truncated?: true }[];
   usage: { prompt_tokens: number; total_tokens: number };
 }
 
@@ -149,7 +150,11 @@ export type ChatParams = CommonParams & { messages: readonly ChatMessage[] } & N
     /** Variables for the chat template. `today`, as YYYY-MM-DD, fixes the date that it may print. */
     chat_template_kwargs: { enable_thinking?: boolean; today?: string; [name: string]: unknown };
     /** Goes to the chat template, and `none` turns thinking off. */
-    reasoning_effort: "none" | "minimal" | "low" | "medium" | "high" | "xhigh";
+    reasoning_effort: "none" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
+    /** Closes a block of reasoning once it has this many tokens. -1, the default, is no limit. */
+    reasoning_budget_tokens: number;
+    /** `drop_oldest` leaves out old turns, so that the prompt and an answer fit the context. By default `error`. */
+    context_overflow: "error" | "drop_oldest";
     /** Goes to the chat template. */
     documents: ReadonlyArray<Record<string, string>>;
     /** The reply goes on from the last message, which is the assistant's, and holds only the new text. */
@@ -196,9 +201,9 @@ export interface ChatLogprobs {
 export interface CompletionLogprobs {
   content: TokenLogprob[];
   tokens: string[];
-  /** With `echo`, the first of these and of `top_logprobs` is null: nothing predicts a prompt's first token. */
-  token_logprobs: Array<number | null>;
-  top_logprobs: Array<Record<string, number> | null>;
+  /** With `echo`, the first of these and of `top_logprobs` is null, as at OpenAI, whose types these are. */
+  token_logprobs: number[];
+  top_logprobs: Record<string, number>[];
   text_offset: number[];
 }
 
@@ -250,6 +255,11 @@ interface Totals {
   timings: Timings;
 }
 
+interface Dropped {
+  /** Under `context_overflow: "drop_oldest"`, how many messages after the system's were left out. */
+  dropped_messages?: number;
+}
+
 interface ChunkExtras {
   /** On the last chunk, if `stream_options` asks for it. */
   usage?: Usage | null;
@@ -260,6 +270,7 @@ interface ChunkExtras {
 }
 
 export type ChatCompletion<Content = string> = Totals &
+  Dropped &
   Envelope<
     "chat.completion",
     {
@@ -277,6 +288,7 @@ export type ChatCompletion<Content = string> = Totals &
   >;
 
 export type ChatCompletionChunk = ChunkExtras &
+  Dropped &
   Envelope<
     "chat.completion.chunk",
     {
@@ -287,7 +299,7 @@ export type ChatCompletionChunk = ChunkExtras &
   >;
 
 export type Completion = Totals &
-  Envelope<"text_completion", { text: string; logprobs: CompletionLogprobs | null; finish_reason: FinishReason }>;
+  Envelope<"text_completion", { text: string; logprobs: CompletionLogprobs | null; finish_reason: "stop" | "length" }>;
 
 export type CompletionChunk = ChunkExtras &
   Envelope<

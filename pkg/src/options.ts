@@ -1,4 +1,5 @@
-import type { PromptProgress } from "./openai.js";
+import type { SamebitError } from "./error.js";
+import type { ChatParams, CompletionParams, EmbeddingParams, PromptProgress } from "./openai.js";
 
 /**
  * `owner/repo`, `owner/repo:Q8_0`, the URL of a GGUF file or of a Hugging Face folder, a GGUF file's `Blob`, or a
@@ -24,7 +25,20 @@ export type EngineEvent =
   | { type: "not_cached"; message: string }
   | { type: "gpu_lost"; message: string }
   /** The model runs again after a loss. */
-  | { type: "recovered"; info: EngineInfo };
+  | { type: "recovered"; info: EngineInfo }
+  /** This and the rest come only with `remote`. This device answers from now on. */
+  | { type: "handover"; message: string; info: EngineInfo }
+  /** The server has another model, fingerprint or context length. Answers that it has begun end there. */
+  | { type: "remote_mismatch"; message: string }
+  /** The server does not answer. Calls wait for it, or for this device. */
+  | { type: "remote_failed"; message: string }
+  /** This device cannot run the model, so the server goes on answering. */
+  | { type: "device_failed"; message: string; error: SamebitError };
+
+/** Any field of a request, but those that say what is asked or what shape the reply has. */
+export type Defaults = Omit<ChatParams, "messages" | "stream" | "logprobs"> &
+  Pick<CompletionParams, "echo"> &
+  Pick<EmbeddingParams, "dimensions" | "truncate"> & { logprobs?: boolean | number | null };
 
 /** A file that the package loads while it runs, by its path below `pkg/dist`. */
 export type AssetFile =
@@ -75,6 +89,17 @@ export interface LoadOptions extends AssetOptions {
    * By default twice that, where memory allows. Memory is taken only as it is needed.
    */
   cacheTokens?: number;
+  /** Fields for the requests that leave them out, those through `engine.fetch` too. */
+  defaults?: Defaults;
+  /** Uses one engine for this source and these options, across modules, hot reloads and tabs. */
+  shared?: boolean;
+  /**
+   * The base URL of a `samebit serve` with the same model, as a rule ending in `/v1`. The load resolves at once, and
+   * prompts go to that server until this device can answer them.
+   */
+  remote?: string | URL;
+  /** The `--api-key` of that server. It is sent there, and nowhere else. */
+  remoteKey?: string;
   /** What `owner/repo` refers to; https://huggingface.co by default. */
   hub?: string;
   /** Sent to the hub, and nowhere else. */
@@ -89,7 +114,11 @@ export interface LoadOptions extends AssetOptions {
 }
 
 export interface EngineInfo {
+  /** The other fields describe this answerer. It is `nobody` while a `remote` and this device are both awaited. */
+  answeredBy: "device" | "server" | "nobody";
   model: string;
+  /** Of the weights, `quantize`, settings, tokenizer and chat template. It is the same on every route. */
+  modelDigest: string;
   architecture: string;
   route: "gpu" | "cpu";
   /** Why this route was chosen. */
@@ -114,6 +143,23 @@ export interface EngineInfo {
   kernels: string | null;
   /** How long the device check ran; 0 on the CPU. */
   checkMs: number;
+}
+
+/** What `load` would do with the same arguments. What cannot be known after an `error` is null, or 0. */
+export interface Inspection {
+  runs: boolean;
+  /** What `load` would be rejected with. */
+  error: SamebitError | null;
+  /** A `text` model has no chat template, and does raw completions. */
+  kind: "chat" | "text" | "embedding" | null;
+  inputs: string[];
+  contextLength: number;
+  /** The size of the model's files, cached or not; 0 for files that are on this device. */
+  downloadBytes: number;
+  /** How much of that is in the cache. */
+  cachedBytes: number;
+  memory: EngineInfo["memory"] | null;
+  route: "gpu" | "cpu" | null;
 }
 
 /** Running totals of the current GPU's work; all 0 on the CPU route. */

@@ -1,5 +1,6 @@
-import type { Connection } from "./connection.js";
+import type { Answerers } from "./answerers.js";
 import { invalid, SamebitError } from "./error.js";
+import { type Asked, Exchange } from "./exchange.js";
 import type { PromptProgress } from "./openai.js";
 import type { CallOptions } from "./options.js";
 import type { RequestKind } from "./protocol.js";
@@ -7,22 +8,19 @@ import type { RequestKind } from "./protocol.js";
 type OnProgress = CallOptions["onProgress"];
 
 /**
- * A request that the worker has accepted. It runs once it is read, and ends when `controller` is aborted.
+ * A request that has been accepted. It runs once it is read, and ends when `controller` is aborted.
  *
  * Each read is given `onProgress` anew. A reply that kept the callback would keep whatever that refers to, and so
  * perhaps its own stream, which `closeWhenForgotten` could then never free.
  */
 export class Reply {
   readonly controller = new AbortController();
-  readonly #connection: Connection;
-  readonly #handle: number;
+  readonly #exchange: Exchange;
   readonly #signal: AbortSignal | null | undefined;
   readonly #abort = (): void => this.controller.abort(this.#signal?.reason);
-  isStream = false;
 
-  private constructor(connection: Connection, signal: AbortSignal | null | undefined) {
-    this.#connection = connection;
-    this.#handle = connection.newId();
+  private constructor(answerers: Answerers, asked: Asked, signal: AbortSignal | null | undefined) {
+    this.#exchange = new Exchange(answerers, asked, this.controller.signal);
     this.#signal = signal;
     this.controller.signal.addEventListener("abort", () => this.close());
     signal?.addEventListener("abort", this.#abort);
@@ -30,24 +28,23 @@ export class Reply {
   }
 
   static async open(
-    connection: Connection,
+    answerers: Answerers,
     kind: RequestKind,
     body: Uint8Array,
     { signal, onProgress }: CallOptions,
   ): Promise<Reply> {
-    const reply = new Reply(connection, signal);
-    const wantsProgress = Boolean(onProgress);
+    const reply = new Reply(answerers, { kind, body, wantsProgress: Boolean(onProgress) }, signal);
     try {
-      reply.isStream = await connection.call(
-        "create",
-        [reply.#handle, kind, body, wantsProgress],
-        reply.controller.signal,
-      );
+      await reply.#exchange.open();
       return reply;
     } catch (error) {
       reply.close();
       throw error;
     }
+  }
+
+  get isStream(): boolean {
+    return this.#exchange.isStream;
   }
 
   async whole(onProgress?: OnProgress): Promise<unknown> {
@@ -65,18 +62,11 @@ export class Reply {
 
   close(): void {
     this.#signal?.removeEventListener("abort", this.#abort);
-    // A worker that has ended holds nothing to close.
-    this.#connection.call("close", [this.#handle]).catch(() => {});
+    this.#exchange.close();
   }
 
-  async #read(onProgress: OnProgress): Promise<unknown> {
-    const { progressListeners } = this.#connection;
-    progressListeners.set(this.#handle, (progress) => this.#report(progress, onProgress));
-    try {
-      return await this.#connection.call("read", [this.#handle], this.controller.signal);
-    } finally {
-      progressListeners.delete(this.#handle);
-    }
+  #read(onProgress: OnProgress): Promise<unknown> {
+    return this.#exchange.read((progress) => this.#report(progress, onProgress));
   }
 
   #report(progress: PromptProgress, onProgress: OnProgress): void {

@@ -15,7 +15,7 @@ const FIXTURES = join(ROOT, "tests/fixtures/models");
 const PACKAGE = JSON.parse(readFileSync(join(ROOT, "package.json")));
 const MAKEFILE = readFileSync(join(ROOT, "Makefile"), "utf8");
 const SPECIFIER = /(?<=\b(?:from |import\(|import )")[^"]+/g;
-const NEEDS_NODE = /"(ai|@ai-sdk\/.*|node:.*)"|\bprocess\.|\/\/.*\bNode\b/;
+const NEEDS_NODE = /"(ai|@ai-sdk\/.*|@langchain\/.*|node:.*)"|\bprocess\.|\/\/.*\bNode\b/;
 const SHORT_AGREEMENT = { "--repeat": 2, "--max-tokens": 2 };
 
 const scratch = scratchFolder();
@@ -89,7 +89,7 @@ export async function runScript(code) {
   const name = `block-${++blocks}.mjs`;
   const source = localised(code)
     .replace(SPECIFIER, locate)
-    .replace(/\b(\w+\.)?load(?=\()/g, "withStandIns($&)");
+    .replace(/\b(\w+\.)?(load|inspect|createLanguageModel)(?=\()/g, "withStandIns($&)");
   await writeFile(join(scratch, name), source);
   const settings = {
     url: inNode ? pathToFileURL(join(scratch, name)).href : `/scratch/${name}`,

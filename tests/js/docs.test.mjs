@@ -1,11 +1,11 @@
 // Every code block of README.md and docs/ is run or checked by a rule, and every link within the repository leads somewhere.
 //
-// A `js` block is a module. It runs in Node if it imports `ai` or `node:…`, uses `process` or has a comment that says
+// A `js` block is a module. It runs in Node if it imports an SDK or `node:…`, uses `process` or has a comment that says
 // Node; in a worker if it imports `samebit/inline`; and otherwise in a page. doc-globals.mjs has what it may take for
 // granted. An `sh` block runs line by line, by the table in doc-runners.mjs.
 
 import assert from "node:assert/strict";
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { ROOT } from "../../scripts/site.mjs";
@@ -43,7 +43,18 @@ function checkNginx(code) {
   assert.equal(code.split("{").length, code.split("}").length, "its braces pair up");
 }
 
+/** tests/peers/examples.test.mjs runs the React example. This holds a block to that example's lines. */
+function checkJsx(code) {
+  const linesOf = (text) => text.split("\n").map((line) => line.trim());
+  const example = linesOf(readFileSync(join(ROOT, "examples/react/App.jsx"), "utf8"));
+  assert.deepEqual(
+    linesOf(code).filter((line) => !example.includes(line)),
+    [],
+  );
+}
+
 const KINDS = {
+  jsx: checkJsx,
   js: runScript,
   sh: runCommands,
   json: (code) => JSON.parse(code),

@@ -24,8 +24,9 @@ export const senderOf = (engine) => async (path, body) => {
 
 /** Each opens the model at a path, and returns a function that posts a body to a route and gives the response. */
 export const OPENERS = {
-  async serve(context, model, { contextLength = 2048, chatTemplate } = {}) {
+  async serve(context, model, { contextLength = 2048, chatTemplate, defaults } = {}) {
     const flags = ["--route", "cpu", "--context-length", String(contextLength)];
+    if (defaults) flags.push("--defaults", JSON.stringify(defaults));
     if (chatTemplate) {
       const file = join(scratch, `${templates++}.jinja`);
       await writeFile(file, chatTemplate);

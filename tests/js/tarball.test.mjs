@@ -11,6 +11,7 @@ import { files, serve, TEST_SITE } from "../../scripts/site.mjs";
 import { ask, scratchFolder } from "./support.mjs";
 
 const MAX_CHAT_BYTES = 1_200_000;
+const ENTRIES = ["index", "inline", "prompt-api"];
 const folder = scratchFolder();
 const dist = join(folder, "package/pkg/dist");
 let tarball;
@@ -46,7 +47,11 @@ test("its types check in a strict project that has no other types", async () => 
     "--types",
     "",
   ];
-  await succeed("node_modules/.bin/tsc", ...options, join(dist, "index.d.ts"), join(dist, "inline.d.ts"));
+  await succeed("node_modules/.bin/tsc", ...options, ...ENTRIES.map((entry) => join(dist, `${entry}.d.ts`)));
+});
+
+test("its types fit those of the openai package and of the Prompt API", async () => {
+  await succeed("node_modules/.bin/tsc", "--project", "tests/types");
 });
 
 test("its code has no eval, no dynamic import and no remote address", async () => {
@@ -64,7 +69,7 @@ test("importing it does nothing", async () => {
     for (const name of ["fetch", "WebAssembly", "process", "setTimeout"]) {
       Object.defineProperty(globalThis, name, { get: () => { throw new Error(name + " was used"); } });
     }
-    await Promise.all(["index", "inline"].map((entry) => import(${JSON.stringify(dist)} + "/" + entry + ".js")));
+    await Promise.all(${JSON.stringify(ENTRIES)}.map((entry) => import(${JSON.stringify(dist)} + "/" + entry + ".js")));
     if (Reflect.ownKeys(globalThis).length !== before) throw new Error("a global was added");`;
   await succeed(process.execPath, "--input-type=module", "--eval", code);
 });

@@ -1,28 +1,23 @@
 /** Answers the calls of protocol.ts, with a wasm instance of its own. */
 
 import type { AssetUrls } from "../assets.js";
-import { type ErrorFields, SamebitError, toError } from "../error.js";
+import { errorFields, SamebitError } from "../error.js";
 import { filesAt } from "../node/files.js";
 import type { PromptProgress } from "../openai.js";
-import type { EngineEvent, EngineInfo, Progress } from "../options.js";
-import type { Answer, Call, Calls, Source } from "../protocol.js";
+import type { EngineEvent, Progress } from "../options.js";
+import type { Answer, Call, Calls, Source, WasmInfo } from "../protocol.js";
 import { Folders } from "../storage/folders.js";
 import type { wasm_bindgen as Wasm } from "../wasm/simd128/samebit.js";
 import { GrammarEngine } from "./grammar.js";
 
 interface Instance {
-  wasm: Pick<typeof Wasm, "load" | "WebAgreement">;
+  wasm: Pick<typeof Wasm, "load" | "WebModel" | "WebAgreement">;
   /** Resolves to whether the thread has started. */
   startThread?(): Promise<boolean>;
 }
 
 /** What each build brings. */
 export type Instantiate = (moved: AssetUrls) => Promise<Instance>;
-
-function fields(cause: unknown): ErrorFields {
-  const { code, message, status, type, param } = toError(cause);
-  return { code, message, status, type, param };
-}
 
 export class Server {
   readonly #instantiate: Instantiate;
@@ -32,6 +27,7 @@ export class Server {
   // The protocol sets each of these before it is used.
   #instance!: Instance;
   #grammars!: GrammarEngine;
+  #model!: Wasm.WebModel;
   #engine!: Wasm.WebEngine;
   #agreement!: Wasm.WebAgreement;
   #requestStop: ((value: unknown) => void) | undefined;
@@ -49,7 +45,7 @@ export class Server {
     } catch (cause) {
       // The engine's own errors are plain objects. After a trap or an overflow, its memory cannot be trusted.
       const isFatal = cause instanceof Error && !(cause instanceof SamebitError);
-      this.#answer(isFatal ? { fatal: fields(cause) } : { id, error: fields(cause) });
+      this.#answer(isFatal ? { fatal: errorFields(cause) } : { id, error: errorFields(cause) });
     }
   }
 
@@ -65,14 +61,25 @@ export class Server {
   readonly #onUncaught = (event: ErrorEvent | PromiseRejectionEvent): void => {
     const cause = "reason" in event ? event.reason : event.error;
     const isOverflow = cause instanceof RangeError && cause.stack?.includes("wasm-function");
-    if (cause instanceof WebAssembly.RuntimeError || isOverflow) this.#answer({ fatal: fields(cause) });
+    if (cause instanceof WebAssembly.RuntimeError || isOverflow) this.#answer({ fatal: errorFields(cause) });
   };
 
   readonly #calls: Calls = {
     start: async (moved) => {
       [this.#instance, this.#grammars] = [await this.#instantiate(moved), new GrammarEngine(moved)];
     },
-    load: (source, options) => this.#load(source, options),
+    name: async (source, options) => {
+      this.#model = await this.#modelOf(source, options);
+      return this.#model.entryId();
+    },
+    load: async () => {
+      const loading = this.#instance.wasm.load(this.#model);
+      this.#ended = loading.then((engine) => engine.ended()).catch(() => {});
+      this.#engine = await loading;
+      return this.#startThreads(this.#engine.info());
+    },
+    inspect: (isCached) => this.#untilEnded(this.#model.inspect(isCached)),
+    download: () => this.#untilEnded(this.#model.download()),
     stop: async () => {
       this.#requestStop?.(undefined);
       await this.#ended;
@@ -98,6 +105,7 @@ export class Server {
       this.#requests.get(handle)?.free();
       this.#requests.delete(handle);
     },
+    query: (path, body) => this.#engine.query(path, body),
     tokenize: (text) => Array.from(this.#engine.tokenize(text)),
     detokenize: (tokens) => this.#engine.detokenize(tokens),
     modelList: () => this.#engine.modelList(),
@@ -113,7 +121,13 @@ export class Server {
     finishAgreement: () => this.#agreement.finish(),
   };
 
-  async #load(source: Source, options: string): Promise<EngineInfo> {
+  /** Has `stop` wait for `work`. */
+  #untilEnded<Result>(work: Promise<Result>): Promise<Result> {
+    this.#ended = work.catch(() => {});
+    return work;
+  }
+
+  async #modelOf(source: Source, options: string): Promise<Wasm.WebModel> {
     const stop = new Promise((resolve) => {
       this.#requestStop = resolve;
     });
@@ -126,19 +140,16 @@ export class Server {
       this.#answer({ event });
       if (event.type !== "recovered" || !this.#engine) return;
       const info = await this.#startThreads(event.info);
-      if (info.threads !== event.info.threads) this.#answer({ info });
+      if (info.threads !== event.info.threads) this.#answer({ info: { ...event.info, ...info } });
     };
     const found = "path" in source ? await filesAt(source.path) : source;
     const [name, files] = "name" in found ? [found.name] : [found.folder, found];
     const hooks = { storage: this.#storage, grammars: this.#grammars, onEvent, onProgress, stop };
-    const loading = this.#instance.wasm.load(name, files?.names, files?.blobs ?? [], options, hooks);
-    this.#ended = loading.then((engine) => engine.ended()).catch(() => {});
-    this.#engine = await loading;
-    return this.#startThreads(this.#engine.info());
+    return new this.#instance.wasm.WebModel(name, files?.names, files?.blobs ?? [], options, hooks);
   }
 
   /** Returns `info` with the threads that there are. */
-  async #startThreads(info: EngineInfo): Promise<EngineInfo> {
+  async #startThreads(info: WasmInfo): Promise<WasmInfo> {
     const started = await Promise.all(Array.from({ length: info.threads - 1 }, () => this.#instance.startThread?.()));
     const reason = info.reason + (started.includes(false) ? "; not all of its threads could be started" : "");
     return { ...info, reason, threads: 1 + started.filter(Boolean).length };

@@ -1,5 +1,6 @@
 /** Where the cache is in the origin's private file system or on Node's disk, and its locks. docs/downloads.md describes the format. */
 
+import { sha256 } from "../hash.js";
 import { isNode } from "../node/builtins.js";
 import { diskLock } from "../node/locks.js";
 import { diskStorage } from "../node/storage.js";
@@ -16,12 +17,15 @@ function whyNoStorage(): string {
   return "this browser has no origin private file system";
 }
 
-/** Whether anything is stored for the source with this address. src/store/entry.rs names entries in the same way. */
+/** src/store/entry.rs names entries in the same way. */
+export async function entryId(address: string): Promise<string> {
+  return (await sha256(address)).slice(0, 32);
+}
+
+/** Whether anything is stored for the source with this address. */
 export async function hasEntry(address: string): Promise<boolean> {
   try {
-    const hash = new Uint8Array(await crypto.subtle.digest("SHA-256", new TextEncoder().encode(address)));
-    const id = Array.from(hash.subarray(0, 16), (byte) => byte.toString(16).padStart(2, "0")).join("");
-    await (await entriesFolder(false)).getDirectoryHandle(id);
+    await (await entriesFolder(false)).getDirectoryHandle(await entryId(address));
     return true;
   } catch {
     return false;
