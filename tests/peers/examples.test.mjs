@@ -41,7 +41,12 @@ const [real] = await nativeChoices(join(MODELS, REAL_MODEL), QUESTION);
 assert.ok(tiny.message.content.length > 20 && real.message.content.includes("Paris"));
 assert.match(structured.message.content, /^\{\s*"yes"/);
 
-const MODEL_FILES = [files("/models/tiny/", join(ROOT, TINY)), files("/models/real/", join(MODELS, REAL_MODEL))];
+const EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2";
+const MODEL_FILES = [
+  files("/models/tiny/", join(ROOT, TINY)),
+  files("/models/real/", join(MODELS, REAL_MODEL)),
+  files("/models/embedder/", join(MODELS, EMBEDDER)),
+];
 let modelRequests = 0;
 const allowAnyOrigin = async (_request, response) => {
   modelRequests++;
@@ -193,6 +198,37 @@ for (const [name, { example = name, more, entry, modes, probe = assertEveryFileL
     }
   });
 }
+
+test("react", async (t) => {
+  const folder = await install("react", { model: `${models}real/` });
+  const assistant = join(folder, "assistant.js");
+  await writeFile(assistant, (await readFile(assistant, "utf8")).replace(EMBEDDER, `${models}embedder/`));
+  const browser = await launch(t, folder);
+  const answers = async (page, question, note) => {
+    await page.getByLabel("Question").fill(question);
+    await page.getByRole("button", { name: "Ask" }).click();
+    assert.match(await page.getByRole("status").filter({ hasText: "From the note" }).textContent(), note);
+    assert.match(await page.locator(".assistant").last().textContent(), note);
+  };
+  await t.test("build: answers from the nearest note", () =>
+    open(browser, VITE.build(folder), {}, (page) => answers(page, "Where is the spare key?", /flowerpot/)),
+  );
+  await t.test("dev: ten hot reloads under StrictMode leave each model one worker", () =>
+    open(browser, VITE.dev(folder), {}, async (page) => {
+      await page.getByLabel("Question").waitFor();
+      const workers = page.workers();
+      const app = join(folder, "App.jsx");
+      const source = await readFile(app, "utf8");
+      for (let reload = 0; reload < 10; reload++) {
+        await writeFile(app, source.replace("Chat with your notes", `Reload ${reload}`));
+        await page.getByRole("heading", { name: `Reload ${reload}` }).waitFor();
+      }
+      await answers(page, "When is the dentist?", /Tuesday/);
+      assert.equal(workers.length, 2);
+      assert.ok(page.workers().length === 2 && page.workers().every((worker) => workers.includes(worker)));
+    }),
+  );
+});
 
 test("plain, under a strict CSP", async (t) => {
   // The policy keeps the model to the page's origin too.
