@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing for each named purpose: native, rust, package, model, test_models, gpt2, tool_model, browsers,
-# lint, fuzz, oracles, nginx. Two calls may run at once only if one of them has nothing to install; .ci/run and `make test` see to that.
+# lint, fuzz, oracles, nginx, runtimes. Two calls may run at once only if one of them has nothing to install; .ci/run and `make test` see to that.
 #
 # Tools go into .tools, which the Makefile puts on PATH. Only browsers and GPU drivers come from the system's packages.
 set -euo pipefail
@@ -142,11 +142,22 @@ setup_browsers() {
   if [[ $(uname) == Linux ]] && ! compgen -G '/usr/share/vulkan/icd.d/lvp_icd*' >/dev/null; then
     missing+=(mesa-vulkan-drivers libvulkan1)
   fi
-  ((${#missing[@]})) || return 0
+  apt_install "${missing[@]}"
+}
+
+apt_install() {
+  (($#)) || return 0
   { has apt-get && ((EUID == 0)); } ||
-    fail "the tests need browsers and a GPU adapter. On Debian: sudo apt-get install ${missing[*]}. Elsewhere, install the same; CHROME and FIREFOX may name the browsers."
+    fail "the tests need browsers and a GPU adapter. On Debian: sudo apt-get install $*. Elsewhere, install the same; CHROME and FIREFOX may name the browsers."
   apt-get update --quiet
-  DEBIAN_FRONTEND=noninteractive apt-get install --quiet --yes "${missing[@]}"
+  DEBIAN_FRONTEND=noninteractive apt-get install --quiet --yes "$@"
+}
+
+# Safari's engine, and Node's two peers as their makers publish them.
+setup_runtimes() {
+  setup_node
+  { has WebKitWebDriver && has xvfb-run; } || apt_install webkit2gtk-driver xvfb xauth
+  [[ -x $tools/runtimes/node_modules/.bin/deno ]] || npm install --prefix "$tools/runtimes" bun@1.5.0 deno@2.9.6
 }
 
 setup_lint() {
