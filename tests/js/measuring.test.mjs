@@ -5,7 +5,7 @@ import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { test } from "node:test";
 import { run, SAMEBIT, startSamebit } from "../../scripts/programs.mjs";
-import { post, scratchFolder, TINY } from "./support.mjs";
+import { FULL, post, scratchFolder, TINY } from "./support.mjs";
 
 const samebit = (...args) => run(SAMEBIT, args);
 const model = (name) => `tests/fixtures/models/${name}`;
@@ -105,17 +105,23 @@ test("a synthetic model can be written as a GGUF file, in the formats that have 
   assert.match((await write("q4_k")).stderr, /--write-gguf takes .* Q4_0/);
 });
 
-test("report tells of the adapter, the suite, the variants and the speed", async () => {
-  const { status, stdout, stderr } = await samebit("report", "--synthetic", "tiny", "--cases", "Q4_0, ragged");
-  assert.equal(status, 0, stderr);
-  for (const part of [
-    /bits of samebit-2: \*\*yes\*\*\n- Driver: \w+/,
-    /- `dot=\w+,[^`]+`: 1 of 1 cases are exact/,
-    /- Chosen: `dot=/,
-    /\| Decode of 128 at depth 128 \| \d+\.\d \| \d+\.\d \| -?\d+% \|/,
-    /weights at \d+% of the \d+\.\d GB\/s/,
-    /\| decode \| Attention\(Split\) \| 2 \| \d/,
-  ])
-    assert.match(stdout, part);
+test("report refuses a case that the suite does not have", async () => {
   assert.match((await samebit("report", "--cases", "no such")).stderr, /no case of the kernel suite/);
 });
+
+// Its timings take minutes on a software adapter.
+if (FULL) {
+  test("report tells of the adapter, the suite, the variants and the speed", async () => {
+    const { status, stdout, stderr } = await samebit("report", "--synthetic", "tiny", "--cases", "Q4_0, ragged");
+    assert.equal(status, 0, stderr);
+    for (const part of [
+      /bits of samebit-2: \*\*yes\*\*\n- Driver: \w+/,
+      /- `dot=\w+,[^`]+`: 1 of 1 cases are exact/,
+      /- Chosen: `dot=/,
+      /\| Decode of 128 at depth 128 \| \d+\.\d \| \d+\.\d \| -?\d+% \|/,
+      /weights at \d+% of the \d+\.\d GB\/s/,
+      /\| decode \| Attention\(Split\) \| 2 \| \d/,
+    ])
+      assert.match(stdout, part);
+  });
+}

@@ -94,7 +94,7 @@ fn no_rewriting_in_a_template_makes_a_control_token_of_typed_text() {
     const NOISE: [&str; 6] = ["/think", " ", "x", "\n", "\u{fdd0}", ""];
     let mut random = Random::new(5);
     let mut rewritten_into_markers = 0;
-    for _ in 0..150 {
+    for _ in 0..rounds(50, 150) {
         let rewrite = (0..=random.below(2))
             .fold("m.content".to_owned(), |inner, _| REWRITES[random.below(14)].replace("TEXT", &inner));
         let format = Format::with_turn(&TURN.replace("TEXT", &rewrite));
@@ -109,7 +109,7 @@ fn no_rewriting_in_a_template_makes_a_control_token_of_typed_text() {
                 usize::from(text.matches("<|im_end|>").count() > 1 && !typed.contains("<|im_end|>"));
         }
     }
-    assert!(rewritten_into_markers > 100, "{rewritten_into_markers}");
+    assert!(rewritten_into_markers > rounds(25, 100), "{rewritten_into_markers}");
 }
 
 #[test]

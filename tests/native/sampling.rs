@@ -96,7 +96,9 @@ async fn draws_follow_the_distribution_that_was_asked_for() {
 #[tokio::test]
 async fn flat_logits_over_a_large_vocabulary_are_drawn_evenly() {
     let logits = vec![-3.5; 262_147];
-    for (target, count, bins) in [(CPU, 2000, 64), (gpu(DeviceOptions::default()).await, 120, 8)] {
+    for (target, count, bins) in
+        [(CPU, rounds(200, 2000), rounds(8, 64)), (gpu(DeviceOptions::default()).await, rounds(24, 120), rounds(2, 8))]
+    {
         let mut bench = Bench::new(logits.clone(), &target).await;
         for (body, kept) in
             [(json!({}), logits.len()), (json!({ "top_p": 0.5 }), 131_074), (json!({ "top_k": 100_000 }), 100_000)]
