@@ -16,7 +16,7 @@ const NGINX = process.env.NGINX ?? join(ROOT, ".tools/nginx/bin/nginx");
 const NOBODY = process.getuid() === 0 ? { uid: 65534, gid: 65534 } : {};
 const SEEDED = ask("the cat", { temperature: 0.8, seed: 1, top_logprobs: 3 });
 /** One token at once, and then minutes of prefill. Its body is past nginx's default limit. */
-const HOG = { prompt: [[9], ...Array(60).fill(Array(29_000).fill(9))], max_tokens: 1, cache_prompt: false };
+const HOG = { prompt: [[9], ...Array(40).fill(Array(29_000).fill(9))], max_tokens: 1, cache_prompt: false };
 
 let cpu;
 let gpu;
