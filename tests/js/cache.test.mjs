@@ -243,7 +243,7 @@ test("list, delete and clear", async (context) => {
 
   const entries = await stage.entries();
   const [repository, file] = ["owner/model", "a.gguf"].map((name) => entries.find(({ model }) => model === name));
-  assert.deepEqual(Object.keys(file).sort(), ["bytes", "complete", "id", "model", "revision"]);
+  assert.deepEqual(Object.keys(file).sort(), ["bytes", "complete", "id", "model", "revision", "source"]);
   assert.deepEqual([entries.length, repository.revision, file.revision, file.complete], [3, commit, null, true]);
   assert.ok(file.bytes >= 99_200 && file.bytes < 105_000, `${file.bytes} bytes`);
 
