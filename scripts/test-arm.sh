@@ -13,5 +13,5 @@ export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -cpu max -L /usr/aarch64-linux-gnu"
 export CC_aarch64_unknown_linux_gnu=aarch64-linux-gnu-gcc
 # Dependencies do none of the work here, and build much sooner this way.
-cargo test --locked --target $target --config 'profile.dev.package."*".opt-level=0' --test native -- \
-  simd_kernels_equal this_cpu_has its_bits_still_hold
+cargo test --locked --target $target --config 'profile.dev.package."*".opt-level=0' \
+  --package samebit-tests --test native -- simd_kernels_equal this_cpu_has its_bits_still_hold
