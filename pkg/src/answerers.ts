@@ -26,14 +26,15 @@ export async function persist<Result>(
   answerers: Answerers,
   signal: AbortSignal | undefined,
   work: (connection: Connection) => Promise<Result>,
-  state: { connection?: Connection | undefined; failures: number } = { failures: 0 },
+  first?: Connection,
+  tally: { failures: number } = { failures: 0 },
 ): Promise<Result> {
-  let connection = state.connection ?? (await answerers.choose(signal));
+  let connection = first ?? (await answerers.choose(signal));
   while (true) {
     try {
       return await work(connection);
     } catch (cause) {
-      connection = await answerers.choose(signal, { connection, error: toError(cause), count: ++state.failures });
+      connection = await answerers.choose(signal, { connection, error: toError(cause), count: ++tally.failures });
     }
   }
 }

@@ -3,7 +3,7 @@
 import { type Answerers, call } from "./answerers.js";
 import { invalid } from "./error.js";
 import { engineFetch } from "./fetch.js";
-import { toJson } from "./json.js";
+import { requestBytes } from "./json.js";
 import type {
   ChatCompletion,
   ChatCompletionChunk,
@@ -71,20 +71,18 @@ export interface Engine {
   [Symbol.asyncDispose](): Promise<void>;
 }
 
-const bytesOf = (body: unknown): Uint8Array => new TextEncoder().encode(toJson(body, "invalid_request"));
-
 export function makeEngine(answerers: Answerers): Engine {
   // Where a browser lacks the symbol, compilers of `await using` look for this one.
   const asyncDispose: typeof Symbol.asyncDispose = Symbol.asyncDispose ?? Symbol.for("Symbol.asyncDispose");
   const ask = async <Answer>(path: Query, body: ChatBody, options?: CallOptions): Promise<Answer> =>
-    (await query(answerers, path, bytesOf(body), options?.signal ?? undefined)) as Answer;
+    (await query(answerers, path, requestBytes(body), options?.signal ?? undefined)) as Answer;
   const completions = <Params, Whole, Chunk>(kind: RequestKind): Completions<Params, Whole, Chunk> => {
     const create = async (body: Params, options?: CallOptions): Promise<unknown> => {
       const { signal, onProgress } = options ?? {};
       if (onProgress && typeof onProgress !== "function") {
         throw invalid("invalid_option", "onProgress must be a function", "onProgress");
       }
-      const reply = await Reply.open(answerers, kind, bytesOf(body), { signal, onProgress });
+      const reply = await Reply.open(answerers, kind, requestBytes(body), { signal, onProgress });
       return reply.isStream ? new Stream(reply, onProgress) : reply.whole(onProgress);
     };
     return { create } as Completions<Params, Whole, Chunk>;

@@ -19,7 +19,7 @@ export class Exchange {
   /** Where the request is open. */
   #place: { connection: Connection; handle: number } | undefined;
   /** It counts failures until the reader gets a new chunk, since an answerer may repeat old ones and fail again. */
-  readonly #state: { connection?: Connection | undefined; failures: number } = { failures: 0 };
+  readonly #tally = { failures: 0 };
   isStream = false;
 
   constructor(answerers: Answerers, asked: Asked, signal: AbortSignal) {
@@ -49,7 +49,7 @@ export class Exchange {
       const chunks = (await readOnce()) as unknown[];
       const unseen = this.#resumption.unseen(chunks);
       if (unseen.length > 0 || chunks.length === 0) {
-        this.#state.failures = 0;
+        this.#tally.failures = 0;
         return unseen;
       }
     }
@@ -72,8 +72,7 @@ export class Exchange {
         throw error;
       }
     };
-    this.#state.connection = this.#place?.connection;
-    return persist(this.#answerers, this.#signal, attempt, this.#state);
+    return persist(this.#answerers, this.#signal, attempt, this.#place?.connection, this.#tally);
   }
 
   async #send(connection: Connection): Promise<number> {

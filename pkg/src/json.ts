@@ -30,6 +30,10 @@ export function toJson(value: unknown, code: "invalid_request" | "invalid_option
   }
 }
 
+export function requestBytes(body: unknown): Uint8Array {
+  return new TextEncoder().encode(toJson(body, "invalid_request"));
+}
+
 /** As JSON, a validator would read as a schema that allows nearly anything. */
 function isValidator(value: unknown): boolean {
   if (value === null || (typeof value !== "object" && typeof value !== "function")) return false;

@@ -39,9 +39,10 @@ export class History {
     if ((await tokensWithout(this.turns.length)) >= window) {
       throw quotaError(whole - this.usage, Math.max(0, Math.min(window, whole - 1) - this.usage));
     }
-    let dropped = 0;
+    if (this.turns.length === 0) return false;
+    let dropped = 1;
     while (dropped < this.turns.length && (await tokensWithout(dropped)) > window / 2) dropped++;
     this.turns.splice(0, dropped);
-    return dropped > 0;
+    return true;
   }
 }

@@ -3,7 +3,7 @@
 import { absolute } from "../assets.js";
 import { Connection } from "../connection.js";
 import { type ErrorFields, goneError, invalid, SamebitError } from "../error.js";
-import { toJson } from "../json.js";
+import { requestBytes } from "../json.js";
 import { type EngineCalls, KINDS, type WasmInfo } from "../protocol.js";
 import { peerOf } from "../respond.js";
 import { EventReader } from "./events.js";
@@ -97,7 +97,7 @@ export class RemoteServer {
   }
 
   #ask<Reply>(path: string, fields: object): Promise<Reply> {
-    return this.#json(path, new TextEncoder().encode(toJson({ ...fields, model: this.model }, "invalid_request")));
+    return this.#json(path, requestBytes({ ...fields, model: this.model }));
   }
 
   async #json<Reply>(path: string, body?: Uint8Array, signal = this.#closing.signal): Promise<Reply> {
