@@ -1,7 +1,7 @@
 // Prefill and decode in Chromium, against wllama.
 
 import { interleave } from "./report.mjs";
-import { MODELS } from "./settings.mjs";
+import { MODELS, modelsForBrowser, ROUNDS } from "./settings.mjs";
 import { describe, timeExactly, withProfile, words } from "./tabs.mjs";
 
 /**
@@ -174,7 +174,10 @@ async function compareModel(settings, report, model, { newTab, browser }, stored
   if (!gpu) engines.push(`the GPU routes were not measured: the adapter (${adapter.name}) is not hardware`);
   report.note(`${model.title}. ${engines.join("; ")}.`);
   const tabs = [...new Set(pairs.flatMap(({ ours, peer }) => [ours, peer]))];
-  print(report, model, pairs, await measure(settings, settings.repeats ?? (model.randomWeights ? 1 : 3), tabs));
+  // A round of wllama takes 20 seconds or more, so only the first model gets the full count.
+  const fewer = model.randomWeights ? 1 : 3;
+  const rounds = settings.repeats ?? (model === MODELS.q4_0 ? ROUNDS : fewer);
+  print(report, model, pairs, await measure(settings, rounds, tabs));
 }
 
 /**
@@ -183,7 +186,7 @@ async function compareModel(settings, report, model, { newTab, browser }, stored
  */
 export async function browser(settings, report) {
   report.section("In Chromium, against wllama");
-  for (const model of settings.models ?? Object.values(MODELS)) {
+  for (const model of modelsForBrowser(settings)) {
     await report.attempt(model.title, async () =>
       withProfile(settings, await model.file(), ({ run, stored }) =>
         run((session) => compareModel(settings, report, model, session, stored)),

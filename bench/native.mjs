@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { ORACLES, run, SAMEBIT } from "../scripts/programs.mjs";
 import { ROOT } from "../scripts/site.mjs";
 import { figure, interleave, median } from "./report.mjs";
-import { MODELS } from "./settings.mjs";
+import { MODELS, ROUNDS } from "./settings.mjs";
 
 /**
  * @typedef {import("./settings.mjs").Settings} Settings
@@ -16,6 +16,9 @@ import { MODELS } from "./settings.mjs";
  * @property {number} [bandwidth]
  * @property {number} [weightBytes]
  */
+
+const DECODE_LEAD = 1.3;
+const BANDWIDTH_SHARE = 0.65;
 
 const PEERS = { cpu: join(ROOT, ".tools/llama.cpp/llama-bench"), gpu: join(ORACLES, "llama-bench") };
 
@@ -110,11 +113,11 @@ async function compareModel(settings, report, model, devices) {
   const { sizes, tests } = workload(settings);
   const file = await model.file();
   const rows = [];
+  const bandwidthRows = [];
   const used = [];
+  const rounds = settings.repeats ?? (model.holdsNativeDecode ? ROUNDS : 3);
   for (const device of devices) {
-    const samples = await interleave(settings.repeats ?? 3, [ENGINES.ours, ENGINES.peer], (bench) =>
-      bench(file, device, sizes),
-    );
+    const samples = await interleave(rounds, [ENGINES.ours, ENGINES.peer], (bench) => bench(file, device, sizes));
     const [ourSamples, peerSamples] = [samples(ENGINES.ours), samples(ENGINES.peer)];
     const bandwidth = median(ourSamples.map((sample) => sample.bandwidth ?? Number.NaN));
     const limit = bandwidth / (ourSamples[0]?.weightBytes ?? Number.NaN);
@@ -124,12 +127,16 @@ async function compareModel(settings, report, model, devices) {
       const [ours, other] = [ratesOf(ourSamples, test), ratesOf(peerSamples, test)];
       const shares = [ours, other].map((rates) => `${((100 * median(rates)) / limit).toFixed(0)}%`).join(", ");
       const labels = [model.title, device.route.toUpperCase(), String(device.threads), test];
-      const target = device.route === "cpu" ? { atLeast: 1 } : undefined;
+      const isHeld = model.holdsNativeDecode && device.route === "cpu" && test.startsWith("decode");
+      const target = device.route === "cpu" ? { atLeast: isHeld ? DECODE_LEAD : 1 } : undefined;
+      const limits = ourSamples.map((sample) => (sample.bandwidth ?? Number.NaN) / (sample.weightBytes ?? Number.NaN));
+      if (isHeld) bandwidthRows.push({ labels, ours, other: limits, target: { atLeast: BANDWIDTH_SHARE } });
       rows.push({ labels, ours, other, target, extra: [test.startsWith("decode") ? shares : ""] });
     }
   }
   report.note(`${model.title}. ${[...new Set(used)].join("; ")}.`);
   report.compare(["model", "route", "threads", "test", "samebit, tokens/s", "llama.cpp", "shares of bandwidth"], rows);
+  report.compare(["model", "route", "threads", "test", "samebit, tokens/s", "the bandwidth allows"], bandwidthRows);
 }
 
 /**

@@ -5,7 +5,7 @@
  * @typedef {{ route: "cpu" | "gpu", threads: number, contextLength: number }} SharedOptions
  * @typedef {SharedOptions & Pick<LoadOptions, "speculate" | "relaxedSimd" | "sampler" | "cacheTokens">} Options
  * @typedef {"samebit" | "released" | "wllama"} EngineName
- * @typedef {{ threads: number, device: string, create(body: object): Promise<any> }} Engine
+ * @typedef {{ threads: number, device: string, create(body: any): Promise<any> }} Engine
  * @typedef {{ ms: number, computed: number, generated: number, text: string, ownRate: number }} Timed
  */
 
@@ -74,12 +74,13 @@ export async function open(engineName, stored, options) {
 }
 
 /**
+ * @param {Engine["create"]} create
  * @param {object} body greedy, unless it says otherwise
  * @returns {Promise<Timed>} `computed` counts the prompt's tokens that were not in the cache
  */
-export async function request(body) {
+export async function timed(create, body) {
   const start = performance.now();
-  const { timings, usage, choices } = await engine.create({ temperature: 0, top_k: 1, ...body });
+  const { timings, usage, choices } = await create({ temperature: 0, top_k: 1, ...body });
   return {
     ms: performance.now() - start,
     computed: timings.prompt_n,
@@ -88,6 +89,9 @@ export async function request(body) {
     ownRate: timings.predicted_per_second,
   };
 }
+
+/** @param {object} body */
+export const request = (body) => timed(engine.create, body);
 
 /**
  * Sends all of the requests at once, and times them up to the last reply.

@@ -1,11 +1,11 @@
-// One stream's prefill and decode on the CPU route, against the released commit: batching must cost a lone request nothing.
+// One stream's prefill and decode on the CPU route, against the released commit.
 
 import { join } from "node:path";
 import { SAMEBIT } from "../scripts/programs.mjs";
 import { contextFor, measure, title } from "./browser.mjs";
 import { benchSamebit, ratesOf, workload } from "./native.mjs";
 import { interleave } from "./report.mjs";
-import { MODELS, RELEASED } from "./settings.mjs";
+import { MODELS, modelsForBrowser, RELEASED, ROUNDS } from "./settings.mjs";
 import { describe, withProfile } from "./tabs.mjs";
 
 /**
@@ -16,9 +16,8 @@ import { describe, withProfile } from "./tabs.mjs";
  */
 
 const RELEASED_PROGRAM = join(RELEASED, "target/release/samebit");
-const TARGET = { atLeast: 0.97 };
-/** The target allows less than one round's noise, so this section takes more rounds than the others. */
-const ROUNDS = 7;
+/** Natively, a lone request must not have become slower. */
+const NO_LOSS = 0.97;
 
 /** @type {Measure} */
 async function natively(settings, report, file, threads) {
@@ -58,12 +57,16 @@ export async function released(settings, report) {
   report.section("One stream on the CPU, against the released commit");
   /** @type {import("./report.mjs").Comparison[]} */
   const rows = [];
-  for (const model of settings.models ?? [MODELS.q4_0]) {
-    for (const [where, measureIn] of Object.entries({ native: natively, Chromium: inChromium })) {
+  for (const model of modelsForBrowser(settings)) {
+    const places = { Chromium: inChromium, ...(model === MODELS.q4_0 && { native: natively }) };
+    for (const [where, measureIn] of Object.entries(places)) {
       await report.attempt(`${model.title} against the released commit (${where})`, async () => {
         for (const threads of settings.threads) {
-          for (const { test, ours, other } of await measureIn(settings, report, await model.file(), threads))
-            rows.push({ labels: [model.title, where, String(threads), test], ours, other, target: TARGET });
+          for (const { test, ours, other } of await measureIn(settings, report, await model.file(), threads)) {
+            const gain = model.gains?.[test.startsWith("decode") ? "decode" : "prefill"];
+            const target = { atLeast: where === "Chromium" && gain ? gain : NO_LOSS };
+            rows.push({ labels: [model.title, where, String(threads), test], ours, other, target });
+          }
         }
       });
     }

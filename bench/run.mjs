@@ -5,6 +5,7 @@ import { availableParallelism, cpus, loadavg } from "node:os";
 import { dirname } from "node:path";
 import { batching } from "./batching.mjs";
 import { browser } from "./browser.mjs";
+import { embeddings } from "./embeddings.mjs";
 import { firefox } from "./firefox.mjs";
 import { grammar } from "./grammar.mjs";
 import { native } from "./native.mjs";
@@ -14,8 +15,21 @@ import { Report } from "./report.mjs";
 import { readSettings } from "./settings.mjs";
 import { speculation } from "./speculation.mjs";
 import { start } from "./start.mjs";
+import { threads } from "./threads.mjs";
 
-const SECTIONS = { browser, start, native, batching, released, picks, speculation, grammar, firefox };
+const SECTIONS = {
+  browser,
+  released,
+  embeddings,
+  threads,
+  speculation,
+  native,
+  batching,
+  start,
+  picks,
+  grammar,
+  firefox,
+};
 
 const settings = readSettings(Object.keys(SECTIONS));
 const report = new Report();

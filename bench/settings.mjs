@@ -10,6 +10,9 @@ import { ROOT } from "../scripts/site.mjs";
  * @property {string} title
  * @property {() => Promise<string>} file
  * @property {{ prefill: number, decode: number, simd128?: number }} targets ratios to wllama
+ * @property {{ prefill: number, decode: number }} [gains] ratios to the released commit, in Chromium
+ * @property {boolean} [holdsNativeDecode] to a share of the bandwidth, and to a lead over llama.cpp
+ * @property {boolean} [isNativeOnly] too large for a wasm memory
  * @property {boolean} [randomWeights] of a size at which a round of wllama takes minutes
  * @typedef {ReturnType<typeof readSettings>} Settings
  */
@@ -17,29 +20,61 @@ import { ROOT } from "../scripts/site.mjs";
 /** A checkout of the released commit with its native program and its package built, as bench/setup.sh leaves one. */
 export const RELEASED = resolve(ROOT, process.env.SAMEBIT_RELEASED || ".tools/released");
 
+/** A row with a target takes the median of so many rounds, unless they would take many minutes. */
+export const ROUNDS = 7;
+
 const Q4_0 = { prefill: 10, decode: 8, simd128: 5 };
 const OTHERS = { prefill: 6, decode: 5 };
+const OTHER_GAINS = { prefill: 1, decode: 1.25 };
 
 /** @satisfies {Record<string, Model>} */
 export const MODELS = {
-  q4_0: { title: "SmolLM2-135M Q4_0", file: () => realGguf("Q4_0"), targets: Q4_0 },
-  q8_0: { title: "SmolLM2-135M Q8_0", file: () => realGguf("Q8_0"), targets: OTHERS },
-  q4_k_m: { title: "SmolLM2-135M Q4_K_M", file: () => realQuantised("Q4_K_M"), targets: OTHERS },
-  gemma3: { title: "Gemma 3 270M Q4_K_M", file: wideVocabularyGguf, targets: OTHERS },
+  q4_0: {
+    title: "SmolLM2-135M Q4_0",
+    file: () => realGguf("Q4_0"),
+    targets: Q4_0,
+    gains: { prefill: 1, decode: 1.4 },
+    holdsNativeDecode: true,
+  },
+  q8_0: {
+    title: "SmolLM2-135M Q8_0",
+    file: () => realGguf("Q8_0"),
+    targets: OTHERS,
+    gains: { prefill: 1.25, decode: 1.5 },
+  },
+  q4_k_m: { title: "SmolLM2-135M Q4_K_M", file: () => realQuantised("Q4_K_M"), targets: OTHERS, gains: OTHER_GAINS },
+  gemma3: { title: "Gemma 3 270M Q4_K_M", file: wideVocabularyGguf, targets: OTHERS, gains: OTHER_GAINS },
   qwen3: {
     title: "Qwen3-0.6B's shape, Q4_0",
     file: () => fullSizeGguf("qwen3-0.6b"),
     targets: Q4_0,
+    gains: OTHER_GAINS,
+    randomWeights: true,
+  },
+  gemma4: {
+    title: "Gemma 4 E2B's shape, Q4_0",
+    file: () => fullSizeGguf("gemma4-e2b"),
+    targets: Q4_0,
+    holdsNativeDecode: true,
+    isNativeOnly: true,
     randomWeights: true,
   },
 };
 
+/**
+ * The chosen models, or all, that a browser's CPU route can run.
+ * @param {{ models: Model[] | undefined }} settings
+ * @returns {Model[]}
+ */
+export const modelsForBrowser = ({ models }) =>
+  (models ?? /** @type {Model[]} */ (Object.values(MODELS))).filter((model) => !model.isNativeOnly);
+
 /** @param {string[]} sections */
 const usage = (sections) => `usage: node bench/run.mjs [FLAGS]
   --only LIST     ${sections.join(",")}
-  --models LIST   ${Object.keys(MODELS).join(",")}; by default all, and q4_0 for start and released
+  --models LIST   ${Object.keys(MODELS).join(",")}; by default all, and q4_0 for start
   --threads LIST  1,2 by default
-  --repeats N     rounds; by default 3, 5 for batching, speculation and grammar, 7 for released, and 1 for qwen3 in the browser
+  --repeats N     rounds; by default ${ROUNDS}, and fewer where the peer is slow or the target is far off
   --long          adds a prefill 8 times as long, and decode 16 times as deep
   --prefill N     tokens of prefill, and the depth of decode; 128 by default
   --tokens N      steps of decode; 32 by default

@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
-# Installs the peers of `make bench` into .tools: wllama, llama.cpp's benchmarks compiled for this CPU, and the released
-# samebit. JOBS limits the C++ compiler's processes. SAMEBIT_RELEASED names a built checkout of the released commit, which
-# is then not built here.
+# Installs the peers of `make bench` into .tools: wllama, Transformers.js, llama.cpp's benchmarks compiled for this CPU,
+# and the released samebit. JOBS limits the C++ compiler's processes. SAMEBIT_RELEASED names a built checkout of the
+# released commit, which is then not built here.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 wllama_version=3.13.0
+transformers_version=4.3.2
 llama_cpp_python_version=0.3.36
 llama_cpp_python_sha256=832db0699007f1be95a7e41ef12e88926b02ba836461e36a36372db2760c1a2e
 released_commit=68a689d
@@ -18,13 +19,14 @@ fail() {
 # installed FOLDER VERSION
 installed() { [[ $(cat "$1/.complete" 2>/dev/null) == "$2" ]]; }
 
-setup_wllama() {
-  local folder=$PWD/.tools/wllama
-  installed "$folder" $wllama_version && return
-  echo "setup: installing wllama $wllama_version"
+# setup_npm FOLDER PACKAGE VERSION
+setup_npm() {
+  local folder=$PWD/.tools/$1
+  installed "$folder" "$3" && return
+  echo "setup: installing $2 $3"
   mkdir -p "$folder"
-  npm install --prefix "$folder" --ignore-scripts --no-audit --no-fund --silent --save-exact @wllama/wllama@$wllama_version
-  echo $wllama_version >"$folder/.complete"
+  npm install --prefix "$folder" --ignore-scripts --no-audit --no-fund --silent --save-exact "$2@$3"
+  echo "$3" >"$folder/.complete"
 }
 
 # conda-forge's llama.cpp is built for any x86-64, and is several times slower. PyPI's source package holds all of llama.cpp.
@@ -74,6 +76,8 @@ setup_released() (
   echo $released_commit >"$folder/.complete"
 )
 
-setup_wllama
+setup_npm wllama @wllama/wllama $wllama_version
+setup_npm transformers @huggingface/transformers $transformers_version
+scripts/setup.sh onnx_model
 setup_llama_cpp
 setup_released

@@ -1,7 +1,7 @@
 // Decode with prompt lookup against without, on Chromium's CPU route.
 
 import { interleave } from "./report.mjs";
-import { MODELS } from "./settings.mjs";
+import { MODELS, ROUNDS } from "./settings.mjs";
 import { describe, withProfile } from "./tabs.mjs";
 
 /** @typedef {import("./tabs.mjs").Tab} Tab */
@@ -53,7 +53,7 @@ async function measure({ tokens, repeats }, { title, content, atLeast, repeated 
     tab("request", { messages: [{ role: "user", content }], max_tokens: 4 * tokens });
   // This also warms both engines up, and leaves the prompt in their caches.
   const [{ text, generated }, second] = [await ask(off), await ask(on)];
-  const samples = await interleave(repeats ?? 5, [on, off], ask);
+  const samples = await interleave(repeats ?? ROUNDS, [on, off], ask);
   if ([second, ...samples(on), ...samples(off)].some((reply) => reply.text !== text))
     throw new Error(`speculation changed the answer for ${title}`);
   const share = repeatedShare(content, text);

@@ -8,8 +8,12 @@ import { files, MODELS, ROOT, serve, TEST_SITE } from "../scripts/site.mjs";
 import { RELEASED } from "./settings.mjs";
 
 /**
- * @typedef {typeof import("./page.mjs")} Page
- * @typedef {<Name extends keyof Page>(name: Name, ...args: Parameters<Page[Name]>) => ReturnType<Page[Name]>} Tab
+ * @template {Record<string, (...args: any[]) => unknown>} Page
+ * @typedef {<Name extends keyof Page>(name: Name, ...args: Parameters<Page[Name]>) => ReturnType<Page[Name]>} Caller
+ */
+
+/**
+ * @typedef {Caller<typeof import("./page.mjs")>} Tab
  * @typedef {{ newTab(): Promise<Tab>, browser: import("playwright-core").Browser }} Session
  * @typedef {object} Profile
  * @property {<Result>(work: (session: Session) => Promise<Result>) => Promise<Result>} run in a fresh browser
@@ -32,6 +36,7 @@ export function serveSite(packageFolder) {
     files("/samebit/", packageFolder),
     files("/released/", join(RELEASED, "pkg/dist")),
     files("/wllama/", join(ROOT, ".tools/wllama/node_modules/@wllama/wllama/esm")),
+    files("/transformers/", join(ROOT, ".tools/transformers/node_modules")),
     files("/bench/", join(ROOT, "bench")),
     files("/gguf/", MODELS),
     ...TEST_SITE,
@@ -41,14 +46,13 @@ export function serveSite(packageFolder) {
 /**
  * @param {{ goto(url: string): Promise<unknown>, evaluate(code: string): Promise<any> }} page either driver's
  * @param {string} url
- * @returns {Promise<Tab>}
+ * @param {string} module the file of this folder whose functions are called
+ * @returns {Promise<(name: string, ...args: unknown[]) => any>}
  */
-export async function attach(page, url) {
+export async function attach(page, url, module = "page") {
   await page.goto(url);
-  /** @type {(name: string, ...args: unknown[]) => any} */
-  const call = (name, ...args) =>
-    page.evaluate(`import("/bench/page.mjs").then((page) => page.${name}(...${JSON.stringify(args)}))`);
-  return call;
+  return (name, ...args) =>
+    page.evaluate(`import("/bench/${module}.mjs").then((page) => page.${name}(...${JSON.stringify(args)}))`);
 }
 
 /**

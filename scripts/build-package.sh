@@ -1,13 +1,15 @@
 #!/usr/bin/env bash
 # Builds the npm package into pkg/dist.
 #
-# Wasm cannot detect features while it runs, so there are three builds; pkg/src/builds.ts chooses one.
+# Wasm cannot detect features while it runs, so there are four builds; pkg/src/builds.ts chooses one.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 target=wasm32-unknown-unknown
 generated=pkg/src/wasm
 options=(--locked --lib --crate-type cdylib --profile web --target "$target")
+# LLVM's loop strength reduction loses what lets an offset go into a load, which then costs an instruction more.
+codegen=(-Cllvm-args=-disable-lsr)
 features=(--enable-simd --enable-bulk-memory --enable-nontrapping-float-to-int --enable-sign-ext --enable-reference-types)
 
 # A build counts as old as this, so that an edit made while it runs is not missed.
@@ -43,22 +45,23 @@ bind() {
 # These two share their dependencies' builds, since only this crate has kernels.
 build_without_threads() {
   if ! is_fresh simd128; then
-    cargo rustc "${options[@]}"
+    cargo rustc "${options[@]}" -- "${codegen[@]}"
     bind simd128 target
   fi
   if ! is_fresh relaxed; then
-    cargo rustc "${options[@]}" -- -C target-feature=+relaxed-simd
+    cargo rustc "${options[@]}" -- "${codegen[@]}" -C target-feature=+relaxed-simd
     bind relaxed target --enable-relaxed-simd
   fi
 }
 
-# Shared memory needs a standard library that is built for it.
+# build_with_threads BUILD CRATE_FEATURE WASM_OPT_FLAG...: shared memory needs a standard library that is built for it.
 build_with_threads() {
-  is_fresh threads && return
+  is_fresh "$1" && return
   local link=(--shared-memory --import-memory --max-memory=4294967296 --export={__wasm_init_tls,__tls_size,__tls_align,__tls_base})
-  RUSTC_BOOTSTRAP=1 RUSTFLAGS="-C target-feature=+simd128,+relaxed-simd,+atomics,+bulk-memory" \
-    cargo rustc "${options[@]}" --target-dir target/threads -Z build-std=std,panic_abort -- "${link[@]/#/-Clink-arg=}"
-  bind threads target/threads --enable-relaxed-simd --enable-threads
+  RUSTC_BOOTSTRAP=1 RUSTFLAGS="-C target-feature=+simd128,+atomics,+bulk-memory" \
+    cargo rustc "${options[@]}" --target-dir target/threads -Z build-std=std,panic_abort -- \
+    "${codegen[@]}" -C target-feature="$2" "${link[@]/#/-Clink-arg=}"
+  bind "$1" target/threads --enable-threads "${@:3}"
 }
 
 build_grammar() {
@@ -73,10 +76,11 @@ build_grammar() {
 
 # Most of a build is on one core.
 {
-  build_with_threads
-  build_grammar
+  build_with_threads threads +relaxed-simd --enable-relaxed-simd
+  build_with_threads simd128-threads +simd128
 } &
 build_without_threads
+build_grammar
 wait $!
 
 small=target/$target/web/normalize.wasm
@@ -92,7 +96,7 @@ rm -rf pkg/dist
 # Comments stay in the types, and out of what a page fetches.
 tsc -p pkg --emitDeclarationOnly
 tsc -p pkg --declaration false --removeComments
-for build in simd128 relaxed threads; do
+for build in simd128 relaxed simd128-threads threads; do
   mkdir -p pkg/dist/wasm/$build
   cp $generated/$build/samebit{.js,_bg.wasm} pkg/dist/wasm/$build
 done

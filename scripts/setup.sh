@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Installs what is missing for each named purpose: native, rust, package, model, test_models, gpt2, tool_model, browsers,
-# lint, fuzz, oracles, nginx, runtimes. Two calls may run at once only if one of them has nothing to install; .ci/run and `make test` see to that.
+# Installs what is missing for each named purpose: native, rust, package, model, test_models, gpt2, tool_model,
+# onnx_model, browsers, lint, fuzz, oracles, nginx, runtimes. Two calls may run at once only if one of them has nothing to
+# install; .ci/run and `make test` see to that.
 #
 # Tools go into .tools, which the Makefile puts on PATH. Only browsers and GPU drivers come from the system's packages.
 set -euo pipefail
@@ -87,7 +88,7 @@ download() {
   shift 2
   [[ -d $folder ]] && return
   has curl || fail "install curl, to download $model"
-  for file in config.json tokenizer.json tokenizer_config.json model.safetensors "$@"; do
+  for file in config.json tokenizer.json tokenizer_config.json "$@"; do
     echo "setup: downloading $model/$file"
     url=${HF_ENDPOINT:-https://huggingface.co}/$model/resolve/$model_revision/$file
     curl --fail --location --silent --show-error --retry 5 --create-dirs --output "$folder.partial/$file" "$url" ||
@@ -97,7 +98,7 @@ download() {
 }
 
 setup_model() {
-  download HuggingFaceTB/SmolLM2-135M-Instruct 12fd25f77366fa6b3b4b768ec3050bf629380bac generation_config.json
+  download HuggingFaceTB/SmolLM2-135M-Instruct 12fd25f77366fa6b3b4b768ec3050bf629380bac model.safetensors generation_config.json
 }
 
 # The two vocabularies are a third party's copies, so they serve only as test data; nothing in their packages is run.
@@ -105,7 +106,7 @@ setup_test_models() {
   setup_model
   setup_package
   download sentence-transformers/all-MiniLM-L6-v2 1110a243fdf4706b3f48f1d95db1a4f5529b4d41 \
-    modules.json sentence_bert_config.json 1_Pooling/config.json
+    model.safetensors modules.json sentence_bert_config.json 1_Pooling/config.json
   local name folder archive
   for name in qwen3 gemma3; do
     folder=$tools/models/vocabularies/$name
@@ -118,12 +119,17 @@ setup_test_models() {
   done
 }
 
+# For Transformers.js, as a peer in the benchmark.
+setup_onnx_model() {
+  download Xenova/all-MiniLM-L6-v2 751bff37182d3f1213fa05d7196b954e230abad9 onnx/model.onnx onnx/model_quantized.onnx
+}
+
 setup_gpt2() {
-  download openai-community/gpt2 607a30d783dfa663caf39e06633721c8d4cfcd7e generation_config.json
+  download openai-community/gpt2 607a30d783dfa663caf39e06633721c8d4cfcd7e model.safetensors generation_config.json
 }
 
 setup_tool_model() {
-  download HuggingFaceTB/SmolLM2-360M-Instruct a10cc1512eabd3dde888204e902eca88bddb4951 generation_config.json
+  download HuggingFaceTB/SmolLM2-360M-Instruct a10cc1512eabd3dde888204e902eca88bddb4951 model.safetensors generation_config.json
 }
 
 setup_browsers() {

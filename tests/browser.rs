@@ -203,12 +203,12 @@ async fn the_real_model_has_the_native_bits() {
 #[wasm_bindgen_test]
 async fn simd128_kernels_equal_the_reference() {
     assert_eq!(Instructions::Best.name(), "simd128");
-    assert_exact(Target::Cpu { instructions: Instructions::Best, threads: 1 }).await;
+    assert_exact(Target::cpu(Instructions::Best, 1)).await;
 }
 
 #[wasm_bindgen_test]
 async fn relaxed_simd_kernels_equal_the_reference() {
-    assert_exact(Target::Cpu { instructions: Instructions::RelaxedSimd, threads: 1 }).await;
+    assert_exact(Target::cpu(Instructions::RelaxedSimd, 1)).await;
 }
 
 #[wasm_bindgen_test]

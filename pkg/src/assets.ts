@@ -12,9 +12,12 @@ const FILES: readonly AssetFile[] = [
   "workers/relaxed.js",
   "workers/threads.js",
   "workers/thread.js",
+  "workers/simd128-threads.js",
+  "workers/simd128-thread.js",
   "wasm/simd128/samebit_bg.wasm",
   "wasm/relaxed/samebit_bg.wasm",
   "wasm/threads/samebit_bg.wasm",
+  "wasm/simd128-threads/samebit_bg.wasm",
   "wasm/grammar.wasm",
 ];
 

@@ -1,4 +1,4 @@
-/** Chooses among the three builds of the wasm, so that a page fetches only the one that it uses. */
+/** Chooses among the four builds of the wasm, so that a page fetches only the one that it uses. */
 
 import type { Start } from "./connection.js";
 import { isNode, os } from "./node/builtins.js";
@@ -35,12 +35,9 @@ function canShareMemory(): boolean {
   }
 }
 
-export function obstacleToThreads(relaxedSimd: boolean | undefined): string | undefined {
+export function obstacleToThreads(): string | undefined {
   if (!globalThis.crossOriginIsolated && !isNode()) return "the page is not cross-origin isolated";
-  if (relaxedSimd === false) return "relaxedSimd is off";
-  if (!hasRelaxedSimd() || !("waitAsync" in Atomics)) {
-    return `this ${isNode() ? "version of Node" : "browser"} lacks relaxed SIMD or Atomics.waitAsync`;
-  }
+  if (!("waitAsync" in Atomics)) return "this browser lacks Atomics.waitAsync";
   return canShareMemory() ? undefined : "the browser refused a shared memory";
 }
 

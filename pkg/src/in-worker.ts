@@ -1,22 +1,38 @@
 /** Runs an engine in a worker of its own. Each build has its own script, since bundlers cannot split a worker's code. */
 
+import { assetUrls } from "./assets.js";
 import { type ChooseBuild, obstacleToThreads, singleBuild } from "./builds.js";
 import type { Start } from "./connection.js";
+import type { AssetFile, LoadOptions } from "./options.js";
 import { spawn } from "./spawn.js";
 
 const WORKERS = {
   simd128: (): Worker => new Worker(new URL("./workers/simd128.js", import.meta.url), { type: "module" }),
   relaxed: (): Worker => new Worker(new URL("./workers/relaxed.js", import.meta.url), { type: "module" }),
   threads: (): Worker => new Worker(new URL("./workers/threads.js", import.meta.url), { type: "module" }),
+  "simd128-threads": (): Worker =>
+    new Worker(new URL("./workers/simd128-threads.js", import.meta.url), { type: "module" }),
 };
 
 function starter(build: keyof typeof WORKERS): Start {
   return (moved) => spawn(`workers/${build}.js`, WORKERS[build], moved);
 }
 
-export const inWorker: ChooseBuild = ({ route, threads, relaxedSimd }) => {
-  const single = starter(singleBuild(relaxedSimd));
-  if (threads === 1) return { start: single };
-  const singleBecause = route === "gpu" ? "it was loaded for the GPU" : obstacleToThreads(relaxedSimd);
-  return singleBecause ? { start: single, singleBecause } : { start: starter("threads") };
+/** An `assets` function may list the files one by one, and know nothing of the build that has threads without relaxed SIMD. */
+function obstacleInAssets(assets: LoadOptions["assets"]): string | undefined {
+  const moved = assetUrls(assets);
+  const lacks = (single: AssetFile, threaded: AssetFile): boolean => single in moved && !(threaded in moved);
+  const isLeftOut =
+    lacks("workers/simd128.js", "workers/simd128-threads.js") ||
+    lacks("wasm/simd128/samebit_bg.wasm", "wasm/simd128-threads/samebit_bg.wasm");
+  return isLeftOut ? "assets gives no URL for the files of simd128-threads" : undefined;
+}
+
+export const inWorker: ChooseBuild = ({ route, threads, relaxedSimd, assets }) => {
+  const single = singleBuild(relaxedSimd);
+  if (threads === 1) return { start: starter(single) };
+  const obstacle = route === "gpu" ? "it was loaded for the GPU" : obstacleToThreads();
+  const singleBecause = obstacle ?? (single === "simd128" ? obstacleInAssets(assets) : undefined);
+  if (singleBecause) return { start: starter(single), singleBecause };
+  return { start: starter(single === "relaxed" ? "threads" : "simd128-threads") };
 };

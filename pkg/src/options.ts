@@ -42,8 +42,8 @@ export type Defaults = Omit<ChatParams, "messages" | "stream" | "logprobs"> &
 
 /** A file that the package loads while it runs, by its path below `pkg/dist`. */
 export type AssetFile =
-  | `workers/${"simd128" | "relaxed" | "threads" | "thread"}.js`
-  | `wasm/${"simd128" | "relaxed" | "threads"}/samebit_bg.wasm`
+  | `workers/${"simd128" | "relaxed" | "threads" | "thread" | "simd128-threads" | "simd128-thread"}.js`
+  | `wasm/${"simd128" | "relaxed" | "threads" | "simd128-threads"}/samebit_bg.wasm`
   | "wasm/grammar.wasm";
 
 export interface AssetOptions {
@@ -58,7 +58,7 @@ export interface LoadOptions extends AssetOptions {
   /** `auto`, the default, takes a hardware GPU that passes the device check, and else the CPU. */
   route?: "auto" | "gpu" | "cpu";
   /** What safetensors weights become while they load; `q8_0` by default. A GGUF file is used as it is. */
-  quantize?: "q8_0" | "q4_0" | "none";
+  quantize?: "q8_0" | "q4_0" | "int8" | "none";
   /** Tokens of prompt and answer together. By default the model's, at most 4,096. */
   contextLength?: number;
   /** A Jinja template that replaces the model's own, for a file whose template is absent or broken. */

@@ -30,7 +30,12 @@ export async function recipeOf(chooseBuild: ChooseBuild, source: ModelSource, op
   if (typeof rest.hub === "string") rest.hub = absolute(rest.hub, "hub");
   const sorted = Object.entries(rest).sort(([one], [other]) => (one < other ? -1 : 1));
   const json = toJson(Object.fromEntries(sorted), "invalid_option");
-  return { ...chooseBuild(rest), options: json, source: await describe(source), moved: assetUrls(assets) };
+  return {
+    ...chooseBuild({ ...rest, ...(assets && { assets }) }),
+    options: json,
+    source: await describe(source),
+    moved: assetUrls(assets),
+  };
 }
 
 export function defaultsOf(recipe: Recipe): object {

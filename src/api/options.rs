@@ -36,6 +36,34 @@ impl Quantize {
     }
 }
 
+/// `quantize` as JS and the command line spell it. [`Quantize`] cannot grow, since programs may match on all of it.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[cfg_attr(
+    all(feature = "cli", not(target_arch = "wasm32")),
+    derive(clap::ValueEnum),
+    value(rename_all = "snake_case")
+)]
+#[serde(rename_all = "lowercase")]
+pub enum QuantizeName {
+    #[default]
+    Q8_0,
+    Q4_0,
+    Int8,
+    None,
+}
+
+impl QuantizeName {
+    /// [`LoadOptions::quantize`] and [`LoadOptions::integer_encoder`].
+    pub fn meaning(self) -> (Quantize, bool) {
+        match self {
+            Self::Q8_0 => (Quantize::Q8_0, false),
+            Self::Q4_0 => (Quantize::Q4_0, false),
+            Self::Int8 => (Quantize::Q8_0, true),
+            Self::None => (Quantize::None, false),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[cfg_attr(all(feature = "cli", not(target_arch = "wasm32")), derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
@@ -74,6 +102,8 @@ pub enum CachePolicy {
 pub struct LoadOptions {
     pub route: Route,
     pub quantize: Quantize,
+    /// Makes all of an encoder's matrices integers. With the default `quantize`, this is `quantize: "int8"`.
+    pub integer_encoder: bool,
     pub context_length: Option<usize>,
     pub threads: Option<usize>,
     pub limits: Limits,
@@ -121,11 +151,13 @@ impl LoadOptions {
             policy if policy == "update" => CachePolicy::Update,
             _ => return Err(error!(InvalidOption, "cache must be true, false or \"update\"").with_param("cache")),
         };
+        let (quantize, integer_encoder) = option::<QuantizeName>(json, "quantize")?.meaning();
         Ok(Self {
             cache,
             on_event: None,
             route: option(json, "route")?,
-            quantize: option(json, "quantize")?,
+            quantize,
+            integer_encoder,
             context_length: option(json, "contextLength")?,
             threads: option(json, "threads")?,
             limits: option(json, "limits")?,

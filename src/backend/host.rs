@@ -22,14 +22,6 @@ pub trait Kernels {
     fn pick(&mut self, value: ValueId, logits: Range<usize>, pick: &Pick) -> Result<Picked>;
 }
 
-/// Writes `bytes` from `start` on, and lengthens `buffer` as far as that takes.
-pub fn write_at(buffer: &mut Vec<u8>, start: usize, bytes: &[u8]) {
-    buffer.resize(buffer.len().max(start), 0);
-    let (inside, beyond) = bytes.split_at(bytes.len().min(buffer.len() - start));
-    buffer[start..][..inside.len()].copy_from_slice(inside);
-    buffer.extend_from_slice(beyond);
-}
-
 /// As [`Kernels::move_to_front`], for a buffer whose rows have `width` items each. An empty one has no rows.
 pub fn move_rows<T: Copy>(buffer: &mut [T], rows: &[usize], width: usize) {
     if buffer.is_empty() {

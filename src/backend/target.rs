@@ -11,17 +11,29 @@ use std::rc::Rc;
 #[derive(Clone)]
 pub enum Target {
     Reference,
-    Cpu { instructions: cpu::Instructions, threads: usize },
+    /// The clock, in milliseconds, tells when threads are waiting for each other too long.
+    Cpu {
+        instructions: cpu::Instructions,
+        threads: usize,
+        clock: fn() -> f64,
+    },
     Gpu(Rc<gpu::Device>),
 }
 
 impl Target {
+    /// For checks and tests. Its clock stands still, so no thread is ever rested.
+    pub const fn cpu(instructions: cpu::Instructions, threads: usize) -> Self {
+        Self::Cpu { instructions, threads, clock: || 0.0 }
+    }
+
     /// Allocates and compiles all but the KV cache's later pages, so that running out of memory comes before any
     /// weight is fetched.
     pub async fn compile(&self, plan: Rc<Plan>, capacity: Capacity) -> Result<Box<dyn Backend>> {
         let kernels = match self {
             Self::Reference => Box::new(Reference::new(plan.clone(), capacity)),
-            &Self::Cpu { instructions, threads } => cpu::compile(plan.clone(), capacity, instructions, threads)?,
+            &Self::Cpu { instructions, threads, clock } => {
+                cpu::compile(plan.clone(), capacity, instructions, threads, clock)?
+            }
             Self::Gpu(device) => {
                 let mut backend = gpu::Gpu::allocate(plan, capacity, device).await?;
                 backend.compile().await?;

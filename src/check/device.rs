@@ -25,7 +25,7 @@ const WINDOW: usize = 7;
 const MANY_ROWS: usize = 67;
 const FEW_ROWS: usize = 11;
 /// The CPU's kernels have the reference's bits, and take a small part of its time.
-const TRUSTED: Target = Target::Cpu { instructions: Instructions::Best, threads: 1 };
+const TRUSTED: Target = Target::cpu(Instructions::Best, 1);
 
 pub struct DeviceReport {
     pub model: Verdict,

@@ -1,7 +1,7 @@
 //! The load options as flags, and a load that shows its progress.
 
 use crate::api::{
-    CachePolicy, EventHandler, Info, Limits, LoadOptions, Phase, Progress, Quantize, Route, SamplerPlace,
+    CachePolicy, EventHandler, Info, Limits, LoadOptions, Phase, Progress, QuantizeName, Route, SamplerPlace,
 };
 use crate::engine::Engine;
 use crate::error::Result;
@@ -16,7 +16,7 @@ use serde_json::{Map, Value};
 pub struct LoadFlags {
     /// What safetensors weights become while they load
     #[arg(long, value_enum, default_value_t)]
-    quantize: Quantize,
+    quantize: QuantizeName,
     /// Tokens of prompt and answer together [default: the model's, at most 4096]
     #[arg(long, value_name = "TOKENS")]
     context_length: Option<usize>,
@@ -63,11 +63,13 @@ pub struct LoadFlags {
 
 impl LoadFlags {
     pub fn options(&self, route: Route) -> LoadOptions {
-        let &Self { quantize, context_length, threads, limits, require_exact, sampler, .. } = self;
+        let &Self { context_length, threads, limits, require_exact, sampler, .. } = self;
+        let (quantize, integer_encoder) = self.quantize.meaning();
         let [hub, token] = [&self.hub, &self.token].map(|text| text.clone().filter(|text| !text.is_empty()));
         LoadOptions {
             route,
             quantize,
+            integer_encoder,
             context_length,
             max_sequences: self.max_sequences,
             cache_tokens: self.cache_tokens,

@@ -19,23 +19,33 @@ impl Activation {
     /// Takes and gives a settled value.
     #[inline(always)]
     pub fn apply(self, x: f32) -> f32 {
+        self.finish(x, exp(self.exponent(x)))
+    }
+
+    /// Each function takes one exponential, of this number, which is never above 0.
+    #[inline(always)]
+    pub fn exponent(self, x: f32) -> f32 {
         match self {
-            Self::Silu => times_sigmoid(x, x),
+            Self::Silu => -x.abs(),
             // (1 + tanh(u)) / 2 is sigmoid(2u), which cannot overflow.
-            Self::Gelu => times_sigmoid(x, x * (x * x * f32::from_bits(0x3d92_2279) + f32::from_bits(0x3fcc_422a))),
-            Self::SoftCap([cap, rate]) => {
-                let decay = exp(x.abs() * rate);
-                let capped = (1.0 - decay) * reciprocal(1.0 + decay) * cap;
+            Self::Gelu => -(x * (x * x * f32::from_bits(0x3d92_2279) + f32::from_bits(0x3fcc_422a))).abs(),
+            Self::SoftCap([_, rate]) => x.abs() * rate,
+        }
+    }
+
+    /// `decay` is the exponential of [`Self::exponent`].
+    #[inline(always)]
+    pub fn finish(self, x: f32, decay: f32) -> f32 {
+        let inverse = reciprocal(1.0 + decay);
+        match self {
+            // x times a sigmoid, whose argument has x's sign.
+            Self::Silu | Self::Gelu => flush(x * (inverse * if x < 0.0 { decay } else { 1.0 })),
+            Self::SoftCap([cap, _]) => {
+                let capped = (1.0 - decay) * inverse * cap;
                 flush(if x < 0.0 { -capped } else { capped })
             }
         }
     }
-}
-
-#[inline(always)]
-fn times_sigmoid(value: f32, x: f32) -> f32 {
-    let decay = exp(-x.abs());
-    flush(value * (reciprocal(1.0 + decay) * if x < 0.0 { decay } else { 1.0 }))
 }
 
 #[cfg(test)]

@@ -26,10 +26,22 @@ pub fn reciprocal_sqrt(x: f32) -> f32 {
 /// e^x for x <= 0, within 2 units in the last place; 0 below -27, where it would leave the settled range.
 #[inline(always)]
 pub fn exp(x: f32) -> f32 {
+    let (rest, twos) = reduce_exponent(x);
+    exp_of_reduced(x, rest, twos)
+}
+
+/// The first half of [`exp`]: x as a small rest, and a whole multiple of ln 2.
+#[inline(always)]
+pub fn reduce_exponent(x: f32) -> (f32, i32) {
     let clamped = if x < -27.0 { -27.0 } else { flush(x) };
     let twos = round_to_integer(clamped * std::f32::consts::LOG2_E);
     // ln 2 in two pieces, the first so short that its product is exact.
-    let rest = (clamped - twos as f32 * (355.0 / 512.0)) - twos as f32 * -2.121_944_4e-4;
+    ((clamped - twos as f32 * (355.0 / 512.0)) - twos as f32 * -2.121_944_4e-4, twos)
+}
+
+/// The second half of [`exp`].
+#[inline(always)]
+pub fn exp_of_reduced(x: f32, rest: f32, twos: i32) -> f32 {
     let mut series = 1.0 / 5040.0;
     for coefficient in [1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0] {
         series = series * rest + coefficient;

@@ -12,10 +12,10 @@ mod rounding;
 mod scores;
 
 pub use activation::Activation;
-pub use functions::{exp, merge_factors, reciprocal, reciprocal_sqrt, rescaled_sum};
+pub use functions::{exp, exp_of_reduced, merge_factors, reciprocal, reciprocal_sqrt, reduce_exponent, rescaled_sum};
 pub use norm::Norm;
 pub use random::{Random, random};
-pub use range::{flush, is_finite, order_key, power_of_two, settle, settle_weight};
+pub use range::{SETTLED, flush, is_finite, order_key, power_of_two, settle, settle_weight};
 pub use rounding::{MASS_ONE, cache_half, half_to_float, mass, round_to_13_bits, round_to_integer};
 pub use scores::{adjusted, gap, gap_mass, mass_beyond, rank, ranked_id};
 

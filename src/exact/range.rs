@@ -2,6 +2,9 @@
 
 const MAGNITUDE: u32 = 0x7fff_ffff;
 
+/// The bits of the magnitudes that [`settle`] leaves as they are.
+pub const SETTLED: std::ops::Range<u32> = power_of_two(-40).to_bits()..power_of_two(40).to_bits();
+
 pub const fn power_of_two(exponent: i32) -> f32 {
     f32::from_bits(((127 + exponent) as u32) << 23)
 }
@@ -9,13 +12,13 @@ pub const fn power_of_two(exponent: i32) -> f32 {
 /// Anything below 2^-40, subnormals and -0 included, becomes +0.
 #[inline(always)]
 pub fn flush(value: f32) -> f32 {
-    if value.to_bits() & MAGNITUDE < power_of_two(-40).to_bits() { 0.0 } else { value }
+    if value.to_bits() & MAGNITUDE < SETTLED.start { 0.0 } else { value }
 }
 
 /// What every op does to its result: flushes it, and raises `fault` at 2^40 and beyond.
 #[inline(always)]
 pub fn settle(value: f32, fault: &mut bool) -> f32 {
-    let too_large = value.to_bits() & MAGNITUDE >= power_of_two(40).to_bits();
+    let too_large = value.to_bits() & MAGNITUDE >= SETTLED.end;
     *fault |= too_large;
     if too_large { 0.0 } else { flush(value) }
 }

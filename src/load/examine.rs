@@ -37,7 +37,7 @@ impl Examined {
         let checkpoint::Found { checkpoint: Checkpoint { settings, tensors, mut vocabulary }, mut readers, .. } = found;
 
         let quantize = if found.is_safetensors { options.quantize.format() } else { None };
-        let builder = Builder::new(&tensors, settings.norm_epsilon, quantize);
+        let builder = Builder::new(&tensors, settings.norm_epsilon, quantize, options.integer_encoder);
         let plan = builder.and_then(|builder| models::find(settings.architecture)?.record(builder, &settings));
         let plan = Rc::new(plan.map_err(|error| readers[0].blame(error))?.find_tails().share_values());
         let mut files: Vec<_> = readers.iter().map(|reader| (reader.location.clone(), 0)).collect();

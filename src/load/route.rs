@@ -99,7 +99,7 @@ impl Placer<'_> {
         let capacity = self.cpu_capacity()?;
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_THREADS));
         let threads = if HAS_THREADS { self.options.threads.unwrap_or_else(cores) } else { 1 };
-        let target = Target::Cpu { instructions: Instructions::Best, threads };
+        let target = Target::Cpu { instructions: Instructions::Best, threads, clock: self.platform.milliseconds };
         Ok(Placement {
             backend: target.compile(self.plan.clone(), capacity).await?,
             reason,

@@ -47,6 +47,7 @@ pub struct Operand {
 pub struct Builder<'a> {
     pub(super) weights: Weights<'a>,
     quantize: Option<Format>,
+    integer_encoder: bool,
     pub(super) epsilon: f32,
     /// What goes before each tensor's name.
     prefix: String,
@@ -88,8 +89,9 @@ impl Drop for Scope<'_, '_> {
 
 impl<'a> Builder<'a> {
     /// `epsilon` is every norm's. `quantize` is the format that matrices are converted to while they load.
-    pub fn new(tensors: &'a [Tensor], epsilon: f32, quantize: Option<Format>) -> Result<Self> {
-        Ok(Self { weights: Weights::of(tensors)?, quantize, epsilon, ..Self::default() })
+    /// `integer_encoder` leaves a bidirectional program no float matrix, even where its input is packed finely.
+    pub fn new(tensors: &'a [Tensor], epsilon: f32, quantize: Option<Format>, integer_encoder: bool) -> Result<Self> {
+        Ok(Self { weights: Weights::of(tensors)?, quantize, integer_encoder, epsilon, ..Self::default() })
     }
 
     pub fn inventing(invented: Invented<'a>, epsilon: f32) -> Self {
@@ -243,8 +245,7 @@ impl<'a> Builder<'a> {
         let mut biases = Vec::new();
         for &(name, rows) in matrices {
             let matrix = self.weight_name(name);
-            let is_integer = self.quantize.is_some() || !self.weights.is_float(&matrix);
-            let format = if input.is_fine && is_integer { Some(Format::F16) } else { self.quantize };
+            let format = self.conversion(&matrix, input.is_fine);
             weights.push(self.weights.take(&matrix, (rows, input.width), Role::Matrix, format)?);
             biases.push(self.bias(name, rows)?);
         }
@@ -252,6 +253,15 @@ impl<'a> Builder<'a> {
         let Operand { value: input, norm, .. } = input;
         self.ops.push(Op::Matmul(Matmul { input, norm, weights, biases, combine, output: output.value, pack: None }));
         Ok(output)
+    }
+
+    /// The format that a matrix is converted to while it loads, if any.
+    fn conversion(&self, matrix: &str, has_fine_input: bool) -> Option<Format> {
+        let is_integer = self.quantize.is_some() || !self.weights.is_float(matrix);
+        if self.integer_encoder && self.is_bidirectional {
+            return if is_integer { self.quantize } else { Some(Format::Q8_0) };
+        }
+        if has_fine_input && is_integer { Some(Format::F16) } else { self.quantize }
     }
 
     fn pack_with(&mut self, input: Span, gain: Option<WeightId>, norm: Option<Norm>) -> Operand {

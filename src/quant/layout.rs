@@ -14,20 +14,24 @@ pub struct Layout {
 impl Layout {
     /// Appends whole tiles of rows of `blocks` blocks to `packed`.
     pub fn repack(self, format: Format, blocks: usize, rows: &[u8], packed: &mut Vec<u8>) {
-        let (row_bytes, start) = (format.row_bytes(blocks), packed.len());
+        let (tile_bytes, start) = (self.rows * format.row_bytes(blocks), packed.len());
         packed.resize(start + rows.len(), 0);
-        let tiles = packed[start..].chunks_exact_mut(self.rows * row_bytes);
-        for (mut target, source) in tiles.zip(rows.chunks_exact(self.rows * row_bytes)) {
-            for block in 0..blocks {
-                for (offset, size, unit) in self.runs(format, block, block.is_multiple_of(GROUP)) {
-                    let run = target.split_off_mut(..self.rows * size).expect("a tile has room for its blocks");
-                    // A constant size turns each copy into one move.
-                    match unit {
-                        2 => self.interleave::<2>(&source[offset..], row_bytes, run),
-                        4 => self.interleave::<4>(&source[offset..], row_bytes, run),
-                        16 => self.interleave::<16>(&source[offset..], row_bytes, run),
-                        unit => unreachable!("no kernel reads units of {unit} bytes"),
-                    }
+        for (target, source) in packed[start..].chunks_exact_mut(tile_bytes).zip(rows.chunks_exact(tile_bytes)) {
+            self.repack_tile(format, blocks, source, target);
+        }
+    }
+
+    pub fn repack_tile(self, format: Format, blocks: usize, source: &[u8], mut target: &mut [u8]) {
+        let row_bytes = format.row_bytes(blocks);
+        for block in 0..blocks {
+            for (offset, size, unit) in self.runs(format, block, block.is_multiple_of(GROUP)) {
+                let run = target.split_off_mut(..self.rows * size).expect("a tile has room for its blocks");
+                // A constant size turns each copy into one move.
+                match unit {
+                    2 => self.interleave::<2>(&source[offset..], row_bytes, run),
+                    4 => self.interleave::<4>(&source[offset..], row_bytes, run),
+                    16 => self.interleave::<16>(&source[offset..], row_bytes, run),
+                    unit => unreachable!("no kernel reads units of {unit} bytes"),
                 }
             }
         }

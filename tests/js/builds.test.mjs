@@ -1,4 +1,4 @@
-// The three builds of the wasm: which one a page gets, and that each has the native bits.
+// The four builds of the wasm: which one a page gets, and that each has the native bits.
 
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
@@ -70,6 +70,7 @@ for (const [site, options, build, threads, reason] of [
   ["plain", { threads: 1, relaxedSimd: false }, "simd128", 1, /asked for$/],
   ["isolated", { threads: 1 }, "relaxed", 1, /asked for$/],
   ["isolated", { threads: 3 }, "threads", 3, /asked for$/],
+  ["isolated", { threads: 3, relaxedSimd: false }, "simd128-threads", 3, /asked for$/],
   ["broken", { threads: 2 }, "threads", 1, /not all of its threads/],
 ]) {
   test(`the ${site} site with ${JSON.stringify(options)} fetches only the ${build} build, and has the native bits`, async () => {
@@ -78,13 +79,22 @@ for (const [site, options, build, threads, reason] of [
     fetched.length = 0;
     const { info, answers } = await page.evaluate(answerInPage, [MODELS, options, REQUEST]);
     assert.deepEqual([...new Set(fetched)], [`/samebit/wasm/${build}/samebit_bg.wasm`]);
-    assert.deepEqual([info.threads, info.device], [threads, build === "simd128" ? build : "relaxed-simd"]);
+    assert.deepEqual([info.threads, info.device], [threads, build.startsWith("simd128") ? "simd128" : "relaxed-simd"]);
     assert.match(info.reason, reason);
     assert.deepEqual(answers, expected);
     await until(() => page.workers().length === 0);
     await page.close();
   });
 }
+
+test("Node has threads without relaxed SIMD, and the native bits", async () => {
+  const { load } = await import("../../pkg/dist/index.js");
+  for (const [index, model] of MODELS.entries()) {
+    const engine = await load(`tests/fixtures/models/${model}`, { threads: 3, relaxedSimd: false });
+    const { choices } = await engine.completions.create(REQUEST).finally(() => engine.dispose());
+    assert.deepEqual([engine.info.threads, engine.info.device, choices], [3, "simd128", expected[index]]);
+  }
+});
 
 test("the build with threads runs the GPU route where auto finds one, and starts its threads once that is lost", async () => {
   const page = await browser.newPage();

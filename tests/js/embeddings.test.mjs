@@ -36,6 +36,7 @@ async function embedder(context, model, quantize) {
 for (const [quantize, bound] of [
   ["none", 0.9999],
   ["q8_0", 0.999],
+  ["int8", 0.997],
 ]) {
   test(`MiniLM at ${quantize} has a cosine of ${bound} with sentence-transformers on 50 texts`, async (context) => {
     const { texts, too_long } = MINILM_CASES;
@@ -87,6 +88,7 @@ for (const name of ["bert", "bert.gguf", ...OVERLAYS, "qwen3-embedding", "qwen3-
 
 for (const [name, model, cases, quantize] of [
   ["the generated bert, unquantised,", BERT, CASES, "none"],
+  ["the generated bert, at int8,", BERT, CASES, "int8"],
   ...inFull(
     ["the generated qwen3-embedding", generated("qwen3-embedding"), TINY_CASES["qwen3-embedding"].texts, "q8_0"],
     ["MiniLM", MINILM, MINILM_CASES.texts.filter(({ text }) => ["hi", "", "😀😀😀"].includes(text)), "q8_0"],

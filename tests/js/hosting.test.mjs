@@ -81,7 +81,7 @@ test("a strict policy needs only wasm-unsafe-eval, with threads too, and its lac
 
 test("assets moves every worker and wasm module, or only some", async (context) => {
   const { fetched, inPage } = await open(context, { ...STRICT, ...ISOLATED }, files("/moved/", "pkg/dist"));
-  const assets = () => fetched.splice(0).filter((path) => /\.wasm$|workers\/(?!serve)/.test(path));
+  const assets = () => fetched.splice(0).filter((path) => /\.wasm$|workers\/(?!serve|pool|join)/.test(path));
   assertAnswers(await inPage(`{ threads: 2, assets: "moved" }`));
   const all = ["workers/threads.js", "wasm/threads/samebit_bg.wasm", "workers/thread.js", "wasm/grammar.wasm"];
   assert.deepEqual(
@@ -91,6 +91,14 @@ test("assets moves every worker and wasm module, or only some", async (context) 
   assertAnswers(await inPage(`{ threads: 1, assets: (file) => file.endsWith("bg.wasm") && "/moved/" + file }`));
   const some = ["/samebit/workers/relaxed.js", "/moved/wasm/relaxed/samebit_bg.wasm", "/samebit/wasm/grammar.wasm"];
   assert.deepEqual(assets(), some);
+
+  const listed = await inPage(
+    `{ threads: 2, relaxedSimd: false, assets: (file) => /simd128[./]/.test(file) && "/moved/" + file }`,
+  );
+  assertAnswers(listed);
+  assert.match(listed.info.reason, /one thread, since assets gives no URL for the files of simd128-threads/);
+  assertAnswers(await inPage(`{ threads: 2, relaxedSimd: false, assets: "moved" }`));
+  assert.ok(assets().includes("/moved/workers/simd128-thread.js"));
 });
 
 test("a wrong content type does no harm, and a file that is not there is named", async (context) => {

@@ -14,7 +14,7 @@ export const TESTS = files("/tests/", join(ROOT, "tests/js"));
 
 /** Makes the probe the first import of each engine's worker. */
 export const withProbe = (stage) => async (_request, response, path) => {
-  const [, script] = /^\/samebit\/(workers\/(?:relaxed|simd128|threads)\.js)$/.exec(path) ?? [];
+  const [, script] = /^\/samebit\/(workers\/(?:relaxed|simd128|simd128-threads|threads)\.js)$/.exec(path) ?? [];
   if (!script) return false;
   const probe = `/tests/worker-probe.mjs?settings=${encodeURIComponent(JSON.stringify(stage.probe))}`;
   const source = `import "${probe}";\n${await readFile(join(ROOT, "pkg/dist", script))}`;

@@ -85,7 +85,8 @@ test("plain chat fetches at most 1.2 MB gzipped, with each build", async (contex
   const [site, browser] = [await serve([record, files("/packed/", dist), ...TEST_SITE]), await launchChromium()];
   context.after(() => browser.close().finally(site.close));
   for (const [entry, build, options] of [
-    ["index", "simd128", { relaxedSimd: false }],
+    ["index", "simd128", { threads: 1, relaxedSimd: false }],
+    ["index", "simd128-threads", { threads: 2, relaxedSimd: false }],
     ["index", "relaxed", { threads: 1 }],
     ["index", "threads", { threads: 2 }],
     ["inline", "relaxed", {}],

@@ -62,6 +62,12 @@ async fn every_fixture_model_has_the_pinned_bits() {
             let digests = if embeds { vectors(&engine).await } else { answers(&engine).await };
             found.extend(digests.into_iter().map(|(kind, digest)| (format!("{name}, {quantize:?}, {kind}"), digest)));
         }
+        if name.starts_with("bert") {
+            let engine = load(&path, Route::Cpu, |options| options.integer_encoder = true).await;
+            found.extend(
+                vectors(&engine).await.into_iter().map(|(kind, digest)| (format!("{name}, int8, {kind}"), digest)),
+            );
+        }
     }
     found.sort();
     let lines = unpinned(include_str!("../fixtures/digests/models.txt"), &found);

@@ -55,6 +55,27 @@ async fn each_pooling_gives_the_oracles_vectors_with_the_same_bits_on_each_route
 }
 
 #[tokio::test]
+async fn int8_leaves_an_encoder_no_float_matrix_and_changes_no_other_model() {
+    let oracle = fixture("embeddings-tiny.json");
+    for (name, set, is_encoder) in [
+        ("bert", "bert", true),
+        ("bert.gguf", "bert", true),
+        ("qwen3-embedding", "qwen3-embedding", false),
+        ("qwen3-embedding.gguf", "qwen3-embedding", false),
+    ] {
+        let case = &oracle[set]["texts"][0];
+        let request = json!({ "input": case["text"] });
+        let usual = load(&model(name), Route::Cpu, |_| {}).await;
+        let int8 = load(&model(name), Route::Cpu, |options| options.integer_encoder = true).await;
+        let vectors = embed(&int8, request.clone()).await.unwrap();
+        assert!(distance(&vectors[0], case) < 0.1, "{name}: {}", distance(&vectors[0], case));
+        assert_eq!(vectors != embed(&usual, request).await.unwrap(), is_encoder, "{name}");
+        assert_eq!(int8.info().model_digest != usual.info().model_digest, is_encoder, "{name}");
+        assert_eq!(int8.info().memory.weights < usual.info().memory.weights, is_encoder, "{name}");
+    }
+}
+
+#[tokio::test]
 async fn a_text_that_takes_several_batches_survives_a_lost_gpu() {
     let mean = r#"{ "pooling_mode_mean_tokens": true }"#;
     let folder = Folder::of("qwen3-embedding").write("1_Pooling/config.json", mean);

@@ -36,17 +36,17 @@ fn this_cpu_has_kernels_of_its_own() {
 #[tokio::test]
 async fn simd_kernels_without_vnni_equal_the_reference() {
     assert_eq!(Instructions::Avx2.name(), "avx2");
-    assert_exact(Target::Cpu { instructions: Instructions::Avx2, threads: 1 }).await;
+    assert_exact(Target::cpu(Instructions::Avx2, 1)).await;
 }
 
 #[tokio::test]
 async fn simd_kernels_on_three_threads_equal_the_reference() {
-    assert_exact(Target::Cpu { instructions: Instructions::Best, threads: 3 }).await;
+    assert_exact(Target::cpu(Instructions::Best, 3)).await;
 }
 
 #[tokio::test]
 async fn portable_kernels_equal_the_reference() {
-    assert_exact(Target::Cpu { instructions: Instructions::Portable, threads: 1 }).await;
+    assert_exact(Target::cpu(Instructions::Portable, 1)).await;
 }
 
 #[tokio::test]
@@ -173,7 +173,7 @@ async fn a_cpu_decode_step_allocates_nothing() {
     use futures_util::FutureExt;
     let model = synthetic(Shape { layers: 2, vocabulary: 500, ..Shape::SMALLEST }, Format::Q4_0, Values::Ordinary);
     for threads in [1, 2] {
-        let target = Target::Cpu { instructions: Instructions::Best, threads };
+        let target = Target::cpu(Instructions::Best, threads);
         let mut backend = model.load(Capacity::new(2, 200, 2), &target).await.unwrap().backend;
         backend.grow(PageKind::Full, 8).await.unwrap();
         let pages: Vec<_> = (0..8).map(|page| Pages { full: PageId(page), ..Pages::default() }).collect();

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 pub const ROUTES: [Route; 2] = [Route::Cpu, Route::Gpu];
-pub const CPU: Target = Target::Cpu { instructions: Instructions::Best, threads: 1 };
+pub const CPU: Target = Target::cpu(Instructions::Best, 1);
 
 /// The tiny models' tokens.
 pub const END_OF_TURN: u32 = 2;

@@ -9,6 +9,7 @@ const chromium = useChromium();
 
 for (const [quantize, bound] of [
   ["q8_0", 0.999],
+  ["int8", 0.997],
   ["none", 0.9999],
 ]) {
   test(`MiniLM at ${quantize} gives 50 texts the same bits on all four routes`, async (context) => {

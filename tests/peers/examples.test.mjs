@@ -93,7 +93,12 @@ async function assertEveryFileLoads(page, model = `${models}tiny/`) {
   const found = await page.evaluate(
     async ([model, request]) => {
       const { agree, load } = globalThis.samebit;
-      const builds = { threads: { threads: 2 }, relaxed: { threads: 1 }, simd128: { threads: 1, relaxedSimd: false } };
+      const builds = {
+        threads: { threads: 2 },
+        relaxed: { threads: 1 },
+        simd128: { threads: 1, relaxedSimd: false },
+        "simd128-threads": { threads: 2, relaxedSimd: false },
+      };
       const [engines, threads, choices] = [{}, [], []];
       for (const [build, options] of Object.entries(builds)) {
         engines[build] = await load(model, options);
@@ -105,8 +110,8 @@ async function assertEveryFileLoads(page, model = `${models}tiny/`) {
     },
     [model, STRUCTURED],
   );
-  const choices = [structured, structured, structured];
-  assert.deepEqual(found, { threads: [2, 1, 1], choices, agreed: true, exact: [1, 1, 1] });
+  const choices = Array(4).fill(structured);
+  assert.deepEqual(found, { threads: [2, 1, 1, 2], choices, agreed: true, exact: Array(6).fill(1) });
 }
 
 /** For `samebit/inline`, whose only further file is the grammar engine. */

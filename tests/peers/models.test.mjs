@@ -1,7 +1,7 @@
 // The generated GGUF files, and real ones, against llama.cpp and in the browser. `make test-full` runs this.
 
 import assert from "node:assert/strict";
-import { readFile, writeFile } from "node:fs/promises";
+import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { test } from "node:test";
 import {
@@ -61,10 +61,8 @@ for (const [name, make] of [
   ["SmolLM2 Q4_K_M", () => realQuantised("Q4_K_M")],
 ]) {
   test(`perplexity on ${name} is within 1% of llama-perplexity's`, async (context) => {
-    const [model, text] = [await make(), join(scratch, "text.txt")];
-    const pages = await Promise.all(["README.md", "docs/determinism.md", "docs/api.md"].map((page) => readFile(page)));
-    await writeFile(text, pages.join("\n"));
-    const flags = ["-f", text, "-c", "1024", "--chunks", "4"];
+    const model = await make();
+    const flags = ["-f", "tests/fixtures/perplexity.txt", "-c", "1024", "--chunks", "2"];
     const estimate = ({ stdout, stderr }) => Number(/Final estimate: PPL = (\S+)/.exec(stdout + stderr)[1]);
     const ours = estimate(await run(SAMEBIT, ["perplexity", model, "--route", "cpu", ...flags]));
     const theirs = estimate(

@@ -1,20 +1,4 @@
-/** One of the CPU route's further threads. It ends with the engine's worker, which started it. */
-
-import { listenToParent } from "../spawn.js";
 import glue from "../wasm/threads/samebit.js";
+import { joinPool } from "./join.js";
 
-export interface Shared {
-  module: WebAssembly.Module;
-  memory: WebAssembly.Memory;
-}
-
-const answer = listenToParent(async ({ module, memory }: Shared) => {
-  const wasm = glue();
-  const started = await wasm({ module_or_path: module, memory }).then(Boolean, () => false);
-  answer(started);
-  try {
-    if (started) wasm.joinPool();
-  } catch {
-    wasm.reportTrap();
-  }
-});
+joinPool(glue);

@@ -1,9 +1,10 @@
 //! The attention op: readies heads, fills the cache, and shares out the queries.
 
-use super::cache::{Head, STRIP};
-use super::simd::{LANES, Simd};
+use super::cache::{Head, RUN, STRIP};
+use super::elementwise::combine_with;
+use super::simd::Simd;
 use super::softmax::{self, Queries};
-use super::state::{Cpu, combine_with, vector};
+use super::state::{Cpu, vector};
 use crate::backend::inputs::Batch;
 use crate::backend::{Capacity, Segment};
 use crate::exact::{round_to_13_bits, settle};
@@ -16,7 +17,7 @@ const MAX_BUNDLE: usize = 4;
 /// The floats that attention needs in the scratch.
 pub fn scratch_size(cache: plan::Cache, capacity: Capacity) -> u64 {
     let queries = capacity.batch * cache.queries + capacity.sequences * cache.kv * MAX_BUNDLE;
-    queries as u64 * cache.size.next_multiple_of(STRIP * LANES) as u64
+    queries as u64 * cache.size.next_multiple_of(STRIP * RUN) as u64
 }
 
 /// How one KV head's queries, which go by row and then by head, are cut into bundles. A bundle stays within a segment.
@@ -75,7 +76,7 @@ fn attend_bundle<S: Simd>(simd: S, head: Head<'_>, queries: &[Query], mixed: &mu
         let visible = std::array::from_fn(|query| shape.visible(queries[query].viewpoint));
         softmax::attend::<S, N, V>(simd, head, Queries { heads, visible }, mixed);
     }
-    // A vector takes two of the 16 registers that a browser on x86 has, so there half as many sums fit.
+    // A run takes two of the 16 registers that a browser on x86 has, so there half as many sums fit.
     let kernel = match (queries.len(), cfg!(target_arch = "wasm32")) {
         (1, _) => run::<S, 1, STRIP>,
         (2, true) => run::<S, 2, 2>,
@@ -126,7 +127,7 @@ impl<S: Simd> Cpu<S> {
         let Self { simd, vectors, .. } = self;
         let cache = &self.caches[op.cache];
         let shape = cache.shape;
-        let padded_head = cache.vectors * LANES;
+        let padded_head = cache.runs * RUN;
         let input = &self.floats[op.input];
         let input_width = self.plan.values[op.input].width();
         let count = bundles.count();
@@ -161,7 +162,7 @@ impl<S: Simd> Cpu<S> {
 
     fn put_in_rows(&mut self, op: &Attend, rows: usize, bundles: Bundles<'_>) {
         let shape = self.caches[op.cache].shape;
-        let padded_head = self.caches[op.cache].vectors * LANES;
+        let padded_head = self.caches[op.cache].runs * RUN;
         let width = self.plan.values[op.output].width();
         let output = &mut self.floats[op.output][..rows * width];
         let count = bundles.count();

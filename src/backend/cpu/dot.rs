@@ -1,145 +1,181 @@
-//! One block of eight rows times one block of a token.
-//!
-//! `F` indexes `Format::ALL`. All that is said about the format is then a constant, and each gets a kernel of its own.
+//! One block of a token, times integer weights. `F` indexes `Format::ALL`.
 
-use super::simd::{Halves, LANES, Simd, Words};
+use super::simd::{MAX_VECTORS, Simd, unrolled};
+use super::unpack::{self, Factors, is_signed, packing};
 use crate::exact::BLOCK;
-use crate::quant::{Format, Layout, Packing, Scales};
+use std::mem::replace;
+
+pub const QUADS: usize = BLOCK / 4;
+
+/// A tile's dot products, by vector: of each half of the block where the halves have scales
+/// of their own, and otherwise of the whole block, in the first list.
+pub struct Dots<S: Simd>([[S::Integers; MAX_VECTORS]; 2]);
+
+impl<S: Simd> Dots<S> {
+    #[inline(always)]
+    pub fn new(simd: S) -> Self {
+        Self([[simd.splat_integer(0); MAX_VECTORS]; 2])
+    }
+}
+
+/// The quads in each of the [`Dots`].
+#[inline(always)]
+const fn span<const F: usize>() -> usize {
+    if packing::<F>().scales.has_halves() { QUADS / 2 } else { QUADS }
+}
+
+/// The quads of unsigned weights whose running sums fit 16 bits. For 4-bit weights, 8 * 2 * 15 * 127 is 30,480.
+#[inline(always)]
+const fn run<const F: usize>() -> usize {
+    match packing::<F>().low_bits + packing::<F>().high_bits {
+        0..=4 => span::<F>(),
+        5 => 4,
+        _ => 2,
+    }
+}
 
 /// One packed block of activations, as integer formats read it.
 #[derive(Clone, Copy)]
 pub struct Operand<S: Simd> {
-    pub quads: [S::Quad; BLOCK / 4],
-    pub scale: f32,
-    /// Of the integers: the first half's, the second's, and both.
-    pub sums: [f32; 3],
+    quads: S::Quads,
+    scale: f32,
+    /// For each half of the block: the sum of its integers, and of their [shortfalls](Simd::signed_shortfall).
+    sums: [i32; 2],
+    shortfalls: [i32; 2],
 }
 
-impl<S: Simd> Default for Operand<S> {
-    fn default() -> Self {
-        Self { quads: Default::default(), scale: 0.0, sums: [0.0; 3] }
-    }
-}
-
-/// A lane's share of a load is one float weight, or four bytes of integer ones.
-pub fn layout(format: Format) -> Layout {
-    Layout { rows: LANES, unit: if format.is_float() { format.block_bytes() / BLOCK } else { 4 } }
-}
-
-#[inline(always)]
-const fn packing<const F: usize>() -> Packing {
-    const {
-        match Format::ALL[F].packing() {
-            Some(packing) => packing,
-            // Never used: this only lets the integer kernel's branch compile for a float format.
-            None => Format::Q8_0.packing().unwrap(),
-        }
-    }
-}
-
-/// Repeats a statement for each quad, since every shift in it has to be a constant.
-macro_rules! each_quad {
-    ($quad:ident => $body:block) => { each_quad!($quad, $body, 0 1 2 3 4 5 6 7) };
-    ($quad:ident, $body:block, $($index:literal)*) => { $({ let $quad: usize = $index; $body })* };
-}
-
-/// A block of an integer format, made ready once for all the tokens of a batch. A format uses only some of the
-/// fields, and the compiler drops the others.
-pub struct Unpacked<S: Simd, const F: usize> {
-    unsigned: [S::Unsigned; BLOCK / 4],
-    signed: [S::Signed; BLOCK / 4],
-    scale: S::Floats,
-    offset: S::Floats,
-    /// For each half of the block.
-    scale_multiples: [S::Floats; 2],
-    offset_multiples: [S::Floats; 2],
-}
-
-impl<S: Simd, const F: usize> Unpacked<S, F> {
-    /// `group` is the scale and the offset of the block's group, if it has one.
+impl<S: Simd> Operand<S> {
     #[inline(always)]
-    pub fn new(simd: S, block: &[u8], group: [S::Floats; 2]) -> Self {
-        let kind = packing::<F>().scales;
-        let (words, scales) = block.split_at(LANES * packing::<F>().value_bytes());
-        let (words, scales): (&[Words], &[Halves]) = (words.as_chunks().0, scales.as_chunks().0);
-        let bits = if kind == Scales::GroupedNibbles { 4 } else { 8 };
-        let multiples = [simd.field(&scales[0], 0, bits, bits == 8), simd.field(&scales[0], 8, bits, bits == 8)];
-        let [scale, offset] = match kind {
-            Scales::Scale => [simd.load_f16(&scales[0]); 2],
-            Scales::ScaleAndOffset => [simd.load_f16(&scales[0]), simd.load_f16(&scales[1])],
-            // These products are exact, so those with a dot product are still rounded once, as they are defined.
-            Scales::Grouped => [simd.mul(group[0], multiples[0]), simd.mul(group[1], multiples[1])],
-            Scales::GroupedHalves | Scales::GroupedNibbles => group,
+    pub fn new(scale: f32, integers: &[i8; BLOCK]) -> Self {
+        let mut operand = Self { quads: S::quads(integers), scale, sums: [0; 2], shortfalls: [0; 2] };
+        for (half, integers) in integers.as_chunks::<{ BLOCK / 2 }>().0.iter().enumerate() {
+            operand.sums[half] = integers.iter().map(|&integer| i16::from(integer)).sum::<i16>().into();
+            operand.shortfalls[half] = integers.iter().map(|&integer| i32::from(S::signed_shortfall(integer))).sum();
+        }
+        operand
+    }
+
+    /// What each of the [`Dots`] starts from: the weights' zero point, and what the instructions leave out.
+    #[inline(always)]
+    fn corrections<const F: usize>(&self) -> [i32; 2] {
+        let of_half = |half: usize| {
+            let shortfall = if is_signed::<F>() { self.shortfalls[half] } else { 0 };
+            shortfall - self.sums[half] * i32::from(packing::<F>().zero)
         };
-        let first = simd.load_bytes(&words[0]);
-        let (mut unsigned, mut signed) = ([simd.unsigned(first); BLOCK / 4], [simd.signed(first); BLOCK / 4]);
-        each_quad!(quad => {
-            let values = Self::values(simd, words, quad);
-            (unsigned[quad], signed[quad]) = (simd.unsigned(values), simd.signed(values));
-        });
-        let offset_multiples = [simd.field(&scales[0], 4, 4, false), simd.field(&scales[0], 12, 4, false)];
-        Self { unsigned, signed, scale, offset, scale_multiples: multiples, offset_multiples }
+        if span::<F>() == QUADS { [of_half(0) + of_half(1), 0] } else { [of_half(0), of_half(1)] }
     }
 
-    /// One quad of each row, out of the planes.
+    /// Times one vector of a strip's unsigned weights, which are unpacked on the way. The activations stay in
+    /// registers from one vector to the next.
     #[inline(always)]
-    fn values(simd: S, words: &[Words], quad: usize) -> S::Bytes {
-        let Packing { low_bits, high_bits, table, .. } = packing::<F>();
-        let (word, shift) = Packing::place(low_bits, quad);
-        if low_bits == 8 {
-            return simd.load_bytes(&words[word]);
-        }
-        let mut values = simd.bits(simd.load_bytes(&words[word]), shift, low_bits, 0);
-        if high_bits > 0 {
-            let (word, shift) = Packing::place(high_bits, quad);
-            values = simd.or(values, simd.bits(simd.load_bytes(&words[low_bits + word]), shift, high_bits, low_bits));
-        }
-        match &table {
-            Some(table) => simd.look_up(table, values),
-            None => values,
-        }
-    }
-
-    /// The exact dot product of the quads `FROM..TO`.
-    #[inline(always)]
-    fn dot<const FROM: usize, const TO: usize>(&self, simd: S, operand: &Operand<S>) -> S::Floats {
-        let Packing { low_bits, high_bits, table, zero, .. } = packing::<F>();
-        // So many pairs of products fit 16 bits: 8 * 2 * 15 * 127 is 30,480.
-        let run = (128 >> (low_bits + high_bits)).clamp(1, TO - FROM);
-        let is_signed = low_bits == 8 || table.is_some();
-        let (mut total, mut sums) = (simd.zero_integers(), simd.zero_sums());
-        each_quad!(quad => {
-            if (FROM..TO).contains(&quad) && is_signed {
-                total = simd.dot_signed(total, self.signed[quad], &operand.quads[quad]);
-            } else if (FROM..TO).contains(&quad) {
-                sums = simd.dot_unsigned(sums, self.unsigned[quad], &operand.quads[quad]);
-                if (quad + 1).is_multiple_of(run) {
-                    total = simd.add_sums(total, std::mem::replace(&mut sums, simd.zero_sums()));
-                }
+    pub fn dot_vector<const F: usize>(&self, simd: S, block: &[u8], row: usize, dots: &mut Dots<S>, vector: usize) {
+        let zero = simd.splat_integer(0);
+        let corrections = self.corrections::<F>();
+        let mut total = simd.splat_integer(corrections[0]);
+        let mut sums = zero;
+        let mut pair = zero;
+        unrolled!(step < QUADS => {
+            // A word holds the quads i and i + 4, so it is done with soonest if they come together.
+            let quad = if span::<F>() == QUADS { step / 2 + step % 2 * 4 } else { step };
+            pair = simd.dot_unsigned(pair, unpack::weights::<S, F>(simd, block, row, quad), &self.quads, quad);
+            if step % 2 == 1 {
+                sums = simd.join_sums(sums, replace(&mut pair, zero));
+            }
+            if (step + 1).is_multiple_of(run::<F>()) {
+                total = simd.add_sums(total, replace(&mut sums, zero));
+            }
+            if (step + 1).is_multiple_of(span::<F>()) {
+                dots.0[step / span::<F>()][vector] = replace(&mut total, simd.splat_integer(corrections[1]));
             }
         });
-        let sum = simd.splat(operand.sums[if TO - FROM == 8 { 2 } else { FROM / 4 }]);
-        let dot = simd.to_floats(total);
-        let zero = if is_signed { zero + S::SIGNED_BIAS } else { zero };
-        if zero > 0 { simd.add_exact_product(dot, sum, simd.splat(-f32::from(zero))) } else { dot }
     }
 
-    /// A token's term for each of the rows.
+    /// Times all of a tile's vectors, whose sums stay in registers from one quad to the next. `weights` takes a quad
+    /// and a vector.
     #[inline(always)]
-    pub fn term(&self, simd: S, operand: &Operand<S>) -> S::Floats {
-        let kind = packing::<F>().scales;
-        let (dot, sum) = if kind.has_halves() {
-            let dots = [self.dot::<0, 4>(simd, operand), self.dot::<4, 8>(simd, operand)];
-            let sums = [simd.splat(operand.sums[0]), simd.splat(operand.sums[1])];
-            (exact_dot(simd, dots, self.scale_multiples), exact_dot(simd, sums, self.offset_multiples))
+    pub fn dot_tile<const F: usize>(&self, simd: S, weights: impl Fn(usize, usize) -> S::Weights) -> Dots<S> {
+        let first = self.dot_span::<F>(simd, &weights, 0);
+        let second = if const { span::<F>() < QUADS } { self.dot_span::<F>(simd, &weights, QUADS / 2) } else { first };
+        Dots([first, second])
+    }
+
+    /// One of each vector's [`Dots`], from the quad `first` on.
+    #[inline(always)]
+    fn dot_span<const F: usize>(
+        &self,
+        simd: S,
+        weights: &impl Fn(usize, usize) -> S::Weights,
+        first: usize,
+    ) -> [S::Integers; MAX_VECTORS] {
+        let mut totals = [simd.splat_integer(self.corrections::<F>()[first / span::<F>()]); MAX_VECTORS];
+        // The remainders change nothing. They show the compiler that an index is in range.
+        if const { is_signed::<F>() } {
+            for step in 0..simd.turns(span::<F>()) {
+                let quad = first + step % span::<F>();
+                unrolled!(vector < S::VECTORS => {
+                    totals[vector] = simd.dot_signed(totals[vector], weights(quad, vector), &self.quads, quad);
+                });
+            }
         } else {
-            (self.dot::<0, 8>(simd, operand), simd.splat(operand.sums[2]))
-        };
-        match kind.has_offset() {
-            true => {
-                simd.mul(simd.add(simd.mul(dot, self.scale), simd.mul(sum, self.offset)), simd.splat(operand.scale))
+            for step in 0..simd.turns(span::<F>() / run::<F>()) {
+                let sums = self.dot_run::<F>(simd, weights, first + step * run::<F>() % span::<F>());
+                unrolled!(vector < S::VECTORS => { totals[vector] = simd.add_sums(totals[vector], sums[vector]) });
             }
-            false => simd.mul(dot, simd.mul(self.scale, simd.splat(operand.scale))),
+        }
+        totals
+    }
+
+    /// The running sums of one run of unsigned quads.
+    #[inline(always)]
+    fn dot_run<const F: usize>(
+        &self,
+        simd: S,
+        weights: &impl Fn(usize, usize) -> S::Weights,
+        first: usize,
+    ) -> [S::Integers; MAX_VECTORS] {
+        let mut sums = self.dot_pair::<F>(simd, weights, first);
+        if const { run::<F>() > 2 } {
+            for step in 0..simd.turns(run::<F>() / 2 - 1) {
+                let pairs = self.dot_pair::<F>(simd, weights, first + (1 + step) % (run::<F>() / 2));
+                unrolled!(vector < S::VECTORS => { sums[vector] = simd.join_sums(sums[vector], pairs[vector]) });
+            }
+        }
+        sums
+    }
+
+    /// A quad from the first half of a run, with its like from the second. In a 4-bit plane, the two share a word.
+    #[inline(always)]
+    fn dot_pair<const F: usize>(
+        &self,
+        simd: S,
+        weights: &impl Fn(usize, usize) -> S::Weights,
+        quad: usize,
+    ) -> [S::Integers; MAX_VECTORS] {
+        let other = quad + run::<F>() / 2;
+        let mut sums = [simd.splat_integer(0); MAX_VECTORS];
+        unrolled!(vector < S::VECTORS => {
+            let sum = simd.dot_unsigned(sums[vector], weights(quad, vector), &self.quads, quad);
+            sums[vector] = simd.dot_unsigned(sum, weights(other, vector), &self.quads, other);
+        });
+        sums
+    }
+
+    /// The block's term for each of a vector's rows.
+    #[inline(always)]
+    pub fn term<const F: usize>(&self, simd: S, dots: &Dots<S>, vector: usize, factors: &Factors<S, F>) -> S::Floats {
+        let kind = packing::<F>().scales;
+        let dots = [simd.to_floats(dots.0[0][vector]), simd.to_floats(dots.0[1][vector])];
+        let (dot, sum) = if kind.has_halves() {
+            let sums = [simd.splat(self.sums[0] as f32), simd.splat(self.sums[1] as f32)];
+            (exact_dot(simd, dots, factors.scale_multiples), exact_dot(simd, sums, factors.offset_multiples))
+        } else {
+            (dots[0], simd.splat((self.sums[0] + self.sums[1]) as f32))
+        };
+        let scale = simd.splat(self.scale);
+        if kind.has_offset() {
+            simd.mul(simd.add(simd.mul(dot, factors.scale), simd.mul(sum, factors.offset)), scale)
+        } else {
+            simd.mul(dot, simd.mul(factors.scale, scale))
         }
     }
 }
@@ -148,28 +184,4 @@ impl<S: Simd, const F: usize> Unpacked<S, F> {
 #[inline(always)]
 fn exact_dot<S: Simd>(simd: S, a: [S::Floats; 2], b: [S::Floats; 2]) -> S::Floats {
     simd.add_exact_product(simd.mul(a[0], b[0]), a[1], b[1])
-}
-
-/// The terms of `N` tokens, whose sums are separate chains of adds.
-#[inline(always)]
-pub fn float_terms<S: Simd, const F: usize, const N: usize>(
-    simd: S,
-    block: &[u8],
-    operands: [&[f32; BLOCK]; N],
-) -> [S::Floats; N] {
-    let (format, mut sums) = (const { Format::ALL[F] }, [simd.splat(0.0); N]);
-    for column in 0..BLOCK {
-        let weights = match format {
-            Format::F16 => simd.load_f16(&block.as_chunks().0[column]),
-            Format::BF16 => simd.load_bf16(&block.as_chunks().0[column]),
-            _ => simd.load_f32(&block.as_chunks().0[column]),
-        };
-        for (sum, operand) in sums.iter_mut().zip(operands) {
-            *sum = match format {
-                Format::F32 => simd.add(*sum, simd.mul(weights, simd.splat(operand[column]))),
-                _ => simd.add_exact_product(*sum, weights, simd.splat(operand[column])),
-            };
-        }
-    }
-    sums
 }

@@ -1,9 +1,10 @@
 //! Matmul: sums by tile, then what the op makes of them.
 
+use super::elementwise::{Settler, activate_each};
 use super::simd::Simd;
-use super::state::{Cpu, combine_with, vector};
+use super::state::{Cpu, vector};
 use super::tile;
-use crate::exact::{Activation, BLOCK, row_sum};
+use crate::exact::{BLOCK, row_sum};
 use crate::plan::{Combine, Matmul, ValueId};
 
 impl<S: Simd> Cpu<S> {
@@ -32,26 +33,30 @@ impl<S: Simd> Cpu<S> {
                 (block, first) = (later, first + 1);
             }
             for (sums, &weight) in sums.chunks_mut(tokens).zip(&op.weights[first..]) {
-                let tile_bytes = BLOCK * shapes[weight].row_bytes();
                 let kernel = tile::kernel(shapes[weight].format);
-                kernel(simd, &weights[weight][block * tile_bytes..][..tile_bytes], input, sums);
+                kernel(simd, weights[weight].tile(block), input, sums);
             }
             simd.vectorize(
                 #[inline(always)]
                 || {
-                    let mut fault = false;
+                    let mut settler = Settler::new(simd);
                     for (sums, &bias) in sums.chunks_mut(tokens).zip(&op.biases[first..]) {
-                        let bias = vector(vectors, bias).map(|bias| &bias[block * BLOCK..]);
-                        for (sums, factor) in sums.iter_mut().zip(factors) {
-                            fault |= combine_with(sums, Some(&[*factor; BLOCK]), |sum, factor| sum * factor);
-                            fault |= combine_with(sums, bias, |product, bias| product + bias);
+                        let bias = vector(vectors, bias).map(|bias| &bias.as_chunks().0[block]);
+                        for (sums, &factor) in sums.iter_mut().zip(factors) {
+                            settler.scale(sums, factor);
+                            if let Some(bias) = bias {
+                                settler.add(sums, bias);
+                            }
                         }
                     }
-                    let (products, ups) = sums.as_flattened_mut().split_at_mut(tokens * BLOCK);
+                    let (products, ups) = sums.split_at_mut(tokens);
                     if let Combine::Gate(activation) | Combine::Activate(activation, _) = op.combine {
-                        activate(activation, products);
+                        activate_each(activation, products.as_flattened_mut());
                     }
-                    fault | combine_with(products, Some(ups), |gate, up| gate * up)
+                    for (gate, up) in products.iter_mut().zip(ups) {
+                        settler.multiply(gate, up);
+                    }
+                    settler.fault()
                 },
             )
         });
@@ -64,20 +69,23 @@ impl<S: Simd> Cpu<S> {
         let (products, run) = (self.scratch.as_chunks::<BLOCK>().0, products_per_block(op) * tokens);
         let width = values[op.output].width();
         self.fault |= self.pool.for_each_chunk(&mut output[..tokens * width], width, |token, row| {
-            let row_of = |value: ValueId| &floats[value][token * values[value].width()..];
+            let block_of =
+                |value: ValueId, block: usize| &floats[value].as_chunks().0[token * values[value].blocks + block];
             simd.vectorize(
                 #[inline(always)]
                 || {
+                    let mut settler = Settler::new(simd);
                     for (block, output) in row.as_chunks_mut().0.iter_mut().enumerate() {
                         *output = products[block * run + token];
-                    }
-                    match op.combine {
-                        Combine::AddTo(residual) => combine_with(row, Some(row_of(residual)), |a, b| b + a),
-                        Combine::Activate(_, Some((other, start))) => {
-                            combine_with(row, Some(&row_of(other)[start * BLOCK..]), |a, b| a * b)
+                        match op.combine {
+                            Combine::AddTo(residual) => settler.add(output, block_of(residual, block)),
+                            Combine::Activate(_, Some((other, start))) => {
+                                settler.multiply(output, block_of(other, start + block));
+                            }
+                            _ => {}
                         }
-                        _ => false,
                     }
+                    settler.fault()
                 },
             )
         });
@@ -87,14 +95,4 @@ impl<S: Simd> Cpu<S> {
 
 fn products_per_block(op: &Matmul) -> usize {
     if matches!(op.combine, Combine::Gate(_)) { 2 } else { 1 }
-}
-
-/// A loop for each kind, so that each is vectorised.
-#[inline(always)]
-fn activate(activation: Activation, values: &mut [f32]) {
-    match activation {
-        Activation::Silu => values.iter_mut().for_each(|value| *value = Activation::Silu.apply(*value)),
-        Activation::Gelu => values.iter_mut().for_each(|value| *value = Activation::Gelu.apply(*value)),
-        Activation::SoftCap(cap) => values.iter_mut().for_each(|value| *value = Activation::SoftCap(cap).apply(*value)),
-    }
 }

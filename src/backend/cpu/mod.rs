@@ -4,8 +4,12 @@
 mod attention;
 mod cache;
 mod dot;
+mod elementwise;
 mod embed;
+mod float_dot;
+mod headcount;
 mod matmul;
+mod matrix;
 mod normalize;
 mod pack;
 mod packed;
@@ -15,18 +19,21 @@ mod simd;
 mod softmax;
 mod state;
 mod tile;
+mod unpack;
 
-use super::host::{Kernels, move_rows, write_at};
+use super::host::{Kernels, move_rows};
 use super::inputs::Batch;
 use super::{Capacity, Segment};
 use crate::error::Result;
 use crate::plan::{CacheId, Matmul, Op, PageId, Pick, Picked, Plan, Role, ValueId, Weight, WeightId};
-use crate::reserve::{filled, reserved};
+use crate::reserve::filled;
+use matrix::Matrix;
 pub use pick::Picker;
 pub use pool::HAS_THREADS;
+use pool::Pool;
 #[cfg(target_arch = "wasm32")]
 pub use pool::{join_pool, report_trap};
-use simd::{Native, Portable, Simd};
+use simd::{Lanes, Native, Portable, Simd};
 use state::Cpu;
 use std::ops::Range;
 use std::rc::Rc;
@@ -69,29 +76,32 @@ pub(super) fn compile(
     capacity: Capacity,
     instructions: Instructions,
     threads: usize,
+    clock: fn() -> f64,
 ) -> Result<Box<dyn Kernels>> {
+    let pool = Pool::new(threads, clock)?;
     #[cfg(all(target_feature = "simd128", debug_assertions))]
     if let Some(simd) = simd::Simd128::<true>::detect().filter(|_| instructions == Instructions::RelaxedSimd) {
-        return Ok(Box::new(Cpu::new(simd, plan, capacity, threads)?));
+        return Ok(Box::new(Cpu::new(simd, plan, capacity, pool)?));
     }
     #[cfg(target_arch = "x86_64")]
     if let Some(simd) = instructions.vnni() {
-        return Ok(Box::new(Cpu::new(simd, plan, capacity, threads)?));
+        return Ok(Box::new(Cpu::new(simd, plan, capacity, pool)?));
     }
     Ok(match instructions.native() {
-        Some(simd) => Box::new(Cpu::new(simd, plan, capacity, threads)?),
-        None => Box::new(Cpu::new(Portable, plan, capacity, threads)?),
+        Some(simd) => Box::new(Cpu::new(simd, plan, capacity, pool)?),
+        None => Box::new(Cpu::new(Portable, plan, capacity, pool)?),
     })
 }
 
 impl<S: Simd> Cpu<S> {
-    fn new(simd: S, plan: Rc<Plan>, capacity: Capacity, threads: usize) -> Result<Self> {
+    fn new(simd: S, plan: Rc<Plan>, capacity: Capacity, pool: Pool) -> Result<Self> {
         let floats = ValueId::each(&plan.values).map(|(id, value)| {
             let count = if value.packed { 0 } else { capacity.rows(&plan, id) as u64 * value.width() as u64 };
             filled(0.0, count, "activations")
         });
-        let matrix =
-            |weight: &Weight| reserved(if weight.role == Role::Matrix { weight.bytes() } else { 0 }, "weights");
+        let matrix = |weight: &Weight| {
+            Matrix::new(weight.format, weight.blocks(), if weight.role == Role::Matrix { weight.tiles() } else { 0 })
+        };
         let sums = |op: &Matmul| {
             let rows: u64 = op.weights.iter().map(|&weight| plan.weights[weight].padded_rows() as u64).sum();
             rows * capacity.rows(&plan, op.output) as u64
@@ -100,7 +110,7 @@ impl<S: Simd> Cpu<S> {
         let packed = ValueId::each(&plan.values).map(|(value, _)| packed::Packed::new(&plan, value, capacity.batch));
         Ok(Self {
             simd,
-            pool: pool::Pool::new(threads)?,
+            pool,
             weights: plan.weights.iter().map(matrix).collect::<Result<_>>()?,
             vectors: vec![Vec::new(); plan.weights.len()],
             floats: floats.collect::<Result<_>>()?,
@@ -117,11 +127,8 @@ impl<S: Simd> Cpu<S> {
 
 impl<S: Simd> Kernels for Cpu<S> {
     fn upload(&mut self, weight: WeightId, first_row: usize, rows: &[u8]) {
-        let shape = &self.plan.weights[weight];
-        if shape.role == Role::Matrix {
-            let mut repacked = Vec::new();
-            dot::layout(shape.format).repack(shape.format, shape.blocks(), rows, &mut repacked);
-            write_at(&mut self.weights[weight], first_row * shape.row_bytes(), &repacked);
+        if self.plan.weights[weight].role == Role::Matrix {
+            self.weights[weight].write(first_row, rows);
         } else {
             self.vectors[weight] = rows.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect();
         }

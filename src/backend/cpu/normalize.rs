@@ -1,7 +1,8 @@
 //! Norms that no matmul takes over, and element-wise steps.
 
+use super::elementwise::combine_with;
 use super::simd::Simd;
-use super::state::{Cpu, combine_with};
+use super::state::Cpu;
 use crate::exact::{BLOCK, flush};
 use crate::plan::{Normalize, RowStep};
 

@@ -1,10 +1,11 @@
 //! Readies activations for a matmul.
 
 use super::dot::Operand;
+use super::elementwise::Settler;
 use super::packed::Packed;
 use super::pool::Pool;
 use super::simd::Simd;
-use super::state::{Cpu, combine_with, vector};
+use super::state::{Cpu, vector};
 use crate::exact::{BLOCK, quantize, round_to_13_bits, sum_of_squares};
 use crate::plan::Pack;
 
@@ -40,16 +41,15 @@ impl<S: Simd> Packer<'_, S> {
             simd.vectorize(
                 #[inline(always)]
                 || {
-                    let mut fault = false;
+                    let mut settler = Settler::new(simd);
                     for (block, packed) in row.iter_mut().enumerate() {
                         let mut values = input[token * blocks + block];
                         if let Some(gain) = gain {
-                            let gain = &gain.as_chunks::<BLOCK>().0[block];
-                            fault |= combine_with(&mut values, Some(gain), |value, gain| value * gain);
+                            settler.multiply(&mut values, &gain.as_chunks().0[block]);
                         }
                         *packed = form(&values);
                     }
-                    fault
+                    settler.fault()
                 },
             )
         })
@@ -59,15 +59,7 @@ impl<S: Simd> Packer<'_, S> {
 #[inline(always)]
 fn integer_operand<S: Simd>(values: &[f32; BLOCK]) -> Operand<S> {
     let (scale, integers) = quantize(values);
-    let mut operand = Operand { scale, ..Operand::default() };
-    for (quad, integers) in operand.quads.iter_mut().zip(integers.as_chunks().0) {
-        *quad = S::quad(*integers);
-    }
-    for (sum, half) in operand.sums.iter_mut().zip(integers.as_chunks::<{ BLOCK / 2 }>().0) {
-        *sum = half.iter().map(|&integer| i16::from(integer)).sum::<i16>().into();
-    }
-    operand.sums[2] = operand.sums[0] + operand.sums[1];
-    operand
+    Operand::new(scale, &integers)
 }
 
 #[inline(always)]

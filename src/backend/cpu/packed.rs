@@ -24,7 +24,7 @@ impl<S: Simd> Packed<S> {
         let reads =
             |floats| readers().flat_map(|op| &op.weights).any(|&id| plan.weights[id].format.is_float() == floats);
         Ok(Self {
-            integers: filled(Operand::default(), count(reads(false)), "activations")?,
+            integers: filled(Operand::new(0.0, &[0; BLOCK]), count(reads(false)), "activations")?,
             floats: filled([0.0; BLOCK], count(reads(true)), "activations")?,
             squares: filled(0.0, count(readers().any(|op| op.norm.is_some())), "activations")?,
             blocks,

@@ -1,6 +1,6 @@
 //! Chooses a token without sorting the vocabulary. It also stands in for a GPU's sampler that cannot be used.
 
-use super::simd::{Native, Simd};
+use super::simd::{Lanes, Native};
 use crate::backend::numerical_error;
 use crate::error::Result;
 use crate::exact::{adjusted, gap, gap_mass, is_finite, mass_beyond, order_key, rank, ranked_id};

@@ -1,47 +1,67 @@
-//! Threads that share out one job at a time. A token needs hundreds of jobs, so idle workers spin before they sleep.
+//! Threads that share out one job at a time. A token needs hundreds of jobs, so a thread spins before it sleeps.
 //!
-//! A job never waits for a worker to turn up, so workers may start late, or be slow to wake.
+//! A job never waits for a worker to turn up, and a worker that loses its core holds back only the chunk that it is in.
 #![allow(unsafe_code)]
 
+use super::headcount::Headcount;
 use crate::error::Result;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, PoisonError, RwLock, TryLockError};
+use std::sync::{Arc, OnceLock, RwLock, TryLockError};
 use std::thread::{self, Thread};
+use std::time::Duration;
 
 /// Whether this build can have more than one thread.
 pub const HAS_THREADS: bool = cfg!(any(not(target_arch = "wasm32"), target_feature = "atomics"));
 
-const SPINS_BEFORE_YIELD: u32 = 200;
-/// Enough to bridge the gap between two tokens. Wasm can neither pause nor yield, so its spins are far shorter.
-const SPINS_BEFORE_SLEEP: u32 = if cfg!(target_arch = "wasm32") { 400_000 } else { 2000 };
+/// About 0.1 ms, which bridges the gap between two jobs. Wasm has no pause instruction, so its spins are far shorter.
+const SPINS_BEFORE_SLEEP: u32 = if cfg!(target_arch = "wasm32") { 150_000 } else { 4000 };
+/// A wait that ends within so many spins is not worth reading the clock for.
+const SPINS_BEFORE_TIMING: u32 = SPINS_BEFORE_SLEEP / 8;
+/// A caller that sleeps looks for a trapped worker this often.
+const LONGEST_SLEEP: Duration = Duration::from_millis(20);
 
-type Job<'a> = &'a (dyn Fn() + Sync + 'a);
+/// It takes the index of the seat that runs it.
+type Job<'a> = &'a (dyn Fn(usize) + Sync + 'a);
 
+/// A thread's place in the pool; the caller has the first. Each has cache lines of its own.
 #[derive(Default)]
+#[repr(align(128))]
+struct Seat {
+    /// The next chunk of this seat's share of the job.
+    next_chunk: AtomicUsize,
+    /// Counts the jobs that this seat has been called to.
+    calls: AtomicUsize,
+    is_asleep: AtomicBool,
+    thread: OnceLock<Thread>,
+}
+
 struct Shared {
     /// Workers hold the read lock for as long as they use the job.
     job: RwLock<Option<Job<'static>>>,
-    jobs_started: AtomicUsize,
-    workers: RwLock<Vec<Thread>>,
+    seats: Vec<Seat>,
     stopping: AtomicBool,
     panicked: AtomicBool,
 }
 
 pub struct Pool {
     shared: Arc<Shared>,
-    threads: usize,
+    headcount: Headcount,
+    /// In milliseconds.
+    clock: fn() -> f64,
 }
 
-/// Wasm cannot start a thread, so a pool leaves its places here for the workers that JS starts.
+/// Wasm cannot start a thread, so a pool leaves its seats here for the workers that JS starts.
 #[cfg(target_arch = "wasm32")]
-static VACANCIES: Mutex<Vec<Arc<Shared>>> = Mutex::new(Vec::new());
+static VACANCIES: std::sync::Mutex<Vec<(Arc<Shared>, usize)>> = std::sync::Mutex::new(Vec::new());
 
-/// Works for a pool that has a place open, until that pool is dropped.
+/// Works for a pool that has a seat open, until that pool is dropped.
 #[cfg(target_arch = "wasm32")]
 pub fn join_pool() {
-    let vacancy = VACANCIES.lock().unwrap_or_else(PoisonError::into_inner).pop();
-    vacancy.iter().for_each(|shared| shared.work());
+    let vacancy = VACANCIES.lock().unwrap_or_else(std::sync::PoisonError::into_inner).pop();
+    if let Some((shared, seat)) = vacancy {
+        shared.work(seat);
+    }
 }
 
 /// A trap does not unwind, so its thread never lets go of the job.
@@ -54,127 +74,255 @@ pub fn report_trap() {
 }
 
 #[cfg(target_arch = "wasm32")]
-fn start_worker(shared: Arc<Shared>) -> std::io::Result<()> {
-    VACANCIES.lock().unwrap_or_else(PoisonError::into_inner).push(shared);
+fn start_worker(shared: Arc<Shared>, seat: usize) -> std::io::Result<()> {
+    VACANCIES.lock().unwrap_or_else(std::sync::PoisonError::into_inner).push((shared, seat));
     Ok(())
 }
 
 #[cfg(not(target_arch = "wasm32"))]
-fn start_worker(shared: Arc<Shared>) -> std::io::Result<()> {
-    thread::Builder::new().name("samebit-cpu".into()).spawn(move || shared.work()).map(drop)
+fn start_worker(shared: Arc<Shared>, seat: usize) -> std::io::Result<()> {
+    thread::Builder::new().name("samebit-cpu".into()).spawn(move || shared.work(seat)).map(drop)
+}
+
+/// A slice whose chunks go to different threads.
+struct Chunks<T> {
+    start: *mut T,
+    length: usize,
+    size: usize,
+}
+
+// SAFETY: all that a shared `Chunks` allows is to send each chunk to one thread.
+unsafe impl<T: Send> Sync for Chunks<T> {}
+
+impl<T> Chunks<T> {
+    /// # Safety
+    /// The slice must be borrowed for `'a`, and have a chunk `index`, which is taken only once.
+    unsafe fn take<'a>(&self, index: usize) -> &'a mut [T] {
+        let first = index * self.size;
+        // SAFETY: the chunk lies within the slice, and nothing else refers to it.
+        unsafe { std::slice::from_raw_parts_mut(self.start.add(first), self.size.min(self.length - first)) }
+    }
 }
 
 impl Pool {
-    /// The calling thread counts as one of `threads`.
-    pub fn new(threads: usize) -> Result<Self> {
-        let pool = Self { shared: Arc::default(), threads };
-        let started = (1..threads).try_for_each(|_| start_worker(pool.shared.clone()));
+    /// The calling thread counts as one of `threads`, and has to be the one that runs the jobs.
+    pub fn new(threads: usize, clock: fn() -> f64) -> Result<Self> {
+        let seats: Vec<Seat> = (0..threads).map(|_| Seat::default()).collect();
+        seats[0].thread.get_or_init(thread::current);
+        let shared = Shared { job: RwLock::default(), seats, stopping: false.into(), panicked: false.into() };
+        let pool = Self { shared: Arc::new(shared), headcount: Headcount::new(threads - 1), clock };
+        // The last vacancy is filled first, and the first seats rest last.
+        let started = (1..threads).rev().try_for_each(|seat| start_worker(pool.shared.clone(), seat));
         started.map_err(|cause| crate::error::error!(OutOfMemory, "cannot start {threads} threads: {cause}"))?;
         Ok(pool)
     }
 
-    pub fn threads(&self) -> usize {
-        self.threads
+    /// The threads that take part in jobs at present.
+    pub fn threads(&mut self) -> usize {
+        1 + self.headcount.active(self.clock)
     }
 
     /// Calls `work` with each chunk of `items` and its index. Returns whether any call returned true.
+    ///
+    /// Each thread goes through a share of its own, which is one run of memory, and then helps with the others'.
     pub fn for_each_chunk<T: Send>(
         &mut self,
         items: &mut [T],
         size: usize,
         work: impl Fn(usize, &mut [T]) -> bool + Sync,
     ) -> bool {
-        let run = |first: usize, share: &mut [T]| {
-            share.chunks_mut(size).enumerate().fold(false, |any, (index, chunk)| work(first + index, chunk) | any)
-        };
-        if self.threads == 1 || items.len() <= size {
-            return run(0, items);
+        // Through a reference, the work is compiled once for both ways.
+        let work: &(dyn Fn(usize, &mut [T]) -> bool + Sync) = &work;
+        let count = items.len().div_ceil(size);
+        let threads = if HAS_THREADS && count > 1 { self.threads().min(count) } else { 1 };
+        if threads == 1 {
+            return items.chunks_mut(size).enumerate().fold(false, |any, (index, chunk)| work(index, chunk) | any);
         }
-        let (threads, rest, any) = (self.threads, Mutex::new((0, items)), AtomicBool::new(false));
-        // Shares shrink as the job goes on: long runs of memory at first, and all threads end together.
-        let next = || {
-            let (first, items) = &mut *rest.lock().ok()?;
-            let chunks = items.len().div_ceil(size).div_ceil(2 * threads);
-            let share = items.split_off_mut(..items.len().min(chunks * size)).filter(|share| !share.is_empty())?;
-            Some((std::mem::replace(first, *first + chunks), share))
-        };
-        self.run(&|| {
-            while let Some((first, share)) = next() {
-                if run(first, share) {
-                    any.store(true, SeqCst);
-                }
-            }
-        });
-        any.into_inner()
+        let chunks = Chunks { start: items.as_mut_ptr(), length: items.len(), size };
+        // SAFETY: `items` stays borrowed until `for_each_index` returns, which gives each index below `count` once.
+        self.for_each_index(count, threads, &|index| work(index, unsafe { chunks.take(index) }))
     }
 
-    fn run(&mut self, job: Job<'_>) {
-        struct Withdraw<'a>(&'a Shared);
-        impl Drop for Withdraw<'_> {
-            fn drop(&mut self) {
-                self.0.set_job(None);
-            }
+    fn for_each_index(&mut self, count: usize, threads: usize, work: &(dyn Fn(usize) -> bool + Sync)) -> bool {
+        let Self { shared, headcount, clock } = self;
+        let seats = &shared.seats[..threads];
+        let share_start = |seat: usize| (count * seat).div_ceil(threads);
+        for (index, seat) in seats.iter().enumerate() {
+            seat.next_chunk.store(share_start(index), SeqCst);
         }
-        let withdraw = Withdraw(&self.shared);
-        // SAFETY: only the lifetime changes. Workers use the job under the read lock alone, and `withdraw` takes the
-        // write lock and removes the job before this function returns or unwinds.
-        self.shared.set_job(Some(unsafe { std::mem::transmute::<Job<'_>, Job<'static>>(job) }));
-        self.shared.jobs_started.fetch_add(1, SeqCst);
-        self.shared.wake();
-        job();
-        drop(withdraw);
-        assert!(!self.shared.panicked.load(SeqCst), "a CPU worker panicked");
+        let any = AtomicBool::new(false);
+        let job = |own: usize| {
+            for owner in (own..own + threads).map(|seat| seat % threads) {
+                let end = share_start(owner + 1);
+                let indices = std::iter::repeat_with(|| seats[owner].next_chunk.fetch_add(1, SeqCst));
+                for index in indices.take_while(|&index| index < end) {
+                    if work(index) {
+                        any.store(true, SeqCst);
+                    }
+                }
+            }
+        };
+        let mut caller = Caller { shared, headcount, clock: *clock };
+        // SAFETY: only the lifetime changes. Workers use the job under the read lock alone, and dropping `caller` takes
+        // the write lock and removes the job before this function returns or unwinds.
+        caller.set_job(Some(unsafe { std::mem::transmute::<Job<'_>, Job<'static>>(&job) }));
+        for seat in &seats[1..] {
+            caller.call(seat);
+        }
+        job(0);
+        drop(caller);
+        assert!(!shared.panicked.load(SeqCst), "a CPU worker panicked");
+        any.into_inner()
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
         self.shared.stopping.store(true, SeqCst);
-        self.shared.wake();
+        self.shared.seats[1..].iter().for_each(Seat::wake);
+    }
+}
+
+/// The caller's side of one job, which ends when this is dropped.
+struct Caller<'a> {
+    shared: &'a Shared,
+    headcount: &'a mut Headcount,
+    clock: fn() -> f64,
+}
+
+impl Caller<'_> {
+    fn call(&mut self, seat: &Seat) {
+        seat.calls.fetch_add(1, SeqCst);
+        if seat.is_asleep.load(SeqCst) {
+            // On a busy machine, the worker may wake on this very core.
+            let start = (self.clock)();
+            seat.wake();
+            self.headcount.note_wait(start, (self.clock)());
+        }
+    }
+
+    /// Waits for the workers to let go of the job that there is.
+    fn set_job(&mut self, job: Option<Job<'static>>) {
+        let seat = &self.shared.seats[0];
+        let mut start = None;
+        let mut spins = 0;
+        let mut slot = loop {
+            match self.shared.job.try_write() {
+                Ok(slot) => break slot,
+                Err(TryLockError::Poisoned(slot)) => break slot.into_inner(),
+                Err(TryLockError::WouldBlock) => {}
+            }
+            if spins == SPINS_BEFORE_TIMING {
+                start = Some((self.clock)());
+            }
+            if spins < SPINS_BEFORE_SLEEP {
+                std::hint::spin_loop();
+                spins += 1;
+            } else if seat.is_asleep.swap(true, SeqCst) {
+                // Sleeping frees a core for the worker. The lock has been tried since the flag was raised.
+                assert!(!TRAPPED.load(SeqCst), "a CPU worker trapped");
+                thread::park_timeout(LONGEST_SLEEP);
+            }
+        };
+        *slot = job;
+        if let Some(start) = start {
+            seat.is_asleep.store(false, SeqCst);
+            self.headcount.note_wait(start, (self.clock)());
+        }
+    }
+}
+
+impl Drop for Caller<'_> {
+    fn drop(&mut self) {
+        self.set_job(None);
+    }
+}
+
+impl Seat {
+    fn wake(&self) {
+        if self.is_asleep.load(SeqCst)
+            && self.is_asleep.swap(false, SeqCst)
+            && let Some(thread) = self.thread.get()
+        {
+            thread.unpark();
+        }
     }
 }
 
 impl Shared {
-    fn wake(&self) {
-        self.workers.read().unwrap_or_else(PoisonError::into_inner).iter().for_each(Thread::unpark);
-    }
-
-    fn set_job(&self, job: Option<Job<'static>>) {
-        let mut spins = 0u32;
-        loop {
-            match self.job.try_write() {
-                Ok(mut slot) => return *slot = job,
-                Err(TryLockError::Poisoned(slot)) => return *slot.into_inner() = job,
-                Err(TryLockError::WouldBlock) => relax(spins),
-            }
-            assert!(!TRAPPED.load(SeqCst), "a CPU worker trapped");
-            spins = spins.saturating_add(1);
-        }
-    }
-
-    fn work(&self) {
-        self.workers.write().unwrap_or_else(PoisonError::into_inner).push(thread::current());
-        let (mut seen, mut spins) = (0, 0);
+    fn work(&self, index: usize) {
+        let seat = &self.seats[index];
+        seat.thread.get_or_init(thread::current);
+        let mut answered = 0;
+        let mut spins = 0;
         while !self.stopping.load(SeqCst) {
-            let started = self.jobs_started.load(SeqCst);
-            if started != seen {
-                (seen, spins) = (started, 0);
+            let calls = seat.calls.load(SeqCst);
+            if calls != answered {
+                answered = calls;
+                spins = 0;
+                seat.is_asleep.store(false, SeqCst);
                 if let Ok(slot) = self.job.try_read()
                     && let Some(job) = *slot
-                    && std::panic::catch_unwind(std::panic::AssertUnwindSafe(job)).is_err()
+                    && std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| job(index))).is_err()
                 {
                     self.panicked.store(true, SeqCst);
                 }
+                self.seats[0].wake();
             } else if spins < SPINS_BEFORE_SLEEP {
-                relax(spins);
+                std::hint::spin_loop();
                 spins += 1;
-            } else {
+            } else if seat.is_asleep.swap(true, SeqCst) {
+                // The calls have been looked at since the flag was raised, so a later one sees the flag.
                 thread::park();
             }
         }
     }
 }
 
-fn relax(spins: u32) {
-    if spins < SPINS_BEFORE_YIELD { std::hint::spin_loop() } else { thread::yield_now() }
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::mpsc;
+
+    #[test]
+    fn each_chunk_is_worked_on_once_by_any_number_of_threads() {
+        for threads in [1, 2, 5] {
+            let mut pool = Pool::new(threads, || 0.0).unwrap();
+            for length in 0..200 {
+                let mut items = vec![0; length];
+                let any = pool.for_each_chunk(&mut items, 3, |index, chunk| {
+                    chunk.iter_mut().for_each(|item| *item += index + 1);
+                    index == 7
+                });
+                assert_eq!(items, (0..length).map(|item| item / 3 + 1).collect::<Vec<_>>());
+                assert_eq!(any, length > 21);
+            }
+        }
+    }
+
+    #[test]
+    fn a_worker_that_stops_holds_back_one_chunk_and_is_then_rested() {
+        static HAS_RESUMED: AtomicBool = AtomicBool::new(false);
+        let mut pool = Pool::new(2, || if HAS_RESUMED.load(SeqCst) { 1000.0 } else { 0.0 }).unwrap();
+        let caller = thread::current().id();
+        let (stuck, is_stuck) = mpsc::sync_channel(1);
+        let is_stuck = std::sync::Mutex::new(is_stuck);
+        let done = AtomicUsize::new(0);
+        let shared = pool.shared.clone();
+        pool.for_each_chunk(&mut [0; 100], 1, |index, _| {
+            if thread::current().id() != caller {
+                stuck.send(()).unwrap();
+                while !shared.seats[0].is_asleep.load(SeqCst) {
+                    thread::yield_now();
+                }
+                assert_eq!(done.load(SeqCst), 99);
+                HAS_RESUMED.store(true, SeqCst);
+            } else if index == 0 {
+                is_stuck.lock().unwrap().recv().unwrap();
+            }
+            done.fetch_add(1, SeqCst);
+            false
+        });
+        assert_eq!((done.into_inner(), pool.threads()), (100, 1));
+    }
 }

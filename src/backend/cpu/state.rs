@@ -1,11 +1,11 @@
 //! What the CPU back end holds between ops, and what its ops share.
 
 use super::cache::Cache;
+use super::matrix::Matrix;
 use super::packed::Packed;
 use super::pick::Picker;
 use super::pool::Pool;
 use super::simd::Simd;
-use crate::exact::settle;
 use crate::plan::{Plan, WeightId};
 use std::rc::Rc;
 
@@ -14,7 +14,7 @@ pub struct Cpu<S: Simd> {
     pub plan: Rc<Plan>,
     pub pool: Pool,
     /// By weight; a weight is either here or in `vectors`.
-    pub weights: Vec<Vec<u8>>,
+    pub weights: Vec<Matrix>,
     pub vectors: Vec<Vec<f32>>,
     /// By value; a value has its rows either here or in `packed`.
     pub floats: Vec<Vec<f32>>,
@@ -31,14 +31,4 @@ pub struct Cpu<S: Simd> {
 #[inline(always)]
 pub fn vector(vectors: &[Vec<f32>], weight: Option<WeightId>) -> Option<&[f32]> {
     weight.map(|weight| &vectors[weight.0][..])
-}
-
-/// Sets each value to the settled `join` of it and its partner, if there are partners. Returns the fault flag.
-#[inline(always)]
-pub fn combine_with(values: &mut [f32], partners: Option<&[f32]>, join: impl Fn(f32, f32) -> f32) -> bool {
-    let mut fault = false;
-    for (value, &partner) in values.iter_mut().zip(partners.unwrap_or_default()) {
-        *value = settle(join(*value, partner), &mut fault);
-    }
-    fault
 }

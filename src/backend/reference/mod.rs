@@ -8,7 +8,7 @@ mod pick;
 mod state;
 
 use super::Segment;
-use super::host::{Kernels, move_rows, write_at};
+use super::host::{Kernels, move_rows};
 use super::inputs::Batch;
 use crate::error::Result;
 use crate::exact::ATTENTION_TILE;
@@ -79,4 +79,12 @@ impl Kernels for Reference {
     fn pick(&mut self, value: ValueId, logits: Range<usize>, pick: &Pick) -> Result<Picked> {
         pick::pick(&self.floats[value][logits], pick)
     }
+}
+
+/// Writes `bytes` from `start` on, and lengthens `buffer` as far as that takes.
+fn write_at(buffer: &mut Vec<u8>, start: usize, bytes: &[u8]) {
+    buffer.resize(buffer.len().max(start), 0);
+    let (inside, beyond) = bytes.split_at(bytes.len().min(buffer.len() - start));
+    buffer[start..][..inside.len()].copy_from_slice(inside);
+    buffer.extend_from_slice(beyond);
 }

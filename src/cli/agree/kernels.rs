@@ -11,7 +11,7 @@ use crate::error::Result;
 /// Returns whether everything was exact. Having no GPU is an error, after the CPU has been reported.
 pub async fn compare(options: &LoadOptions) -> Result<bool> {
     show(format_args!("samebit {}, arithmetic {}\n", env!("CARGO_PKG_VERSION"), crate::exact::VERSION))?;
-    let cpu = Target::Cpu { instructions: Instructions::Best, threads: options.threads.unwrap_or(2) };
+    let cpu = Target::cpu(Instructions::Best, options.threads.unwrap_or(2));
     let cpu_is_exact = run_suite(&format!("CPU, {}", Instructions::Best.name()), &cpu).await?;
     let device = Adapter::find().await?.open(options.device()?).await?;
     Ok(run_suite(&format!("GPU, {}", device.facts.name), &Target::Gpu(device)).await? && cpu_is_exact)

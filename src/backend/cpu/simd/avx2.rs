@@ -1,7 +1,8 @@
 //! x86-64 with AVX2, FMA and F16C. With `VNNI`, dot products use that part of AVX-512, on the same 256-bit vectors.
 #![allow(unsafe_code)]
 
-use super::lanes::{Halves, LANES, Simd, Words, mask};
+use super::lanes::{Lanes, Simd, mask, read};
+use crate::exact::{BLOCK, SETTLED};
 use bytemuck::cast;
 use std::arch::x86_64::*;
 
@@ -33,17 +34,12 @@ fn shift(bits: usize) -> __m128i {
     cast([bits as u64, 0])
 }
 
-impl<const VNNI: bool> Simd for Avx2<VNNI> {
-    const NAME: &'static str = if VNNI { "avx2-vnni" } else { "avx2" };
-    /// VNNI multiplies only unsigned weights.
-    const SIGNED_BIAS: u8 = if VNNI { 128 } else { 0 };
+impl<const VNNI: bool> Lanes for Avx2<VNNI> {
+    const LANES: usize = 8;
+    const HAS_F16: bool = true;
     type Floats = __m256;
     type Integers = __m256i;
-    type Sums = __m256i;
     type Bytes = __m256i;
-    type Unsigned = __m256i;
-    type Signed = __m256i;
-    type Quad = i32;
 
     fn detect() -> Option<Self> {
         let found =
@@ -55,14 +51,6 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
     #[inline(always)]
     fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
         avx2!(self, if VNNI { with_vnni(work) } else { with_features(work) })
-    }
-
-    /// The hardware's own prefetching stops at each page's end.
-    #[inline(always)]
-    fn prefetch_after(self, bytes: &[u8]) {
-        for line in (0..bytes.len()).step_by(64) {
-            avx2!(self, _mm_prefetch::<_MM_HINT_T0>(bytes.as_ptr().wrapping_add(2048 + line).cast()));
-        }
     }
 
     #[inline(always)]
@@ -86,29 +74,38 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
     }
 
     #[inline(always)]
-    fn to_array(self, floats: __m256) -> [f32; LANES] {
-        cast(floats)
+    fn settle(self, floats: __m256, largest: &mut __m256i) -> __m256 {
+        let magnitudes = avx2!(self, _mm256_and_si256(cast(floats), self.splat_integer(i32::MAX)));
+        *largest = avx2!(self, _mm256_max_epi32(*largest, magnitudes));
+        let from_start = avx2!(self, _mm256_cmpgt_epi32(magnitudes, self.splat_integer(SETTLED.start as i32 - 1)));
+        let before_end = avx2!(self, _mm256_cmpgt_epi32(self.splat_integer(SETTLED.end as i32), magnitudes));
+        avx2!(self, _mm256_and_ps(floats, cast(_mm256_and_si256(from_start, before_end))))
     }
 
     #[inline(always)]
-    fn load_f32(self, words: &Words) -> __m256 {
-        cast(*words)
+    fn store(self, floats: __m256, target: &mut [f32]) {
+        target[..8].copy_from_slice(&cast::<_, [f32; 8]>(floats));
     }
 
     #[inline(always)]
-    fn load_bf16(self, halves: &Halves) -> __m256 {
-        avx2!(self, cast(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(cast(*halves)))))
+    fn load_f32(self, bytes: &[u8]) -> __m256 {
+        read(bytes)
     }
 
     #[inline(always)]
-    fn load_f16(self, halves: &Halves) -> __m256 {
-        avx2!(self, _mm256_cvtph_ps(cast(*halves)))
+    fn load_bf16(self, bytes: &[u8]) -> __m256 {
+        avx2!(self, cast(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(read(bytes)))))
     }
 
     #[inline(always)]
-    fn field(self, halves: &Halves, from: usize, count: usize, is_signed: bool) -> __m256 {
+    fn load_f16(self, bytes: &[u8]) -> __m256 {
+        avx2!(self, _mm256_cvtph_ps(read(bytes)))
+    }
+
+    #[inline(always)]
+    fn load_field(self, bytes: &[u8], from: usize, count: usize, is_signed: bool) -> __m256 {
         let (up, down) = (shift(32 - from - count), shift(32 - count));
-        let raised = avx2!(self, _mm256_sll_epi32(_mm256_cvtepu16_epi32(cast(*halves)), up));
+        let raised = avx2!(self, _mm256_sll_epi32(_mm256_cvtepu16_epi32(read(bytes)), up));
         self.to_floats(avx2!(
             self,
             if is_signed { _mm256_sra_epi32(raised, down) } else { _mm256_srl_epi32(raised, down) }
@@ -116,8 +113,8 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
     }
 
     #[inline(always)]
-    fn load_bytes(self, words: &Words) -> __m256i {
-        cast(*words)
+    fn load_bytes(self, bytes: &[u8]) -> __m256i {
+        read(bytes)
     }
 
     #[inline(always)]
@@ -138,23 +135,34 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
     }
 
     #[inline(always)]
-    fn quad(activations: [i8; 4]) -> i32 {
-        cast(activations)
+    fn splat_integer(self, value: i32) -> __m256i {
+        avx2!(self, _mm256_set1_epi32(value))
     }
 
     #[inline(always)]
-    fn zero_integers(self) -> __m256i {
-        cast([0; LANES])
+    fn add_integers(self, a: __m256i, b: __m256i) -> __m256i {
+        avx2!(self, _mm256_add_epi32(a, b))
     }
 
     #[inline(always)]
-    fn zero_sums(self) -> __m256i {
-        self.zero_integers()
+    fn floats_of_bits(self, integers: __m256i) -> __m256 {
+        cast(integers)
     }
 
     #[inline(always)]
     fn to_floats(self, integers: __m256i) -> __m256 {
         avx2!(self, _mm256_cvtepi32_ps(integers))
+    }
+}
+
+impl<const VNNI: bool> Simd for Avx2<VNNI> {
+    const NAME: &'static str = if VNNI { "avx2-vnni" } else { "avx2" };
+    type Weights = __m256i;
+    type Quads = [i32; BLOCK / 4];
+
+    #[inline(always)]
+    fn quads(activations: &[i8; BLOCK]) -> Self::Quads {
+        cast(*activations)
     }
 
     #[inline(always)]
@@ -163,31 +171,44 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
     }
 
     #[inline(always)]
-    fn dot_unsigned(self, sums: __m256i, weights: __m256i, quad: &i32) -> __m256i {
+    fn dot_unsigned(self, sums: __m256i, weights: __m256i, quads: &Self::Quads, quad: usize) -> __m256i {
+        let quad = self.splat_integer(quads[quad]);
         if VNNI {
-            return avx2!(self, _mm256_dpbusd_epi32(sums, weights, _mm256_set1_epi32(*quad)));
+            return avx2!(self, _mm256_dpbusd_epi32(sums, weights, quad));
         }
-        avx2!(self, _mm256_add_epi16(sums, _mm256_maddubs_epi16(weights, _mm256_set1_epi32(*quad))))
+        self.join_sums(sums, avx2!(self, _mm256_maddubs_epi16(weights, quad)))
     }
 
     #[inline(always)]
-    fn add_sums(self, integers: __m256i, sums: __m256i) -> __m256i {
-        let wide = if VNNI { sums } else { avx2!(self, _mm256_madd_epi16(sums, _mm256_set1_epi16(1))) };
-        avx2!(self, _mm256_add_epi32(integers, wide))
+    fn join_sums(self, a: __m256i, b: __m256i) -> __m256i {
+        if VNNI { self.add_integers(a, b) } else { avx2!(self, _mm256_add_epi16(a, b)) }
     }
 
+    #[inline(always)]
+    fn add_sums(self, totals: __m256i, sums: __m256i) -> __m256i {
+        self.add_integers(totals, if VNNI { sums } else { avx2!(self, _mm256_madd_epi16(sums, _mm256_set1_epi16(1))) })
+    }
+
+    /// VNNI multiplies only unsigned weights, so there each has 128 added.
     #[inline(always)]
     fn signed(self, bytes: __m256i) -> __m256i {
-        avx2!(self, _mm256_xor_si256(bytes, _mm256_set1_epi8(Self::SIGNED_BIAS as i8)))
+        if VNNI { avx2!(self, _mm256_xor_si256(bytes, _mm256_set1_epi8(i8::MIN))) } else { bytes }
+    }
+
+    /// Without VNNI, the activations' signs flip the weights' bits. A pair cannot saturate: 2 * 128 * 127 is 32,512.
+    #[inline(always)]
+    fn dot_signed(self, totals: __m256i, weights: __m256i, quads: &Self::Quads, quad: usize) -> __m256i {
+        if VNNI {
+            return self.dot_unsigned(totals, weights, quads, quad);
+        }
+        let quad = self.splat_integer(quads[quad]);
+        let flipped = avx2!(self, _mm256_xor_si256(weights, _mm256_cmpgt_epi8(_mm256_setzero_si256(), quad)));
+        self.add_sums(totals, avx2!(self, _mm256_maddubs_epi16(_mm256_abs_epi8(quad), flipped)))
     }
 
     #[inline(always)]
-    fn dot_signed(self, integers: __m256i, weights: __m256i, quad: &i32) -> __m256i {
-        if VNNI {
-            return self.dot_unsigned(integers, weights, quad);
-        }
-        // The weights' signs move to the activations. A pair cannot saturate: 2 * 128 * 127 is 32,512.
-        let signed = avx2!(self, _mm256_sign_epi8(_mm256_set1_epi32(*quad), weights));
-        self.add_sums(integers, avx2!(self, _mm256_maddubs_epi16(_mm256_abs_epi8(weights), signed)))
+    fn signed_shortfall(activation: i8) -> i16 {
+        let negated = -i16::from(activation);
+        if VNNI { 128 * negated } else { negated.max(0) }
     }
 }

@@ -1,4 +1,4 @@
-//! Eight 32-bit lanes on each instruction set. In a matmul, a lane is a row of the weights.
+//! A vector of 32-bit lanes on each instruction set. In a matmul, a lane is a row of the weights.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -27,4 +27,5 @@ pub type Native = Simd128<{ cfg!(target_feature = "relaxed-simd") }>;
 #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
 pub use simd128::Simd128;
 
-pub use lanes::{Halves, LANES, Simd, Words};
+pub(crate) use lanes::unrolled;
+pub use lanes::{Lanes, MAX_VECTORS, Simd};

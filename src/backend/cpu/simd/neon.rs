@@ -1,7 +1,8 @@
-//! 64-bit Arm with the dot product extension, two vectors to the eight lanes.
+//! 64-bit Arm with the dot product extension.
 #![allow(unsafe_code)]
 
-use super::lanes::{Halves, LANES, Simd, Words, mask};
+use super::lanes::{Lanes, Simd, mask, read};
+use crate::exact::{BLOCK, SETTLED};
 use bytemuck::cast;
 use std::arch::aarch64::*;
 use std::arch::{asm, is_aarch64_feature_detected};
@@ -44,25 +45,12 @@ fn widen_halves(halves: uint16x4_t) -> float32x4_t {
     floats
 }
 
-#[inline(always)]
-fn each<A, B>([low, high]: [A; 2], operation: impl Fn(A) -> B) -> [B; 2] {
-    [operation(low), operation(high)]
-}
-
-#[inline(always)]
-fn zip<A: Copy, B: Copy>(a: [A; 2], b: [B; 2], operation: impl Fn(A, B) -> A) -> [A; 2] {
-    [operation(a[0], b[0]), operation(a[1], b[1])]
-}
-
-impl Simd for Neon {
-    const NAME: &'static str = "neon";
-    type Floats = [float32x4_t; 2];
-    type Integers = [int32x4_t; 2];
-    type Sums = Self::Integers;
-    type Bytes = [uint8x16_t; 2];
-    type Unsigned = Self::Signed;
-    type Signed = [int8x16_t; 2];
-    type Quad = i32;
+impl Lanes for Neon {
+    const LANES: usize = 4;
+    const HAS_F16: bool = true;
+    type Floats = float32x4_t;
+    type Integers = int32x4_t;
+    type Bytes = uint8x16_t;
 
     fn detect() -> Option<Self> {
         is_aarch64_feature_detected!("dotprod").then_some(Self(()))
@@ -74,119 +62,135 @@ impl Simd for Neon {
     }
 
     #[inline(always)]
-    fn splat(self, value: f32) -> Self::Floats {
-        cast([value; LANES])
+    fn splat(self, value: f32) -> float32x4_t {
+        cast([value; 4])
     }
 
     #[inline(always)]
-    fn add(self, a: Self::Floats, b: Self::Floats) -> Self::Floats {
-        zip(a, b, |a, b| neon!(self, vaddq_f32(a, b)))
+    fn add(self, a: float32x4_t, b: float32x4_t) -> float32x4_t {
+        neon!(self, vaddq_f32(a, b))
     }
 
     #[inline(always)]
-    fn mul(self, a: Self::Floats, b: Self::Floats) -> Self::Floats {
-        zip(a, b, |a, b| neon!(self, vmulq_f32(a, b)))
+    fn mul(self, a: float32x4_t, b: float32x4_t) -> float32x4_t {
+        neon!(self, vmulq_f32(a, b))
     }
 
     #[inline(always)]
-    fn add_exact_product(self, sum: Self::Floats, a: Self::Floats, b: Self::Floats) -> Self::Floats {
-        each([0, 1], |half| neon!(self, vfmaq_f32(sum[half], a[half], b[half])))
+    fn add_exact_product(self, sum: float32x4_t, a: float32x4_t, b: float32x4_t) -> float32x4_t {
+        neon!(self, vfmaq_f32(sum, a, b))
     }
 
     #[inline(always)]
-    fn to_array(self, floats: Self::Floats) -> [f32; LANES] {
-        cast(floats)
+    fn settle(self, floats: float32x4_t, largest: &mut int32x4_t) -> float32x4_t {
+        let magnitudes = neon!(self, vandq_u32(cast(floats), cast([u32::MAX >> 1; 4])));
+        *largest = neon!(self, vmaxq_s32(*largest, cast(magnitudes)));
+        let from_start = neon!(self, vcgeq_u32(magnitudes, cast([SETTLED.start; 4])));
+        let before_end = neon!(self, vcltq_u32(magnitudes, cast([SETTLED.end; 4])));
+        cast(neon!(self, vandq_u32(cast(floats), vandq_u32(from_start, before_end))))
     }
 
     #[inline(always)]
-    fn load_f32(self, words: &Words) -> Self::Floats {
-        cast(*words)
+    fn store(self, floats: float32x4_t, target: &mut [f32]) {
+        target[..4].copy_from_slice(&cast::<_, [f32; 4]>(floats));
     }
 
     #[inline(always)]
-    fn load_bf16(self, halves: &Halves) -> Self::Floats {
-        cast(each(cast(*halves), |halves| neon!(self, vshll_n_u16::<16>(halves))))
+    fn load_f32(self, bytes: &[u8]) -> float32x4_t {
+        read(bytes)
     }
 
     #[inline(always)]
-    fn load_f16(self, halves: &Halves) -> Self::Floats {
-        each(cast(*halves), |halves| neon!(self, widen_halves(halves)))
+    fn load_bf16(self, bytes: &[u8]) -> float32x4_t {
+        cast(neon!(self, vshll_n_u16::<16>(read(bytes))))
     }
 
     #[inline(always)]
-    fn field(self, halves: &Halves, from: usize, count: usize, is_signed: bool) -> Self::Floats {
+    fn load_f16(self, bytes: &[u8]) -> float32x4_t {
+        neon!(self, widen_halves(read(bytes)))
+    }
+
+    #[inline(always)]
+    fn load_field(self, bytes: &[u8], from: usize, count: usize, is_signed: bool) -> float32x4_t {
+        let up = self.splat_integer((32 - from - count) as i32);
         // A shift by a negative count goes right.
-        let (up, down) = (cast([(32 - from - count) as i32; 4]), cast([count as i32 - 32; 4]));
-        let raised = each(cast(*halves), |halves| neon!(self, vshlq_u32(vmovl_u16(halves), up)));
-        self.to_floats(each(raised, |raised| {
-            neon!(self, if is_signed { vshlq_s32(cast(raised), down) } else { cast(vshlq_u32(raised, down)) })
-        }))
+        let down = self.splat_integer(count as i32 - 32);
+        let raised = neon!(self, vshlq_u32(vmovl_u16(read(bytes)), up));
+        self.to_floats(neon!(
+            self,
+            if is_signed { vshlq_s32(cast(raised), down) } else { cast(vshlq_u32(raised, down)) }
+        ))
     }
 
     #[inline(always)]
-    fn load_bytes(self, words: &Words) -> Self::Bytes {
-        cast(*words)
+    fn load_bytes(self, bytes: &[u8]) -> uint8x16_t {
+        read(bytes)
     }
 
     #[inline(always)]
-    fn bits(self, bytes: Self::Bytes, from: usize, count: usize, to: usize) -> Self::Bytes {
-        let (by, kept) = (cast([to as i8 - from as i8; 16]), cast([mask(count, to); 16]));
-        each(bytes, |bytes| neon!(self, vandq_u8(vshlq_u8(bytes, by), kept)))
+    fn bits(self, bytes: uint8x16_t, from: usize, count: usize, to: usize) -> uint8x16_t {
+        let by = cast([to as i8 - from as i8; 16]);
+        neon!(self, vandq_u8(vshlq_u8(bytes, by), cast([mask(count, to); 16])))
     }
 
     #[inline(always)]
-    fn or(self, a: Self::Bytes, b: Self::Bytes) -> Self::Bytes {
-        zip(a, b, |a, b| neon!(self, vorrq_u8(a, b)))
+    fn or(self, a: uint8x16_t, b: uint8x16_t) -> uint8x16_t {
+        neon!(self, vorrq_u8(a, b))
     }
 
     #[inline(always)]
-    fn look_up(self, table: &[i8; 16], indices: Self::Bytes) -> Self::Bytes {
-        each(indices, |indices| neon!(self, vqtbl1q_u8(cast(*table), indices)))
+    fn look_up(self, table: &[i8; 16], indices: uint8x16_t) -> uint8x16_t {
+        neon!(self, vqtbl1q_u8(cast(*table), indices))
     }
 
     #[inline(always)]
-    fn quad(activations: [i8; 4]) -> i32 {
-        cast(activations)
+    fn splat_integer(self, value: i32) -> int32x4_t {
+        cast([value; 4])
     }
 
     #[inline(always)]
-    fn zero_integers(self) -> Self::Integers {
-        cast([0; LANES])
+    fn add_integers(self, a: int32x4_t, b: int32x4_t) -> int32x4_t {
+        neon!(self, vaddq_s32(a, b))
     }
 
     #[inline(always)]
-    fn zero_sums(self) -> Self::Sums {
-        self.zero_integers()
+    fn floats_of_bits(self, integers: int32x4_t) -> float32x4_t {
+        cast(integers)
     }
 
     #[inline(always)]
-    fn to_floats(self, integers: Self::Integers) -> Self::Floats {
-        each(integers, |integers| neon!(self, vcvtq_f32_s32(integers)))
+    fn to_floats(self, integers: int32x4_t) -> float32x4_t {
+        neon!(self, vcvtq_f32_s32(integers))
+    }
+}
+
+impl Simd for Neon {
+    const NAME: &'static str = "neon";
+    type Weights = int8x16_t;
+    type Quads = [i32; BLOCK / 4];
+
+    #[inline(always)]
+    fn quads(activations: &[i8; BLOCK]) -> Self::Quads {
+        cast(*activations)
     }
 
     #[inline(always)]
-    fn unsigned(self, bytes: Self::Bytes) -> Self::Unsigned {
+    fn unsigned(self, bytes: uint8x16_t) -> int8x16_t {
         cast(bytes)
     }
 
     #[inline(always)]
-    fn dot_unsigned(self, sums: Self::Sums, weights: Self::Unsigned, quad: &i32) -> Self::Sums {
-        self.dot_signed(sums, weights, quad)
+    fn dot_unsigned(self, sums: int32x4_t, weights: int8x16_t, quads: &Self::Quads, quad: usize) -> int32x4_t {
+        self.dot_signed(sums, weights, quads, quad)
     }
 
     #[inline(always)]
-    fn add_sums(self, integers: Self::Integers, sums: Self::Sums) -> Self::Integers {
-        zip(integers, sums, |a, b| neon!(self, vaddq_s32(a, b)))
-    }
-
-    #[inline(always)]
-    fn signed(self, bytes: Self::Bytes) -> Self::Signed {
+    fn signed(self, bytes: uint8x16_t) -> int8x16_t {
         cast(bytes)
     }
 
     #[inline(always)]
-    fn dot_signed(self, integers: Self::Integers, weights: Self::Signed, quad: &i32) -> Self::Integers {
-        let quad = cast([*quad; 4]);
-        [neon!(self, add_dot(integers[0], weights[0], quad)), neon!(self, add_dot(integers[1], weights[1], quad))]
+    fn dot_signed(self, totals: int32x4_t, weights: int8x16_t, quads: &Self::Quads, quad: usize) -> int32x4_t {
+        neon!(self, add_dot(totals, weights, cast([quads[quad]; 4])))
     }
 }

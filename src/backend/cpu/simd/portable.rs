@@ -1,21 +1,22 @@
 //! Plain arrays, for CPUs that have no file here. The compiler vectorises what it can.
 
-use super::lanes::{Halves, LANES, Simd, Words, mask};
-use crate::exact::half_to_float;
+use super::lanes::{Lanes, Simd, mask, read};
+use crate::exact::{BLOCK, half_to_float, settle};
+use bytemuck::cast;
 use std::array::from_fn;
+
+const LANES: usize = 8;
+
+type Words = [u8; 4 * LANES];
 
 #[derive(Clone, Copy)]
 pub struct Portable;
 
-impl Simd for Portable {
-    const NAME: &'static str = "portable";
+impl Lanes for Portable {
+    const LANES: usize = LANES;
     type Floats = [f32; LANES];
     type Integers = [i32; LANES];
-    type Sums = [i32; LANES];
     type Bytes = Words;
-    type Unsigned = Words;
-    type Signed = Words;
-    type Quad = [i8; 4];
 
     fn detect() -> Option<Self> {
         Some(Self)
@@ -42,36 +43,42 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
-    fn to_array(self, floats: Self::Floats) -> [f32; LANES] {
-        floats
+    fn settle(self, floats: Self::Floats, largest: &mut Self::Integers) -> Self::Floats {
+        *largest = from_fn(|lane| largest[lane].max(floats[lane].abs().to_bits() as i32));
+        floats.map(|value| settle(value, &mut false))
     }
 
     #[inline(always)]
-    fn load_f32(self, words: &Words) -> Self::Floats {
-        from_fn(|lane| f32::from_le_bytes(words.as_chunks().0[lane]))
+    fn store(self, floats: Self::Floats, target: &mut [f32]) {
+        target[..LANES].copy_from_slice(&floats);
     }
 
     #[inline(always)]
-    fn load_bf16(self, halves: &Halves) -> Self::Floats {
-        from_fn(|lane| f32::from_bits(u32::from(u16::from_le_bytes(halves.as_chunks().0[lane])) << 16))
+    fn load_f32(self, bytes: &[u8]) -> Self::Floats {
+        from_fn(|lane| f32::from_le_bytes(bytes.as_chunks().0[lane]))
     }
 
     #[inline(always)]
-    fn load_f16(self, halves: &Halves) -> Self::Floats {
-        from_fn(|lane| half_to_float(u16::from_le_bytes(halves.as_chunks().0[lane])))
+    fn load_bf16(self, bytes: &[u8]) -> Self::Floats {
+        from_fn(|lane| f32::from_bits(u32::from(u16::from_le_bytes(bytes.as_chunks().0[lane])) << 16))
     }
 
     #[inline(always)]
-    fn field(self, halves: &Halves, from: usize, count: usize, is_signed: bool) -> Self::Floats {
+    fn load_f16(self, bytes: &[u8]) -> Self::Floats {
+        from_fn(|lane| half_to_float(u16::from_le_bytes(bytes.as_chunks().0[lane])))
+    }
+
+    #[inline(always)]
+    fn load_field(self, bytes: &[u8], from: usize, count: usize, is_signed: bool) -> Self::Floats {
         from_fn(|lane| {
-            let raised = u16::from_le_bytes(halves.as_chunks().0[lane]) << (16 - from - count);
+            let raised = u16::from_le_bytes(bytes.as_chunks().0[lane]) << (16 - from - count);
             if is_signed { f32::from(raised as i16 >> (16 - count)) } else { f32::from(raised >> (16 - count)) }
         })
     }
 
     #[inline(always)]
-    fn load_bytes(self, words: &Words) -> Words {
-        *words
+    fn load_bytes(self, bytes: &[u8]) -> Words {
+        read(bytes)
     }
 
     #[inline(always)]
@@ -90,23 +97,34 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
-    fn quad(activations: [i8; 4]) -> Self::Quad {
-        activations
+    fn splat_integer(self, value: i32) -> Self::Integers {
+        [value; LANES]
     }
 
     #[inline(always)]
-    fn zero_integers(self) -> Self::Integers {
-        [0; LANES]
+    fn add_integers(self, a: Self::Integers, b: Self::Integers) -> Self::Integers {
+        from_fn(|lane| a[lane] + b[lane])
     }
 
     #[inline(always)]
-    fn zero_sums(self) -> Self::Sums {
-        [0; LANES]
+    fn floats_of_bits(self, integers: Self::Integers) -> Self::Floats {
+        cast(integers)
     }
 
     #[inline(always)]
     fn to_floats(self, integers: Self::Integers) -> Self::Floats {
         from_fn(|lane| integers[lane] as f32)
+    }
+}
+
+impl Simd for Portable {
+    const NAME: &'static str = "portable";
+    type Weights = Words;
+    type Quads = [[i8; 4]; BLOCK / 4];
+
+    #[inline(always)]
+    fn quads(activations: &[i8; BLOCK]) -> Self::Quads {
+        cast(*activations)
     }
 
     #[inline(always)]
@@ -115,13 +133,8 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
-    fn dot_unsigned(self, sums: Self::Sums, weights: Words, quad: &Self::Quad) -> Self::Sums {
-        self.dot_signed(sums, weights, quad)
-    }
-
-    #[inline(always)]
-    fn add_sums(self, integers: Self::Integers, sums: Self::Sums) -> Self::Integers {
-        from_fn(|lane| integers[lane] + sums[lane])
+    fn dot_unsigned(self, sums: Self::Integers, weights: Words, quads: &Self::Quads, quad: usize) -> Self::Integers {
+        self.dot_signed(sums, weights, quads, quad)
     }
 
     #[inline(always)]
@@ -130,8 +143,9 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
-    fn dot_signed(self, integers: Self::Integers, weights: Words, quad: &Self::Quad) -> Self::Integers {
+    fn dot_signed(self, totals: Self::Integers, weights: Words, quads: &Self::Quads, quad: usize) -> Self::Integers {
+        let quad = quads[quad];
         let product = |lane: usize, index: usize| i32::from(weights[4 * lane + index] as i8) * i32::from(quad[index]);
-        from_fn(|lane| integers[lane] + product(lane, 0) + product(lane, 1) + product(lane, 2) + product(lane, 3))
+        from_fn(|lane| totals[lane] + product(lane, 0) + product(lane, 1) + product(lane, 2) + product(lane, 3))
     }
 }

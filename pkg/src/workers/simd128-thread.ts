@@ -1,0 +1,4 @@
+import glue from "../wasm/simd128-threads/samebit.js";
+import { joinPool } from "./join.js";
+
+joinPool(glue);
