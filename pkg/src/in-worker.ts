@@ -18,7 +18,7 @@ function starter(build: keyof typeof WORKERS): Start {
   return (moved) => spawn(`workers/${build}.js`, WORKERS[build], moved);
 }
 
-/** An `assets` function may list the files one by one, and know nothing of the build that has threads without relaxed SIMD. */
+/** An `assets` function may list the files one by one, and leave out those of simd128-threads. */
 function obstacleInAssets(assets: LoadOptions["assets"]): string | undefined {
   const moved = assetUrls(assets);
   const lacks = (single: AssetFile, threaded: AssetFile): boolean => single in moved && !(threaded in moved);

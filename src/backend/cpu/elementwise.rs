@@ -51,7 +51,9 @@ pub fn activate_each(activation: Activation, values: &mut [f32]) {
         let decays = &mut [0.0; CHUNK][..values.len()];
         each_kind!(kind => for (decay, &value) in decays.iter_mut().zip(&*values) { *decay = kind.exponent(value) });
         exp_each(decays);
-        each_kind!(kind => for (value, &decay) in values.iter_mut().zip(&*decays) { *value = kind.finish(*value, decay) });
+        each_kind!(kind => for (value, &decay) in values.iter_mut().zip(&*decays) {
+            *value = kind.finish(*value, decay);
+        });
     }
 }
 

@@ -4,23 +4,35 @@
 //! Then one worker rests. It is tried again after a while, since the other load may have gone.
 
 /// The waiting that is forgiven after a quiet time, in milliseconds.
-const MOST_CREDIT: f64 = 20.0;
+const MOST_CREDIT: f64 = 10.0;
 /// The waiting that is forgiven after a change, and so about what a try costs while the machine stays busy.
 const TRIAL_CREDIT: f64 = 1.0;
-const REST_MS: f64 = 100.0;
+/// A worker rests once the waits pass this share of the time at work.
+const FORGIVEN_SHARE: f64 = 0.5;
+/// A rest doubles with each try that fails.
+const SHORTEST_REST_MS: f64 = 50.0;
+const LONGEST_REST_MS: f64 = 800.0;
 
 pub struct Headcount {
     workers: usize,
     active: usize,
-    /// The caller's time at work, less its time in waits.
+    /// The waiting that would still be forgiven.
     credit: f64,
     credited_until: f64,
+    rest_ms: f64,
     recall_at: f64,
 }
 
 impl Headcount {
     pub fn new(workers: usize) -> Self {
-        Self { workers, active: workers, credit: MOST_CREDIT, credited_until: 0.0, recall_at: 0.0 }
+        Self {
+            workers,
+            active: workers,
+            credit: MOST_CREDIT,
+            credited_until: 0.0,
+            rest_ms: SHORTEST_REST_MS,
+            recall_at: 0.0,
+        }
     }
 
     /// The workers for the next job. The clock is read only while some rest.
@@ -36,10 +48,16 @@ impl Headcount {
 
     /// Workers have held the caller up from `start` to `end`.
     pub fn note_wait(&mut self, start: f64, end: f64) {
-        self.credit = (self.credit + (start - self.credited_until)).min(MOST_CREDIT) - (end - start);
+        self.credit += (start - self.credited_until) * FORGIVEN_SHARE;
+        if self.credit >= MOST_CREDIT {
+            self.credit = MOST_CREDIT;
+            self.rest_ms = SHORTEST_REST_MS;
+        }
+        self.credit -= end - start;
         self.credited_until = end;
         if self.credit < 0.0 {
             self.change_to(self.active.saturating_sub(1), end);
+            self.rest_ms = (2.0 * self.rest_ms).min(LONGEST_REST_MS);
         }
     }
 
@@ -47,7 +65,7 @@ impl Headcount {
         self.active = active;
         self.credit = TRIAL_CREDIT;
         self.credited_until = now;
-        self.recall_at = now + REST_MS;
+        self.recall_at = now + self.rest_ms;
     }
 }
 
@@ -77,7 +95,7 @@ mod tests {
         let mut headcount = Headcount::new(3);
         simulate(&mut headcount, &mut 0.0, |job, active| {
             assert_eq!(active, 3);
-            if job % 1000 == 999 { 15.0 } else { 0.05 }
+            if job % 1000 == 999 { 8.0 } else { 0.02 }
         });
     }
 

@@ -162,7 +162,9 @@ impl<S: Simd> Kernels for Cpu<S> {
         self.packed[value].move_to_front(rows);
     }
 
+    /// Every step ends with this call.
     fn take_fault(&mut self) -> bool {
+        self.pool.pause();
         std::mem::take(&mut self.fault)
     }
 

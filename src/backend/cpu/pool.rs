@@ -6,7 +6,7 @@
 use super::headcount::Headcount;
 use crate::error::Result;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::sync::{Arc, OnceLock, RwLock, TryLockError};
 use std::thread::{self, Thread};
 use std::time::Duration;
@@ -40,6 +40,12 @@ struct Shared {
     /// Workers hold the read lock for as long as they use the job.
     job: RwLock<Option<Job<'static>>>,
     seats: Vec<Seat>,
+    /// Whether the last wake-up came in mid-step, where a worker has had no good reason to fall asleep.
+    is_mid_step: AtomicBool,
+    /// How long the first worker has slept in mid-step, in microseconds. The caller has then had no core.
+    overslept: AtomicU32,
+    /// In milliseconds. Each thread's may have an origin of its own.
+    clock: fn() -> f64,
     stopping: AtomicBool,
     panicked: AtomicBool,
 }
@@ -47,8 +53,7 @@ struct Shared {
 pub struct Pool {
     shared: Arc<Shared>,
     headcount: Headcount,
-    /// In milliseconds.
-    clock: fn() -> f64,
+    has_paused: bool,
 }
 
 /// Wasm cannot start a thread, so a pool leaves its seats here for the workers that JS starts.
@@ -109,8 +114,16 @@ impl Pool {
     pub fn new(threads: usize, clock: fn() -> f64) -> Result<Self> {
         let seats: Vec<Seat> = (0..threads).map(|_| Seat::default()).collect();
         seats[0].thread.get_or_init(thread::current);
-        let shared = Shared { job: RwLock::default(), seats, stopping: false.into(), panicked: false.into() };
-        let pool = Self { shared: Arc::new(shared), headcount: Headcount::new(threads - 1), clock };
+        let shared = Shared {
+            job: RwLock::default(),
+            seats,
+            is_mid_step: false.into(),
+            overslept: 0.into(),
+            clock,
+            stopping: false.into(),
+            panicked: false.into(),
+        };
+        let pool = Self { shared: Arc::new(shared), headcount: Headcount::new(threads - 1), has_paused: true };
         // The last vacancy is filled first, and the first seats rest last.
         let started = (1..threads).rev().try_for_each(|seat| start_worker(pool.shared.clone(), seat));
         started.map_err(|cause| crate::error::error!(OutOfMemory, "cannot start {threads} threads: {cause}"))?;
@@ -119,7 +132,14 @@ impl Pool {
 
     /// The threads that take part in jobs at present.
     pub fn threads(&mut self) -> usize {
-        1 + self.headcount.active(self.clock)
+        let workers = self.headcount.active(self.shared.clock);
+        self.has_paused |= workers == 0;
+        1 + workers
+    }
+
+    /// Ends a step: the next job may be long in coming.
+    pub fn pause(&mut self) {
+        self.has_paused = true;
     }
 
     /// Calls `work` with each chunk of `items` and its index. Returns whether any call returned true.
@@ -144,7 +164,7 @@ impl Pool {
     }
 
     fn for_each_index(&mut self, count: usize, threads: usize, work: &(dyn Fn(usize) -> bool + Sync)) -> bool {
-        let Self { shared, headcount, clock } = self;
+        let Self { shared, headcount, has_paused } = self;
         let seats = &shared.seats[..threads];
         let share_start = |seat: usize| (count * seat).div_ceil(threads);
         for (index, seat) in seats.iter().enumerate() {
@@ -162,7 +182,8 @@ impl Pool {
                 }
             }
         };
-        let mut caller = Caller { shared, headcount, clock: *clock };
+        let mut caller = Caller { shared, headcount, is_mid_step: !std::mem::take(has_paused) };
+        caller.note_oversleep();
         // SAFETY: only the lifetime changes. Workers use the job under the read lock alone, and dropping `caller` takes
         // the write lock and removes the job before this function returns or unwinds.
         caller.set_job(Some(unsafe { std::mem::transmute::<Job<'_>, Job<'static>>(&job) }));
@@ -187,17 +208,29 @@ impl Drop for Pool {
 struct Caller<'a> {
     shared: &'a Shared,
     headcount: &'a mut Headcount,
-    clock: fn() -> f64,
+    is_mid_step: bool,
 }
 
 impl Caller<'_> {
+    fn now(&self) -> f64 {
+        (self.shared.clock)()
+    }
+
+    fn note_oversleep(&mut self) {
+        if self.shared.overslept.load(SeqCst) > 0 {
+            let now = self.now();
+            self.headcount.note_wait(now - f64::from(self.shared.overslept.swap(0, SeqCst)) / 1000.0, now);
+        }
+    }
+
     fn call(&mut self, seat: &Seat) {
         seat.calls.fetch_add(1, SeqCst);
         if seat.is_asleep.load(SeqCst) {
+            self.shared.is_mid_step.store(self.is_mid_step, SeqCst);
             // On a busy machine, the worker may wake on this very core.
-            let start = (self.clock)();
+            let start = self.now();
             seat.wake();
-            self.headcount.note_wait(start, (self.clock)());
+            self.headcount.note_wait(start, self.now());
         }
     }
 
@@ -213,7 +246,7 @@ impl Caller<'_> {
                 Err(TryLockError::WouldBlock) => {}
             }
             if spins == SPINS_BEFORE_TIMING {
-                start = Some((self.clock)());
+                start = Some(self.now());
             }
             if spins < SPINS_BEFORE_SLEEP {
                 std::hint::spin_loop();
@@ -227,7 +260,7 @@ impl Caller<'_> {
         *slot = job;
         if let Some(start) = start {
             seat.is_asleep.store(false, SeqCst);
-            self.headcount.note_wait(start, (self.clock)());
+            self.headcount.note_wait(start, self.now());
         }
     }
 }
@@ -250,6 +283,15 @@ impl Seat {
 }
 
 impl Shared {
+    /// Only the first worker reports, since it is called to every job.
+    fn sleep(&self, index: usize) {
+        let start = (self.clock)();
+        thread::park();
+        if index == 1 && self.is_mid_step.swap(false, SeqCst) {
+            self.overslept.store((((self.clock)() - start) * 1000.0) as u32, SeqCst);
+        }
+    }
+
     fn work(&self, index: usize) {
         let seat = &self.seats[index];
         seat.thread.get_or_init(thread::current);
@@ -273,7 +315,7 @@ impl Shared {
                 spins += 1;
             } else if seat.is_asleep.swap(true, SeqCst) {
                 // The calls have been looked at since the flag was raised, so a later one sees the flag.
-                thread::park();
+                self.sleep(index);
             }
         }
     }

@@ -166,7 +166,9 @@ fn batch_sums<S: Simd, const F: usize>(
                         each_vector!(S, strip, row, vector => {
                             // Every load comes before the first store, after which it would have to be made again.
                             let mut quads = [blank; QUADS];
-                            unrolled!(quad < QUADS => { quads[quad] = unpack::weights::<S, F>(simd, block, row, quad) });
+                            unrolled!(quad < QUADS => {
+                                quads[quad] = unpack::weights::<S, F>(simd, block, row, quad);
+                            });
                             unrolled!(quad < QUADS => { weights[quad][vector] = quads[quad] });
                             factors[vector].read_block(simd, block, row, false);
                         });
