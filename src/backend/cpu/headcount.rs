@@ -8,7 +8,7 @@ const MOST_CREDIT: f64 = 10.0;
 /// The waiting that is forgiven after a change, and so about what a try costs while the machine stays busy.
 const TRIAL_CREDIT: f64 = 1.0;
 /// A worker rests once the waits pass this share of the time at work.
-const FORGIVEN_SHARE: f64 = 0.5;
+const FORGIVEN_SHARE: f64 = 0.2;
 /// A rest doubles with each try that fails.
 const SHORTEST_REST_MS: f64 = 50.0;
 const LONGEST_REST_MS: f64 = 800.0;
@@ -95,7 +95,7 @@ mod tests {
         let mut headcount = Headcount::new(3);
         simulate(&mut headcount, &mut 0.0, |job, active| {
             assert_eq!(active, 3);
-            if job % 1000 == 999 { 8.0 } else { 0.02 }
+            if job % 1000 == 999 { 8.0 } else { 0.005 }
         });
     }
 

@@ -17,6 +17,7 @@ mod pick;
 mod pool;
 mod simd;
 mod softmax;
+mod spin;
 mod state;
 mod tile;
 mod unpack;

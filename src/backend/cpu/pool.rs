@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 use super::headcount::Headcount;
+use super::spin::Spin;
 use crate::error::Result;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
@@ -14,10 +15,6 @@ use std::time::Duration;
 /// Whether this build can have more than one thread.
 pub const HAS_THREADS: bool = cfg!(any(not(target_arch = "wasm32"), target_feature = "atomics"));
 
-/// About 0.1 ms, which bridges the gap between two jobs. Wasm has no pause instruction, so its spins are far shorter.
-const SPINS_BEFORE_SLEEP: u32 = if cfg!(target_arch = "wasm32") { 150_000 } else { 4000 };
-/// A wait that ends within so many spins is not worth reading the clock for.
-const SPINS_BEFORE_TIMING: u32 = SPINS_BEFORE_SLEEP / 8;
 /// A caller that sleeps looks for a trapped worker this often.
 const LONGEST_SLEEP: Duration = Duration::from_millis(20);
 
@@ -182,7 +179,8 @@ impl Pool {
                 }
             }
         };
-        let mut caller = Caller { shared, headcount, is_mid_step: !std::mem::take(has_paused) };
+        let mut caller =
+            Caller { shared, headcount, is_mid_step: !std::mem::take(has_paused), start: (shared.clock)() };
         caller.note_oversleep();
         // SAFETY: only the lifetime changes. Workers use the job under the read lock alone, and dropping `caller` takes
         // the write lock and removes the job before this function returns or unwinds.
@@ -209,6 +207,7 @@ struct Caller<'a> {
     shared: &'a Shared,
     headcount: &'a mut Headcount,
     is_mid_step: bool,
+    start: f64,
 }
 
 impl Caller<'_> {
@@ -237,30 +236,28 @@ impl Caller<'_> {
     /// Waits for the workers to let go of the job that there is.
     fn set_job(&mut self, job: Option<Job<'static>>) {
         let seat = &self.shared.seats[0];
-        let mut start = None;
-        let mut spins = 0;
+        let mut spin = Spin::default();
         let mut slot = loop {
             match self.shared.job.try_write() {
                 Ok(slot) => break slot,
                 Err(TryLockError::Poisoned(slot)) => break slot.into_inner(),
                 Err(TryLockError::WouldBlock) => {}
             }
-            if spins == SPINS_BEFORE_TIMING {
-                start = Some(self.now());
-            }
-            if spins < SPINS_BEFORE_SLEEP {
-                std::hint::spin_loop();
-                spins += 1;
-            } else if seat.is_asleep.swap(true, SeqCst) {
+            if !spin.turn(self.shared.clock) && seat.is_asleep.swap(true, SeqCst) {
                 // Sleeping frees a core for the worker. The lock has been tried since the flag was raised.
                 assert!(!TRAPPED.load(SeqCst), "a CPU worker trapped");
                 thread::park_timeout(LONGEST_SLEEP);
             }
         };
         *slot = job;
-        if let Some(start) = start {
+        if let Some(since) = spin.since {
             seat.is_asleep.store(false, SeqCst);
-            self.headcount.note_wait(start, self.now());
+            // A worker's last chunk may take as long as all of the caller's did, with no core lost.
+            let due = since + (since - self.start);
+            let now = self.now();
+            if now > due {
+                self.headcount.note_wait(due, now);
+            }
         }
     }
 }
@@ -283,12 +280,13 @@ impl Seat {
 }
 
 impl Shared {
-    /// Only the first worker reports, since it is called to every job.
-    fn sleep(&self, index: usize) {
+    /// Only the first worker reports, since it is called to every job. The caller's last chunk may take as long as the
+    /// worker has `worked` on the job, with no core lost.
+    fn sleep(&self, index: usize, worked: f64) {
         let start = (self.clock)();
         thread::park();
         if index == 1 && self.is_mid_step.swap(false, SeqCst) {
-            self.overslept.store((((self.clock)() - start) * 1000.0) as u32, SeqCst);
+            self.overslept.store((((self.clock)() - start - worked) * 1000.0) as u32, SeqCst);
         }
     }
 
@@ -296,12 +294,14 @@ impl Shared {
         let seat = &self.seats[index];
         seat.thread.get_or_init(thread::current);
         let mut answered = 0;
-        let mut spins = 0;
+        let mut spin = Spin::default();
+        let mut called_at = 0.0;
         while !self.stopping.load(SeqCst) {
             let calls = seat.calls.load(SeqCst);
             if calls != answered {
                 answered = calls;
-                spins = 0;
+                spin = Spin::default();
+                called_at = (self.clock)();
                 seat.is_asleep.store(false, SeqCst);
                 if let Ok(slot) = self.job.try_read()
                     && let Some(job) = *slot
@@ -310,12 +310,9 @@ impl Shared {
                     self.panicked.store(true, SeqCst);
                 }
                 self.seats[0].wake();
-            } else if spins < SPINS_BEFORE_SLEEP {
-                std::hint::spin_loop();
-                spins += 1;
-            } else if seat.is_asleep.swap(true, SeqCst) {
+            } else if !spin.turn(self.clock) && seat.is_asleep.swap(true, SeqCst) {
                 // The calls have been looked at since the flag was raised, so a later one sees the flag.
-                self.sleep(index);
+                self.sleep(index, spin.since.map_or(0.0, |since| since - called_at));
             }
         }
     }
