@@ -72,7 +72,7 @@ test-wasm:
 # route on the real model. The costly requests run again, since only the release build is held to a second.
 test-full: export SAMEBIT_FULL := 1
 test-full: test agree gpu-counts
-	scripts/setup.sh nginx tool_model runtimes
+	scripts/setup.sh nginx tool_model embedders runtimes
 	$(RELEASE) $(NODE_TEST) --test-concurrency=1 --test-timeout=7200000 tests/js/costs.test.mjs tests/peers/*.test.mjs
 
 # Needs 6 GB of disk, and takes a while on a software adapter.
@@ -146,5 +146,5 @@ format:
 
 # Makes tests/fixtures anew from Transformers, tokenizers and gguf.
 fixtures:
-	scripts/setup.sh test_models gpt2 oracles
+	scripts/setup.sh test_models gpt2 embedders oracles
 	$(TOOLS)/oracles/bin/python scripts/fixtures/make.py tests/fixtures $(TOOLS)/models/HuggingFaceTB/SmolLM2-135M-Instruct

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing for each named purpose: native, rust, package, model, test_models, gpt2, tool_model,
-# onnx_model, browsers, lint, fuzz, oracles, nginx, runtimes. Two calls may run at once only if one of them has nothing to
+# embedders, onnx_model, browsers, lint, fuzz, oracles, nginx, runtimes. Two calls may run at once only if one of them has nothing to
 # install; .ci/run and `make test` see to that.
 #
 # Tools go into .tools, which the Makefile puts on PATH. Only browsers and GPU drivers come from the system's packages.
@@ -107,6 +107,7 @@ setup_test_models() {
   setup_package
   download sentence-transformers/all-MiniLM-L6-v2 1110a243fdf4706b3f48f1d95db1a4f5529b4d41 \
     model.safetensors modules.json sentence_bert_config.json 1_Pooling/config.json
+  download FacebookAI/xlm-roberta-base e73636d4f797dec63c3081bb6ed5c7b0bb3f2089
   local name folder archive
   for name in qwen3 gemma3; do
     folder=$tools/models/vocabularies/$name
@@ -122,6 +123,12 @@ setup_test_models() {
 # For Transformers.js, as a peer in the benchmark.
 setup_onnx_model() {
   download Xenova/all-MiniLM-L6-v2 751bff37182d3f1213fa05d7196b954e230abad9 onnx/model.onnx onnx/model_quantized.onnx
+}
+
+setup_embedders() {
+  local files=(model.safetensors modules.json sentence_bert_config.json 1_Pooling/config.json)
+  download sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2 e8f8c211226b894fcb81acc59f3b34ba3efd5f42 "${files[@]}"
+  download intfloat/e5-small-v2 ffb93f3bd4047442299a41ebb6fa998a38507c52 "${files[@]}"
 }
 
 setup_gpt2() {

@@ -65,6 +65,8 @@ export interface EmbeddingParams {
   /** Keeps a vector's first numbers, before it is normalised. */
   dimensions?: number | null;
   encoding_format?: "float" | "base64" | null;
+  /** Puts one of the prefixes in the model's sentence-transformers files before each text, such as `"query"`. */
+  prompt_name?: string | null;
   /** Cuts a text that is too long, which is otherwise an error. */
   truncate?: boolean | null;
 }

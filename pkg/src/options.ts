@@ -57,7 +57,10 @@ export interface AssetOptions {
 export interface LoadOptions extends AssetOptions {
   /** `auto`, the default, takes a hardware GPU that passes the device check, and else the CPU. */
   route?: "auto" | "gpu" | "cpu";
-  /** What safetensors weights become while they load; `q8_0` by default. A GGUF file is used as it is. */
+  /**
+   * What safetensors weights become while they load; `q8_0` by default. A GGUF file is used as it is.
+   * `int8` makes all of an encoder's matrices integers, from either kind of file. For other models it is `q8_0`.
+   */
   quantize?: "q8_0" | "q4_0" | "int8" | "none";
   /** Tokens of prompt and answer together. By default the model's, at most 4,096. */
   contextLength?: number;

@@ -113,8 +113,10 @@ pub fn suite() -> Result<Vec<Case>> {
             )?;
         }
     }
-    for architecture in
-        MODELS.map(|model| model.names()[0]).into_iter().filter(|name| !matches!(*name, "smollm3" | "qwen2"))
+    for architecture in MODELS
+        .map(|model| model.names()[0])
+        .into_iter()
+        .filter(|name| !matches!(*name, "smollm3" | "qwen2" | "roberta"))
     {
         for (shape, values) in [(RAGGED, Values::Ordinary), (UNEVEN, Values::Large), (RAGGED, Values::Tiny)] {
             let name = format!("{architecture} with every feature, {values:?} values");

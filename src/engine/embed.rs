@@ -20,9 +20,16 @@ impl Texts {
     /// Tokenizes the texts, and refuses any that is too long.
     pub fn new(model: &Model, settings: Embedding, request: EmbeddingRequest) -> Result<Self> {
         let (tokenizer, most) = (&model.tokenizer, model.info().context_length);
+        let prefix = tokenizer.prefixes.find(request.prompt_name.as_deref())?;
         let tokenize = |(index, input): (usize, Prompt)| {
             let (mut tokens, closing) = match input {
-                Prompt::Text(text) => (tokenizer.encode_text(&text), tokenizer.closing()),
+                Prompt::Text(text) => (tokenizer.encode_text(&[prefix, &text].concat()), tokenizer.closing()),
+                Prompt::Tokens(_) if request.prompt_name.is_some() && !prefix.is_empty() => {
+                    bail!(
+                        InvalidRequest,
+                        "input {index} is token ids, which are used as they are; leave out prompt_name"
+                    )
+                }
                 Prompt::Tokens(tokens) => (tokens, None),
             };
             match tokens.len() + usize::from(closing.is_some()) {

@@ -13,8 +13,7 @@ impl Digest {
     /// Of all but the weights' bytes. It reads what the files mean, so their key order and white space do not count.
     pub fn of_header(settings: &Settings, vocabulary: &Vocabulary, plan: &Plan) -> Self {
         let formats: Vec<_> = plan.weights.iter().map(|weight| (&weight.name, weight.format.row().name)).collect();
-        let json =
-            serde_json::to_vec(&(settings, vocabulary, formats)).expect("these have no maps, and so no bad keys");
+        let json = serde_json::to_vec(&(settings, vocabulary, formats)).expect("every key of these is a string");
         let mut digest = Self(Xxh64::new(0));
         digest.add(&json);
         digest

@@ -9,7 +9,7 @@ use crate::format::{Config, Tensor};
 use crate::vocabulary::{self, Vocabulary};
 
 /// What Transformers puts before a text model's tensors, and before a layer's number.
-const WRAPPERS: [&str; 4] = ["model.", "language_model.", "transformer.", "bert."];
+const WRAPPERS: [&str; 5] = ["model.", "language_model.", "transformer.", "bert.", "roberta."];
 const LAYER_LISTS: [&str; 3] = ["layers.", "h.", "encoder.layer."];
 /// Towers for images and sound.
 const TOWERS: [&str; 5] = ["vision_tower.", "audio_tower.", "multi_modal_projector.", "embed_vision.", "embed_audio."];

@@ -12,6 +12,7 @@ mod pooling;
 mod qwen2;
 mod qwen3;
 mod registry;
+mod roberta;
 mod settings;
 mod smollm3;
 

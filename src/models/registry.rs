@@ -1,9 +1,9 @@
 //! The architectures that run.
 
-use super::{Architecture, bert, gemma3, gemma4, gpt2, llama, qwen2, qwen3, smollm3};
+use super::{Architecture, bert, gemma3, gemma4, gpt2, llama, qwen2, qwen3, roberta, smollm3};
 use crate::error::{Result, error};
 
-pub const MODELS: [&dyn Architecture; 8] = [
+pub const MODELS: [&dyn Architecture; 9] = [
     &llama::Llama,
     &smollm3::SmolLm3,
     &qwen2::Qwen2,
@@ -12,6 +12,7 @@ pub const MODELS: [&dyn Architecture; 8] = [
     &gemma4::Gemma4,
     &gpt2::Gpt2,
     &bert::Bert,
+    &roberta::Roberta,
 ];
 
 /// By any of its names.

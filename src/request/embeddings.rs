@@ -13,6 +13,7 @@ pub struct EmbeddingRequest {
     pub inputs: Vec<Prompt>,
     /// How many of a vector's first numbers are wanted.
     pub dimensions: usize,
+    pub prompt_name: Option<String>,
     pub truncates: bool,
     pub is_base64: bool,
 }
@@ -28,6 +29,7 @@ impl EmbeddingRequest {
         Ok(Self {
             inputs: prompts(&body.get("input"), vocabulary, MAX_INPUTS)?,
             dimensions: body.get("dimensions").count(1..=width)?.unwrap_or(width),
+            prompt_name: body.get("prompt_name").read("a string", Value::as_str)?.map(str::to_owned),
             truncates: body.get("truncate").flag()?.unwrap_or(false),
             is_base64: is_base64.unwrap_or(false),
         })

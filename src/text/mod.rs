@@ -2,6 +2,7 @@
 
 mod answer;
 mod bpe;
+mod charsmap;
 mod chat;
 mod date;
 mod delta;
@@ -17,6 +18,7 @@ mod token_set;
 mod tokenizer;
 mod tools;
 mod turns;
+mod unigram;
 mod word_piece;
 
 pub use answer::{AnswerDecoder, TextOptions};

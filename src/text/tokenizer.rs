@@ -1,10 +1,11 @@
-//! Byte-level BPE, SentencePiece and WordPiece, with added tokens.
+//! Byte-level BPE, SentencePiece's BPE and Unigram, and WordPiece, with added tokens.
 
 use super::bpe::{Bpe, Scratch, byte_alphabet};
 use super::token_set::TokenSet;
+use super::unigram::{SPACE, Unigram};
 use super::{literal, split, word_piece};
 use crate::error::{Error, Result, bail, error};
-use crate::vocabulary::{Scheme, SpacePrefix, Strip, TokenKind, Vocabulary};
+use crate::vocabulary::{Prefixes, Scheme, SpacePrefix, Strip, TokenKind, Vocabulary};
 use icu_normalizer::ComposingNormalizerBorrowed;
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
@@ -24,9 +25,6 @@ const END_OF_TURN: [&str; 10] = [
     "<eos>",
 ];
 
-/// SentencePiece's spelling of a space.
-const SPACE: char = '▁';
-
 /// A prompt up to this size is always counted in full, so that the error for a long one can give its length.
 const ALWAYS_COUNTED_BYTES: usize = 1 << 20;
 
@@ -35,7 +33,10 @@ pub struct Tokenizer {
     bytes: Vec<u8>,
     starts: Vec<usize>,
     kinds: Vec<TokenKind>,
+    /// Every scheme finds its tokens here, though not all merge them.
     bpe: Bpe,
+    unigram: Option<Unigram>,
+    pub prefixes: Prefixes,
     scheme: Scheme,
     composes: bool,
     /// Control and added tokens.
@@ -68,6 +69,8 @@ impl Tokenizer {
         let special = TokenSet::new(special.map(|((text, id), _)| (text.as_bytes(), id)));
         let named_stops = END_OF_TURN.iter().filter_map(|text| special.id(text));
         Ok(Self {
+            unigram: Unigram::of(&vocabulary)?,
+            prefixes: vocabulary.prefixes,
             stop_ids: vocabulary
                 .eos
                 .into_iter()
@@ -151,10 +154,13 @@ impl Tokenizer {
     /// Appends a stretch of text that has no special tokens.
     fn encode_plain(&self, text: &str, scratch: &mut Scratch, tokens: &mut Vec<u32>) {
         let text = if self.composes { ComposingNormalizerBorrowed::new_nfc().normalize(text) } else { text.into() };
+        let id = |piece: &str| self.bpe.id(piece).filter(|&id| self.kinds[id as usize] == TokenKind::Normal);
         let prefix = match self.scheme {
+            Scheme::Unigram { .. } => {
+                return self.unigram.as_ref().expect("a Unigram vocabulary has scores").encode(&text, id, tokens);
+            }
             Scheme::Characters(prefix) => prefix,
             Scheme::WordPiece { lowercases, strips_accents, unknown } => {
-                let id = |piece: &str| self.bpe.id(piece).filter(|&id| self.kinds[id as usize] == TokenKind::Normal);
                 for word in word_piece::words(&text, lowercases, strips_accents).split_whitespace() {
                     tokens.extend(word_piece::pieces(word, id).unwrap_or_else(|| vec![unknown]));
                 }
@@ -198,6 +204,7 @@ impl Tokenizer {
             self.scheme,
             Scheme::Characters(SpacePrefix::Always | SpacePrefix::Metaspace { first: true, .. })
                 | Scheme::WordPiece { .. }
+                | Scheme::Unigram { .. }
         );
         bytes.strip_prefix(b" ").filter(|_| is_prefixed).map_or_else(|| bytes.clone(), <[u8]>::to_vec)
     }
@@ -264,6 +271,7 @@ fn push_bytes(text: &str, kind: TokenKind, scheme: Scheme, alphabet: &FxHashMap<
                 _ => bytes.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes()),
             }),
         },
+        (Scheme::Unigram { .. }, TokenKind::Normal) => bytes.extend(text.replace(SPACE, " ").bytes()),
         (Scheme::WordPiece { .. }, TokenKind::Normal) => match text.strip_prefix(word_piece::CONTINUES) {
             Some(rest) => bytes.extend_from_slice(rest.as_bytes()),
             None => bytes.extend([b" ", text.as_bytes()].concat()),

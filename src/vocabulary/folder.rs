@@ -2,11 +2,11 @@
 
 use super::pipeline::{self, steps};
 use super::tokens::{drop_rowless, joined_merge};
-use super::{Merges, Scheme, Strip, TokenKind, Vocabulary};
+use super::{Merges, Prefixes, Scheme, Strip, TokenKind, Vocabulary};
 use crate::error::{Result, bail, error};
 use crate::format::{Config, MAX_DIMENSION, Strings, parse_file};
 use serde::Deserialize;
-use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
 /// The contents of a folder's files about text; all but the first may be absent.
@@ -52,8 +52,16 @@ struct Model {
     byte_fallback: Option<bool>,
     ignore_merges: Option<bool>,
     unk_token: Option<String>,
+    unk_id: Option<u32>,
     continuing_subword_prefix: Option<String>,
     end_of_word_suffix: Option<String>,
+}
+
+/// What happens to a text before its tokens are found. The fields are [`Vocabulary`]'s.
+struct Pipeline {
+    scheme: Scheme,
+    composes: bool,
+    charsmap: Vec<u8>,
 }
 
 /// The sides of every merge. Reading them one by one keeps half a million from each having allocations of their own.
@@ -86,11 +94,12 @@ impl<'de> Visitor<'de> for Sides {
     }
 }
 
-/// Tokens and their ids, in the file's order. Other kinds of model keep a list here, which reads as empty.
+/// Tokens and their ids, in the file's order. Unigram has a list of tokens with their scores instead of a map.
 #[derive(Default)]
 struct Entries {
     texts: Strings,
     ids: Vec<u32>,
+    scores: Vec<f32>,
 }
 
 impl<'de> Deserialize<'de> for Entries {
@@ -103,7 +112,7 @@ impl<'de> Visitor<'de> for Entries {
     type Value = Self;
 
     fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str("a map from tokens to ids")
+        formatter.write_str("a map from tokens to ids, or a list of tokens and scores")
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
@@ -114,8 +123,13 @@ impl<'de> Visitor<'de> for Entries {
         Ok(self)
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self, A::Error> {
-        IgnoredAny.visit_seq(list).map(|_| self)
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
+        while let Some((text, score)) = list.next_element::<(String, f64)>()? {
+            self.ids.push(self.texts.len() as u32);
+            self.texts.push(&text);
+            self.scores.push(score as f32);
+        }
+        Ok(self)
     }
 }
 
@@ -128,15 +142,19 @@ pub fn from_folder(files: &TextFiles, config: &Config, rows: usize) -> Result<Vo
     let sentences = optional("sentence_bert_config.json", &files.sentence_config)?;
 
     file.take_bert_settings(&settings);
-    let (mut scheme, composes) = file.scheme()?;
+    let Pipeline { mut scheme, composes, charsmap } = file.pipeline()?;
     if sentences.flag("do_lower_case") == Some(true) {
         let Scheme::WordPiece { lowercases, .. } = &mut scheme else {
             bail!(UnsupportedTokenizer, "do_lower_case of sentence_bert_config.json is supported only for WordPiece");
         };
         *lowercases = true;
     }
-    let merges = file.model.merges.take().or_else(|| matches!(scheme, Scheme::WordPiece { .. }).then(Sides::default));
-    let merges = merges.ok_or_else(|| error!(InvalidModel, "tokenizer.json has no merges"))?;
+    let merges = match (scheme, file.model.merges.take()) {
+        (Scheme::Unigram { .. }, _) => Merges::Scores(std::mem::take(&mut file.model.vocab.scores)),
+        (Scheme::WordPiece { .. }, sides) => Merges::Ranked(sides.unwrap_or_default().0),
+        (_, Some(sides)) => Merges::Ranked(sides.0),
+        (_, None) => bail!(InvalidModel, "tokenizer.json has no merges"),
+    };
     let (mut tokens, mut kinds) = file.tokens()?;
     drop_rowless(&mut tokens, &mut kinds, rows);
     let find = |text: &str| tokens.iter().position(|token| token == text).map(|id| id as u32);
@@ -152,13 +170,15 @@ pub fn from_folder(files: &TextFiles, config: &Config, rows: usize) -> Result<Vo
         closing => closing,
     };
     Ok(Vocabulary {
-        merges: Merges::Ranked(merges.0),
+        merges,
         scheme,
         composes,
+        charsmap,
+        prefixes: Prefixes::default(),
         strips: file.strips(),
         ignore_merges: file.model.ignore_merges == Some(true),
         bos: match scheme {
-            Scheme::WordPiece { .. } => opening_token,
+            Scheme::WordPiece { .. } | Scheme::Unigram { .. } => opening_token,
             _ => special("bos_token").or(opening_token),
         },
         eos,
@@ -200,6 +220,20 @@ impl TokenizerFile {
         }
     }
 
+    fn pipeline(&self) -> Result<Pipeline> {
+        let Model { vocab, unk_id, byte_fallback, .. } = &self.model;
+        if vocab.scores.is_empty() {
+            let (scheme, composes) = self.scheme()?;
+            return Ok(Pipeline { scheme, composes, charsmap: Vec::new() });
+        }
+        let Some(unknown) = unk_id.filter(|_| *byte_fallback != Some(true)) else {
+            bail!(UnsupportedTokenizer, "Unigram is supported only with an unk_id, and without byte_fallback");
+        };
+        let (scheme, charsmap) = pipeline::unigram(&self.normalizer, &self.pre_tokenizer, unknown)?;
+        Ok(Pipeline { scheme, composes: false, charsmap })
+    }
+
+    /// For WordPiece and BPE. Also returns whether text is composed to NFC first.
     fn scheme(&self) -> Result<(Scheme, bool)> {
         let Model { r#type, vocab, unk_token, continuing_subword_prefix: prefix, .. } = &self.model;
         // Old files name no type.
@@ -209,7 +243,10 @@ impl TokenizerFile {
             return Ok((pipeline::word_piece(&self.normalizer, &self.pre_tokenizer, vocab.ids[unknown])?, false));
         }
         if let Some(kind) = r#type.as_deref().filter(|&kind| kind != "BPE") {
-            bail!(UnsupportedTokenizer, "tokenizer.json holds a {kind} model; BPE and BERT's WordPiece are supported");
+            bail!(
+                UnsupportedTokenizer,
+                "tokenizer.json holds a {kind} model; BPE, WordPiece and Unigram are supported"
+            );
         }
         let suffix = &self.model.end_of_word_suffix;
         for (field, mark) in [("continuing_subword_prefix", prefix), ("end_of_word_suffix", suffix)] {

@@ -1,7 +1,7 @@
 //! A GGUF header's tokenizer.
 
 use super::tokens::{drop_rowless, joined_merge};
-use super::{Merges, Scheme, SpacePrefix, SplitRule, TokenKind, Vocabulary};
+use super::{Merges, Prefixes, Scheme, SpacePrefix, Spaces, SplitRule, TokenKind, Vocabulary};
 use crate::error::{Result, bail};
 use crate::format::Strings;
 use crate::format::gguf::{Header, Value, missing, mistyped};
@@ -30,17 +30,23 @@ pub fn from_gguf(mut header: Header) -> Result<Vocabulary> {
         "gpt2" => Scheme::Bytes(if is_llama3 { SplitRule::Llama3 } else { split_rule(pre)? }),
         "llama" if adds_space => Scheme::Characters(SpacePrefix::Always),
         "llama" | "gemma4" => Scheme::Characters(SpacePrefix::Never),
+        "t5" => unigram(&header)?,
         _ => bail!(
             UnsupportedTokenizer,
-            "the tokenizer model {model:?} is not supported; gpt2, llama, gemma4 and bert are"
+            "the tokenizer model {model:?} is not supported; gpt2, llama, gemma4, bert and t5 are"
         ),
     };
+    // An encoder's text has a token at each end, which older converters do not record for RoBERTa.
+    let is_encoder = architecture == "bert";
     // Some Gemma 4 files deny the BOS token that the model needs.
-    let add_bos = model == "gemma4" || flag(&header, "add_bos_token").unwrap_or(model == "llama" || is_llama3);
-    let add_eos = flag(&header, "add_eos_token") == Some(true);
+    let add_bos =
+        model == "gemma4" || flag(&header, "add_bos_token").unwrap_or(model == "llama" || is_llama3 || is_encoder);
+    let add_eos = flag(&header, "add_eos_token").unwrap_or(is_encoder);
 
     let merges = match &*model {
-        "llama" => Merges::Scores(per_token(&header, "scores", tokens.len(), |score| score.float().unwrap_or(0.0))?),
+        "llama" | "t5" => {
+            Merges::Scores(per_token(&header, "scores", tokens.len(), |score| score.float().unwrap_or(0.0))?)
+        }
         _ => Merges::Ranked(take_strings(&mut header, MERGES)?.split_each(joined_merge)?),
     };
     let mut kinds = per_token(&header, "token_type", tokens.len(), |kind| match kind.count() {
@@ -69,6 +75,8 @@ pub fn from_gguf(mut header: Header) -> Result<Vocabulary> {
         merges,
         scheme,
         composes: flag(&header, "normalizer.nfc").unwrap_or(scheme == Scheme::Bytes(SplitRule::Qwen)),
+        charsmap: if model == "t5" { charsmap(&header)? } else { Vec::new() },
+        prefixes: Prefixes::default(),
         ignore_merges: is_llama3,
         strips: Vec::new(),
         bos: id("bos"),
@@ -97,6 +105,29 @@ fn implied_pre(architecture: &str, tokens: &Strings) -> Option<&'static str> {
         "llama" if has("<|begin_of_text|>") && has("<|start_header_id|>") => Some("llama-bpe"),
         "qwen2" | "qwen3" if has("<|endoftext|>") && has("<|im_start|>") => Some("qwen2"),
         _ => None,
+    }
+}
+
+/// llama.cpp names Unigram after T5.
+fn unigram(header: &Header) -> Result<Scheme> {
+    const UNKNOWN: &str = "tokenizer.ggml.unknown_token_id";
+    if flag(header, "add_space_prefix") == Some(false) {
+        bail!(UnsupportedTokenizer, "tokenizer.ggml.add_space_prefix is off, which is not supported for Unigram");
+    }
+    let spaces = match flag(header, "remove_extra_whitespaces") {
+        Some(true) => Spaces::Dropped,
+        _ => Spaces::Kept { collapses: false, strips_end: false },
+    };
+    Ok(Scheme::Unigram { unknown: header.count(UNKNOWN)?.ok_or_else(|| missing(UNKNOWN))? as u32, spaces })
+}
+
+fn charsmap(header: &Header) -> Result<Vec<u8>> {
+    const KEY: &str = "tokenizer.ggml.precompiled_charsmap";
+    match header.values.get(KEY) {
+        None => Ok(Vec::new()),
+        // The types of unsigned and of signed bytes.
+        Some(Value::Numbers(0 | 1, bytes)) => Ok(bytes.clone()),
+        Some(_) => Err(mistyped(KEY, "a list of bytes")),
     }
 }
 
@@ -131,6 +162,8 @@ fn word_pieces(mut header: Header) -> Result<Vocabulary> {
         merges: Merges::Scores(Vec::new()),
         scheme: Scheme::WordPiece { lowercases, strips_accents, unknown: id("[UNK]")? },
         composes: false,
+        charsmap: Vec::new(),
+        prefixes: Prefixes::default(),
         strips: Vec::new(),
         ignore_merges: false,
         bos: Some(id("[CLS]")?),
@@ -163,7 +196,7 @@ fn take_strings(header: &mut Header, key: &str) -> Result<Strings> {
 
 fn split_rule(pre: Option<&str>) -> Result<SplitRule> {
     Ok(match pre {
-        Some("gpt-2") => SplitRule::Gpt2,
+        Some("gpt-2" | "roberta-bpe") => SplitRule::Gpt2,
         Some("smollm") => SplitRule::SmolLm,
         Some("smaug-bpe" | "dbrx") => SplitRule::Llama3,
         Some("qwen2" | "deepseek-r1-qwen") => SplitRule::Qwen,

@@ -3,8 +3,10 @@
 mod folder;
 mod gguf;
 mod pipeline;
+mod prefixes;
 mod tokens;
 
 pub use folder::{TextFiles, from_folder};
 pub use gguf::from_gguf;
-pub use tokens::{Merges, Scheme, SpacePrefix, SplitRule, Strip, TokenKind, Vocabulary};
+pub use prefixes::{PREFIXES_FILE, Prefixes};
+pub use tokens::{Merges, Scheme, SpacePrefix, Spaces, SplitRule, Strip, TokenKind, Vocabulary};

@@ -1,7 +1,8 @@
 //! Recognises what the normaliser and the pre-tokenizer of tokenizer.json do.
 
-use super::{Scheme, SpacePrefix, SplitRule};
-use crate::error::{Result, bail};
+use super::{Scheme, SpacePrefix, Spaces, SplitRule};
+use crate::error::{Result, bail, error};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
 
 /// Llama 3's expression and Qwen's differ only in how many digits they take at once.
@@ -63,6 +64,39 @@ pub fn word_piece(normalizer: &Value, pre_tokenizer: &Value, unknown: u32) -> Re
         strips_accents: normalizer["strip_accents"].as_bool().unwrap_or(lowercases),
         unknown,
     })
+}
+
+/// Also returns the precompiled normaliser.
+pub fn unigram(normalizer: &Value, pre_tokenizer: &Value, unknown: u32) -> Result<(Scheme, Vec<u8>)> {
+    let mut charsmap = Vec::new();
+    let mut collapses = false;
+    let mut strips_end = false;
+    for (index, step) in steps(normalizer, "normalizers").iter().enumerate() {
+        match step["type"].as_str() {
+            Some("Precompiled") if index == 0 => {
+                let decoded = BASE64_STANDARD.decode(step["precompiled_charsmap"].as_str().unwrap_or_default());
+                charsmap =
+                    decoded.map_err(|cause| error!(InvalidModel, "tokenizer.json's precompiled_charsmap: {cause}"))?;
+            }
+            // After runs of spaces had become U+2581, this would no longer strip them.
+            Some("Strip") if step["strip_left"] == false && !collapses => strips_end = step["strip_right"] == true,
+            Some("Replace")
+                if step["pattern"]["Regex"] == " {2,}" && (step["content"] == " " || step["content"] == "▁") =>
+            {
+                collapses = true;
+            }
+            _ => bail!(UnsupportedTokenizer, "the normaliser {} of tokenizer.json is not supported", step["type"]),
+        }
+    }
+    let usual = Some(SpacePrefix::Metaspace { first: true, later: true, splits: true });
+    let spaces = match steps(pre_tokenizer, "pretokenizers") {
+        [split, mark] if split["type"] == "WhitespaceSplit" && metaspace_prefix(mark) == usual && !collapses => {
+            Spaces::Dropped
+        }
+        [mark] if metaspace_prefix(mark) == usual => Spaces::Kept { collapses, strips_end },
+        _ => bail!(UnsupportedTokenizer, "Unigram is supported only after XLM-RoBERTa's steps, not {pre_tokenizer}"),
+    };
+    Ok((Scheme::Unigram { unknown, spaces }, charsmap))
 }
 
 fn split_rule(steps: &[Value]) -> Option<SplitRule> {

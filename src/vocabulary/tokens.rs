@@ -1,5 +1,6 @@
 //! What a model's files say about text: tokens, merges, special ids and the chat template.
 
+use super::Prefixes;
 use crate::error::{Result, error};
 use crate::format::Strings;
 
@@ -36,6 +37,17 @@ pub enum Scheme {
     Characters(SpacePrefix),
     /// BERT's, which has no merges. A piece that goes on a word starts with `##`.
     WordPiece { lowercases: bool, strips_accents: bool, unknown: u32 },
+    /// SentencePiece's other model, which has scores and no merges.
+    Unigram { unknown: u32, spaces: Spaces },
+}
+
+/// What becomes of white space before Unigram's pieces are found. Every word starts with U+2581.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+pub enum Spaces {
+    /// It only parts the words.
+    Dropped,
+    /// Each space starts a word, unless it `collapses` into the one before.
+    Kept { collapses: bool, strips_end: bool },
 }
 
 /// Whether a space is put before each stretch of text between special tokens.
@@ -55,7 +67,7 @@ pub enum SpacePrefix {
 pub enum Merges {
     /// The left and then the right side of each merge, by rank.
     Ranked(Strings),
-    /// By id. Any two neighbours that spell a token merge, those of the highest score first.
+    /// By id. Any two neighbours that spell a token merge, those of the highest score first. Unigram adds them up.
     Scores(Vec<f32>),
 }
 
@@ -76,6 +88,11 @@ pub struct Vocabulary {
     pub scheme: Scheme,
     /// Text is brought to Unicode's NFC first.
     pub composes: bool,
+    /// Unigram's precompiled normaliser, as files have it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub charsmap: Vec<u8>,
+    #[serde(skip_serializing_if = "Prefixes::is_empty")]
+    pub prefixes: Prefixes,
     pub strips: Vec<Strip>,
     /// A word that is a token as it stands is not merged.
     pub ignore_merges: bool,

@@ -6,13 +6,13 @@ use samebit::text::Tokenizer;
 use samebit::{Engine, ErrorCode, Quantize, Route};
 use serde_json::{Value, json};
 
-async fn embed(engine: &Engine, body: Value) -> samebit::Result<Vec<Vec<f64>>> {
+pub async fn embed(engine: &Engine, body: Value) -> samebit::Result<Vec<Vec<f64>>> {
     let reply = engine.embed(body)?.whole().await?;
     Ok(list(&reply["data"]).iter().map(|entry| serde_json::from_value(entry["embedding"].clone()).unwrap()).collect())
 }
 
 /// As a share of the expected vector's length, so that a missing normalisation shows too.
-fn distance(found: &[f64], case: &Value) -> f64 {
+pub fn distance(found: &[f64], case: &Value) -> f64 {
     let bytes = BASE64_STANDARD.decode(case["vector"].as_str().unwrap()).unwrap();
     let expected: Vec<f64> = bytes.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word).into()).collect();
     assert_eq!(found.len(), expected.len());

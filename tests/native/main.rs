@@ -15,6 +15,7 @@ mod kernels;
 mod lifecycle;
 mod loading;
 mod model_keys;
+mod multilingual;
 #[path = "../common/pinned.rs"]
 mod pinned;
 mod project;

@@ -6,7 +6,7 @@ use crate::format::{Config, Tensor, parse_file, safetensors};
 use crate::load::reader::{Reader, small_file};
 use crate::models::{self, Architecture, Checkpoint, Modules};
 use crate::store::{Fetcher, INDEX, WEIGHTS, shards, without_secrets};
-use crate::vocabulary::{self, TextFiles};
+use crate::vocabulary::{self, PREFIXES_FILE, Prefixes, TextFiles};
 use serde_json::Value;
 use std::collections::BTreeSet;
 
@@ -48,10 +48,12 @@ pub async fn read_folder(fetcher: &Fetcher, prefix: &str, suffix: &str) -> Resul
     let tokenizer_config = optional("tokenizer_config.json").await?;
     let mut sentence_config = None;
     let mut pooled = None;
+    let mut prefixes = Prefixes::default();
     if let Some(modules) = optional("modules.json").await?.as_deref().map(Modules::parse).transpose()? {
         let pooling = required(&format!("{}/config.json", modules.pooling_folder)).await?;
         sentence_config = optional("sentence_bert_config.json").await?;
         pooled = Some(modules.embedding(&pooling, sentence_config.as_deref(), tokenizer_config.as_deref())?);
+        prefixes = Prefixes::parse(optional(PREFIXES_FILE).await?.as_deref(), &pooling)?;
     }
     let settings = models::with_embedding(settings, pooled, &config)?;
     let embeds = settings.embedding.is_some();
@@ -92,6 +94,7 @@ pub async fn read_folder(fetcher: &Fetcher, prefix: &str, suffix: &str) -> Resul
     };
     let rows = tensors.iter().find(|tensor| tensor.name == "token_embd.weight").map_or(usize::MAX, |table| table.rows);
     let mut vocabulary = vocabulary::from_folder(&files, &config, rows)?;
+    vocabulary.prefixes = prefixes;
     vocabulary.add_bos |= model.needs_bos();
     let checkpoint = Checkpoint { settings, tensors, vocabulary };
     Ok(Found { checkpoint, readers, is_safetensors: true })
