@@ -9,8 +9,9 @@ const MOST_CREDIT: f64 = 10.0;
 const TRIAL_CREDIT: f64 = 1.0;
 /// A worker rests once the waits pass this share of the time at work.
 const FORGIVEN_SHARE: f64 = 0.2;
-/// A rest doubles with each try that fails.
-const SHORTEST_REST_MS: f64 = 50.0;
+/// The first rest is short, since its cause may have been a single hiccup. Each try that fails makes the next longer.
+const SHORTEST_REST_MS: f64 = 20.0;
+const REST_GROWTH: f64 = 4.0;
 const LONGEST_REST_MS: f64 = 800.0;
 
 pub struct Headcount {
@@ -38,9 +39,9 @@ impl Headcount {
     /// The workers for the next job. The clock is read only while some rest.
     pub fn active(&mut self, clock: impl Fn() -> f64) -> usize {
         if self.active < self.workers {
-            let now = clock();
-            if now >= self.recall_at {
-                self.change_to(self.active + 1, now);
+            // Time that has passed since, as between two requests, counts as quiet.
+            if clock() >= self.recall_at {
+                self.change_to(self.active + 1, self.recall_at);
             }
         }
         self.active
@@ -57,7 +58,7 @@ impl Headcount {
         self.credited_until = end;
         if self.credit < 0.0 {
             self.change_to(self.active.saturating_sub(1), end);
-            self.rest_ms = (2.0 * self.rest_ms).min(LONGEST_REST_MS);
+            self.rest_ms = (REST_GROWTH * self.rest_ms).min(LONGEST_REST_MS);
         }
     }
 
@@ -80,8 +81,8 @@ mod tests {
         for job in 0..20_000 {
             active = headcount.active(|| *now);
             *now += 0.1;
-            let wait = if active > 0 { wait(job, active) } else { 0.0 };
-            if wait > 0.0 {
+            let wait = wait(job, active);
+            if active > 0 && wait > 0.0 {
                 headcount.note_wait(*now, *now + wait);
                 *now += wait;
                 waited += wait;
@@ -96,6 +97,17 @@ mod tests {
         simulate(&mut headcount, &mut 0.0, |job, active| {
             assert_eq!(active, 3);
             if job % 1000 == 999 { 8.0 } else { 0.005 }
+        });
+    }
+
+    #[test]
+    fn a_pause_after_a_busy_time_makes_the_pool_forgiving_again() {
+        let (mut headcount, mut now) = (Headcount::new(1), 0.0);
+        simulate(&mut headcount, &mut now, |_, _| 3.0);
+        now += 2.0 * LONGEST_REST_MS;
+        simulate(&mut headcount, &mut now, |job, active| {
+            assert_eq!(active, 1);
+            if job == 0 { 8.0 } else { 0.0 }
         });
     }
 
