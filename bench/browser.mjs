@@ -186,7 +186,7 @@ async function compareModel(settings, report, model, { newTab, browser }, stored
  */
 export async function browser(settings, report) {
   report.section("In Chromium, against wllama");
-  for (const model of modelsForBrowser(settings)) {
+  for (const model of modelsForBrowser(settings, [MODELS.q4_0, MODELS.q8_0])) {
     await report.attempt(model.title, async () =>
       withProfile(settings, await model.file(), ({ run, stored }) =>
         run((session) => compareModel(settings, report, model, session, stored)),

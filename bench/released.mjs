@@ -57,7 +57,7 @@ export async function released(settings, report) {
   report.section("One stream on the CPU, against the released commit");
   /** @type {import("./report.mjs").Comparison[]} */
   const rows = [];
-  for (const model of modelsForBrowser(settings)) {
+  for (const model of modelsForBrowser(settings, Object.values(MODELS))) {
     const places = { Chromium: inChromium, ...(model === MODELS.q4_0 && { native: natively }) };
     for (const [where, measureIn] of Object.entries(places)) {
       await report.attempt(`${model.title} against the released commit (${where})`, async () => {

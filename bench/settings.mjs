@@ -62,17 +62,16 @@ export const MODELS = {
 };
 
 /**
- * The chosen models, or all, that a browser's CPU route can run.
+ * The chosen models, or else a section's usual ones, that a browser's CPU route can run.
  * @param {{ models: Model[] | undefined }} settings
- * @returns {Model[]}
+ * @param {Model[]} usual
  */
-export const modelsForBrowser = ({ models }) =>
-  (models ?? /** @type {Model[]} */ (Object.values(MODELS))).filter((model) => !model.isNativeOnly);
+export const modelsForBrowser = ({ models }, usual) => (models ?? usual).filter((model) => !model.isNativeOnly);
 
 /** @param {string[]} sections */
 const usage = (sections) => `usage: node bench/run.mjs [FLAGS]
   --only LIST     ${sections.join(",")}
-  --models LIST   ${Object.keys(MODELS).join(",")}; by default all, and q4_0 for start
+  --models LIST   ${Object.keys(MODELS).join(",")}; by default all for released, and fewer where the peer is slow
   --threads LIST  1,2 by default
   --repeats N     rounds; by default ${ROUNDS}, and fewer where the peer is slow or the target is far off
   --long          adds a prefill 8 times as long, and decode 16 times as deep
