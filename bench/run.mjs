@@ -16,11 +16,13 @@ import { readSettings } from "./settings.mjs";
 import { speculation } from "./speculation.mjs";
 import { start } from "./start.mjs";
 import { threads } from "./threads.mjs";
+import { vocabulary } from "./vocabulary.mjs";
 
 const SECTIONS = {
   browser,
   released,
   embeddings,
+  vocabulary,
   threads,
   speculation,
   native,

@@ -129,6 +129,8 @@ setup_embedders() {
   local files=(model.safetensors modules.json sentence_bert_config.json 1_Pooling/config.json)
   download sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2 e8f8c211226b894fcb81acc59f3b34ba3efd5f42 "${files[@]}"
   download intfloat/e5-small-v2 ffb93f3bd4047442299a41ebb6fa998a38507c52 "${files[@]}"
+  download sentence-transformers/all-mpnet-base-v2 e8c3b32edf5434bc2275fc9bab85f82640a19130 "${files[@]}"
+  download cross-encoder/ms-marco-MiniLM-L6-v2 233902d25c440f23af6f7d6e94d2946bac0bee0a model.safetensors
 }
 
 setup_gpt2() {

@@ -4,7 +4,7 @@ struct Params {
     blocks: u32,
     first_row: u32,
     rows: u32,
-    by_position: u32,
+    key: u32,
     scale: f32,
 }
 
@@ -38,9 +38,8 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
     if token >= batch.tokens {
         return;
     }
-    let wanted = table_row(token);
     // Wraps around for an id before this binding.
-    let row = select(wanted.token, wanted.position, params.by_position != 0u) - params.first_row;
+    let row = row_key(token, params.key) - params.first_row;
     if row >= params.rows {
         return;
     }

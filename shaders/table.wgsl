@@ -3,9 +3,8 @@
 var<storage, read> table: array<u32>;
 
 struct Row {
-    token: u32,
     position: u32,
-    // The last position that the row's query sees.
+    // The last position that the row's query sees, unless its window ends sooner.
     viewpoint: u32,
     // Where its sequence's page table starts.
     pages: u32,
@@ -15,5 +14,10 @@ struct Row {
 
 fn table_row(index: u32) -> Row {
     let start = index * ROW_WORDS;
-    return Row(table[start], table[start + 1u], table[start + 2u], table[start + 3u], table[start + 4u]);
+    return Row(table[start + 1u], table[start + 3u], table[start + 4u], table[start + 5u]);
+}
+
+// A row's token, position or token type, by the number of Rust's `TableKey`.
+fn row_key(index: u32, key: u32) -> u32 {
+    return table[index * ROW_WORDS + key];
 }

@@ -2,7 +2,12 @@ import { useChat } from "@ai-sdk/react";
 import { useEffect, useState } from "react";
 import { loadEngines, transportOf } from "./assistant.js";
 
-const FIRST_NOTES = "The spare key is under the blue flowerpot.\n\nThe dentist is on Tuesday at nine.";
+const FIRST_NOTES = [
+  "The spare key is under the blue flowerpot.",
+  "The dentist is on Tuesday at nine.",
+  "Das Fahrrad steht im Keller.",
+  "母の誕生日は五月三日です。",
+].join("\n\n");
 const savedNotes = () => localStorage.getItem("notes") ?? FIRST_NOTES;
 const paragraphs = () =>
   savedNotes()

@@ -14,7 +14,7 @@ export function loadEngines(options) {
   const defaults = { context_overflow: "drop_oldest", max_tokens: 200, temperature: 0 };
   return [
     load("HuggingFaceTB/SmolLM2-135M-Instruct", { ...options, shared: true, defaults }),
-    load("sentence-transformers/all-MiniLM-L6-v2", {
+    load("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", {
       signal: options.signal,
       shared: true,
       defaults: { truncate: true },
@@ -23,7 +23,7 @@ export function loadEngines(options) {
 }
 
 /**
- * A transport for `useChat` that answers from the note which is nearest to the question.
+ * A transport for `useChat` that answers from the note which is nearest to the question, in whichever language.
  * @param {import("samebit").Engine[]} engines
  * @param {() => string[]} getNotes
  * @param {(note: string) => void} onNote

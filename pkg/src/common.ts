@@ -9,3 +9,4 @@ export type * from "./openai.js";
 export type * from "./openai-bodies.js";
 export type * from "./options.js";
 export type { Stream } from "./reply.js";
+export type * from "./rerank.js";

@@ -17,6 +17,7 @@ import type { CallOptions, Counters, EngineInfo, EngineStats } from "./options.j
 import type { Query, RequestKind } from "./protocol.js";
 import { query } from "./query.js";
 import { Reply, Stream } from "./reply.js";
+import type { Ranking, RerankParams } from "./rerank.js";
 
 /** One of OpenAI's `create` calls. A request that cannot be answered is rejected at once, a streamed one too. */
 export interface Completions<Params, Whole, Chunk> {
@@ -54,6 +55,8 @@ export interface Engine {
   readonly completions: Completions<CompletionBody, Completion, CompletionChunk>;
   /** For an embedding model, which answers nothing else. */
   readonly embeddings: Embeddings;
+  /** For a cross-encoder, which answers nothing else. */
+  rerank(body: RerankParams, options?: CallOptions): Promise<Ranking>;
   /** Hand this to the `openai` client. It answers the server's routes below any base URL. */
   readonly fetch: (input: RequestInfo | URL, init?: RequestInit) => Promise<Response>;
   /** Control tokens that the text spells are recognised, and no BOS token is added. */
@@ -98,6 +101,7 @@ export function makeEngine(answerers: Answerers): Engine {
     },
     completions: completions("text"),
     embeddings: completions("embeddings") as Embeddings,
+    rerank: completions("rerank").create as Engine["rerank"],
     fetch: (input, init) => engineFetch(answerers, input, init),
     async tokenize(text) {
       if (typeof text !== "string") throw invalid("invalid_request", "tokenize takes a string");

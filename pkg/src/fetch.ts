@@ -27,11 +27,11 @@ export async function engineFetch(
 /** Goes by the end of the path, so that any base URL will do. */
 async function answer(answerers: Answerers, request: Request, signal: AbortSignal | undefined): Promise<Response> {
   const path = new URL(request.url).pathname.replace(/\/$/, "");
-  const kind = (["chat", "text", "embeddings"] as const).find((name) => path.endsWith(KINDS[name]));
+  const kind = (["chat", "text", "embeddings", "rerank"] as const).find((name) => path.endsWith(KINDS[name]));
   const queried = QUERIES.find((ending) => path.endsWith(ending));
   const method = kind || queried ? "POST" : path.endsWith("/models") ? "GET" : undefined;
   if (method === undefined) {
-    const message = `there is no route ${path}; try /v1/chat/completions, /v1/completions, /v1/embeddings or /v1/models`;
+    const message = `there is no route ${path}; try /v1/chat/completions, /v1/completions, /v1/embeddings, /v1/rerank or /v1/models`;
     throw new SamebitError({ code: "unknown_route", message, status: 404 });
   }
   if (request.method !== method) {

@@ -140,6 +140,8 @@ export interface EngineInfo {
   vocabularySize: number;
   /** Set for a model that embeds texts. */
   embeddingSize: number | null;
+  /** Whether the model scores documents against a query. */
+  reranks: boolean;
   /** In bytes. `kvCache` is the size of one full context, and `kvCacheMax` the size that the KV cache may grow to. */
   memory: { weights: number; kvCache: number; kvCacheMax: number };
   /** The variants of a GPU's kernels, as the load option of this name spells them; `null` on the CPU. */
@@ -154,7 +156,7 @@ export interface Inspection {
   /** What `load` would be rejected with. */
   error: SamebitError | null;
   /** A `text` model has no chat template, and does raw completions. */
-  kind: "chat" | "text" | "embedding" | null;
+  kind: "chat" | "text" | "embedding" | "rerank" | null;
   inputs: string[];
   contextLength: number;
   /** The size of the model's files, cached or not; 0 for files that are on this device. */

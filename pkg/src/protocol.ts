@@ -16,7 +16,12 @@ export interface Files {
 export type Source = { name: string } | { path: string } | Files;
 
 /** The server's routes that run a model, below `/v1`. */
-export const KINDS = { chat: "/chat/completions", text: "/completions", embeddings: "/embeddings" } as const;
+export const KINDS = {
+  chat: "/chat/completions",
+  text: "/completions",
+  embeddings: "/embeddings",
+  rerank: "/rerank",
+} as const;
 export type RequestKind = keyof typeof KINDS;
 
 /** The server's routes that run no model, below `/v1`. */

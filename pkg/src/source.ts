@@ -53,9 +53,9 @@ function ofBlobs(blobs: Blob[]): Files {
   const depth = (blob: Blob): number => (blob instanceof File ? (blob.webkitRelativePath ?? "").split("/").length : 0);
   blobs.sort((a, b) => depth(a) - depth(b));
   const names = blobs.map((blob) => (blob instanceof File ? blob.name : "model"));
-  // An embedding model keeps its pooling's settings one folder down.
+  // An embedding model keeps its pooling and its dense layers one folder down.
   for (const file of blobs.filter((blob) => depth(blob) === 3) as File[]) {
-    if (file.name !== "config.json") continue;
+    if (file.name !== "config.json" && file.name !== "model.safetensors") continue;
     names.push(file.webkitRelativePath.replace(/^[^/]*\//, ""));
     blobs.push(file);
   }

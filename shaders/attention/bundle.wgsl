@@ -16,9 +16,10 @@ struct Queries {
     heads: vec4<u32>,
     // Where each starts among the queries and in the output, in pairs.
     starts: vec4<u32>,
+    positions: vec4<u32>,
     // The positions that each sees.
     first_visible: vec4<u32>,
-    viewpoints: vec4<u32>,
+    last_visible: vec4<u32>,
 }
 
 fn group_size() -> u32 {
@@ -41,8 +42,8 @@ fn find_bundle(id: vec3<u32>) -> Bundle {
     return Bundle();
 }
 
-fn viewpoint_of(bundle: Bundle, query: u32) -> u32 {
-    return table_row(bundle.first_row + (bundle.first + query) / group_size()).viewpoint;
+fn row_of(bundle: Bundle, query: u32) -> Row {
+    return table_row(bundle.first_row + (bundle.first + query) / group_size());
 }
 
 fn queries_from(bundle: Bundle, first: u32) -> Queries {
@@ -50,11 +51,15 @@ fn queries_from(bundle: Bundle, first: u32) -> Queries {
     let own = min(wanted, vec4(bundle.count - 1u));
     let rows = bundle.first_row + (bundle.first + own) / group_size();
     let heads = bundle.kv_head * group_size() + (bundle.first + own) % group_size();
+    var positions: vec4<u32>;
     var first_seen: vec4<u32>;
-    var viewpoints: vec4<u32>;
+    var last_seen: vec4<u32>;
     for (var query = 0u; query < 4u; query++) { // unrolled
-        viewpoints[query] = viewpoint_of(bundle, own[query]);
-        first_seen[query] = first_visible(viewpoints[query]);
+        let row = row_of(bundle, own[query]);
+        positions[query] = row.position;
+        first_seen[query] = first_visible(row);
+        last_seen[query] = last_visible(row);
     }
-    return Queries(wanted == own, heads, rows * (params.width / 2u) + heads * params.pairs, first_seen, viewpoints);
+    let starts = rows * (params.width / 2u) + heads * params.pairs;
+    return Queries(wanted == own, heads, starts, positions, first_seen, last_seen);
 }

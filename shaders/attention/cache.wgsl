@@ -13,9 +13,9 @@ struct Params {
     input_width: u32,
     // Of the queries and of the output.
     width: u32,
-    // How many positions a query sees.
-    window: u32,
-    // The most tiles that so many positions can touch.
+    // How far from a query the keys that it sees may lie.
+    farthest: u32,
+    // The most tiles that those keys can touch.
     window_tiles: u32,
     // Which of a tile's pages is this cache's.
     page_kind: u32,
@@ -25,6 +25,7 @@ struct Params {
     inverse_width: f32,
     epsilon: f32,
     pack_gain: u32,
+    distance_bias: u32,
     // For queries, keys and values: their first column in the input, whether they have a norm, and its gain.
     starts: vec3<u32>,
     normed: vec3<u32>,
@@ -47,8 +48,12 @@ fn value_index(run: u32, quad: u32, pair: u32) -> u32 {
     return run + quad * 4u * params.units + pair;
 }
 
-fn first_visible(position: u32) -> u32 {
-    return position + 1u - min(position + 1u, params.window);
+fn first_visible(row: Row) -> u32 {
+    return row.position - min(row.position, params.farthest);
+}
+
+fn last_visible(row: Row) -> u32 {
+    return row.position + min(row.viewpoint - row.position, params.farthest);
 }
 
 // The slots of a tile that hold the positions from `first` to `last`: the first, and the one after the last.

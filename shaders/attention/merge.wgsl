@@ -34,8 +34,8 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
     if token >= batch.tokens {
         return;
     }
-    let viewpoint = table_row(token).viewpoint;
-    let tiles = viewpoint / TILE + 1u - first_visible(viewpoint) / TILE;
+    let row = table_row(token);
+    let tiles = last_visible(row) / TILE + 1u - first_visible(row) / TILE;
     let size = 2u * params.pairs;
     let first_column = group_index(id) % column_groups * 256u;
     let first_head = first_column / size;

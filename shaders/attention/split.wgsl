@@ -60,12 +60,12 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
     let seen = group_index(id) / params.query_heads % most_tiles();
     let token = group_index(id) / params.query_heads / most_tiles();
     let row = table_row(min(token, batch.tokens - 1u));
-    let tile = first_visible(row.viewpoint) / TILE + seen;
-    if token >= batch.tokens || tile > row.viewpoint / TILE {
+    let tile = first_visible(row) / TILE + seen;
+    if token >= batch.tokens || tile > last_visible(row) / TILE {
         return;
     }
     let run = run_start(row, tile, head / (params.query_heads / params.kv_heads));
-    let slots = slots_between(tile, first_visible(row.viewpoint), row.viewpoint);
+    let slots = slots_between(tile, first_visible(row), last_visible(row));
 
     let query_start = token * params.width / 2u + head * params.pairs;
     for (var pair = lane; pair < (params.pairs + RUN - 1u) / RUN * RUN; pair += TILE) {
@@ -75,7 +75,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
     workgroupBarrier();
     var score = NO_SCORE;
     if lane >= slots.x && lane < slots.y {
-        score = score_of(run, lane);
+        score = with_bias(score_of(run, lane), head, row.position, tile * TILE + lane);
     }
     scores[lane] = score;
     workgroupBarrier();

@@ -82,15 +82,19 @@ fn score_tile(lane: u32, own: Queries, run: u32) -> Sums {
     return scores;
 }
 
-fn if_visible(scores: vec4<f32>, own: Queries, position: u32) -> vec4<f32> {
-    return select(vec4(NO_SCORE), scores, (vec4(position) >= own.first_visible) & (vec4(position) <= own.viewpoints));
+fn finish_scores(scores: vec4<f32>, own: Queries, position: u32) -> vec4<f32> {
+    var biased: vec4<f32>;
+    for (var query = 0u; query < 4u; query++) { // unrolled
+        biased[query] = with_bias(scores[query], own.heads[query], own.positions[query], position);
+    }
+    return select(vec4(NO_SCORE), biased, (vec4(position) >= own.first_visible) & (vec4(position) <= own.last_visible));
 }
 
 // Leaves the weights in `by_query`, and returns the tile's largest score for each of the thread's queries.
 fn weigh_tile(lane: u32, own: Queries, tile: u32, all_scores: Sums) -> vec4<f32> {
     let column = lane % COLUMNS;
-    let first_scores = if_visible(all_scores.first, own, tile * TILE + column);
-    let second_scores = if_visible(all_scores.second, own, tile * TILE + column + COLUMNS);
+    let first_scores = finish_scores(all_scores.first, own, tile * TILE + column);
+    let second_scores = finish_scores(all_scores.second, own, tile * TILE + column + COLUMNS);
     thread_peaks[lane / COLUMNS][column] = max(first_scores, second_scores);
     workgroupBarrier();
     var peaks = vec4(NO_SCORE);
@@ -194,8 +198,8 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
     let own = queries_from(bundle, lane / COLUMNS * 4u);
     clear_output(lane % COLUMNS, own);
 
-    let first_position = first_visible(viewpoint_of(bundle, 0u));
-    let last_position = viewpoint_of(bundle, bundle.count - 1u);
+    let first_position = first_visible(row_of(bundle, 0u));
+    let last_position = last_visible(row_of(bundle, bundle.count - 1u));
     var peak_and_total = vec2(NO_SCORE, 0.0);
     for (var tile = first_position / TILE; tile <= last_position / TILE; tile++) {
         let run = run_start(table_row(bundle.first_row), tile, bundle.kv_head);

@@ -31,6 +31,8 @@ pub struct Info {
     pub vocabulary_size: usize,
     /// Set for a model that embeds texts, which does nothing else.
     pub embedding_size: Option<usize>,
+    /// Whether the model scores documents against a query, and does nothing else.
+    pub reranks: bool,
     pub memory: Memory,
     /// The variants of a GPU's kernels, as the load option of this name spells them.
     pub kernels: Option<String>,

@@ -79,7 +79,7 @@ impl Driver {
         assert_eq!(logits.len(), plan.vocabulary);
         self.backend.write(plan.main().output, logits);
         let wants = Wants::Pick(pick);
-        let segments = [Segment { pages: &[], position: 0, input: Input::Tokens(&[0]), sees_until: None, wants }];
+        let segments = [Segment::new(&[], 0, Input::Tokens(&[0]), wants)];
         let mut step = Step::whole(&plan, &segments);
         step.ops.start = step.ops.end;
         start(&mut *self.backend, step).await
@@ -139,6 +139,8 @@ fn segments<'a>(backend: &dyn Backend, tables: &'a [Vec<Pages>], pieces: &[Piece
         position: piece.position,
         input: Input::Tokens(piece.tokens),
         sees_until: is_bidirectional.then_some(piece.position + piece.tokens.len()),
+        // So that a reranker's checks meet both token types.
+        second_text: Some(piece.position + piece.tokens.len() / 2),
         wants: piece.wants,
     };
     pieces.iter().map(segment).collect()

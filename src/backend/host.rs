@@ -4,7 +4,7 @@ use super::inputs::{Batch, Inputs};
 use super::interface::later;
 use super::{Backend, Capacity, Outputs, Pending, Segment, Step, StoredRows, Ticket, Wants, numerical_error, ready};
 use crate::error::Result;
-use crate::plan::{ByKind, CacheId, Op, PageId, PageKind, Pick, Picked, Plan, Role, ValueId, WeightId};
+use crate::plan::{Attend, ByKind, CacheId, Op, PageId, PageKind, Pick, Picked, Plan, Role, ValueId, WeightId};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -13,6 +13,8 @@ pub trait Kernels {
     fn grow(&mut self, cache: CacheId, pages: usize) -> Result<()>;
     fn copy(&mut self, cache: CacheId, from: PageId, to: PageId);
     fn run(&mut self, op: &Op, batch: &Batch, segments: &[Segment<'_>]);
+    /// The first half of attention, which puts the rows' keys and values in the cache.
+    fn store_keys(&mut self, op: &Attend, batch: &Batch, segments: &[Segment<'_>]);
     /// Makes these rows of a value, which are in ascending order, its first ones.
     fn move_to_front(&mut self, value: ValueId, rows: &[usize]);
     /// Whether a value has left the arithmetic's range since the last call.
@@ -74,8 +76,14 @@ impl Host {
         if self.inputs.batch.rows.is_empty() {
             return;
         }
-        for op in &self.plan.programs[step.program].ops[ops] {
-            self.kernels.run(op, &self.inputs.batch, step.segments);
+        let batch = &self.inputs.batch;
+        for index in ops {
+            match &self.plan.programs[step.program].ops[index] {
+                Op::Attend(op) if index + 1 == step.ops.end && step.ends_by_storing(&self.plan) => {
+                    self.kernels.store_keys(op, batch, step.segments);
+                }
+                op => self.kernels.run(op, batch, step.segments),
+            }
         }
     }
 

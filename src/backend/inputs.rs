@@ -3,7 +3,7 @@
 use super::{Capacity, Input, Step, numerical_error};
 use crate::error::Result;
 use crate::exact::settle;
-use crate::plan::{Embed, Plan, Rope, Tail, WeightId};
+use crate::plan::{Cut, Embed, Plan, Rope, TableKey, WeightId};
 use futures_util::future::LocalBoxFuture;
 
 /// A table that stays in storage.
@@ -17,9 +17,20 @@ pub struct Row {
     /// 0 for one that the GPU has yet to pick.
     pub token: u32,
     pub position: usize,
+    pub token_type: usize,
     /// The last position that its query sees.
     pub viewpoint: usize,
     pub segment: usize,
+}
+
+impl Row {
+    pub fn key(self, key: TableKey) -> usize {
+        match key {
+            TableKey::Token => self.token as usize,
+            TableKey::Position => self.position,
+            TableKey::TokenType => self.token_type,
+        }
+    }
 }
 
 /// The rows of a step's segments, one after another.
@@ -68,14 +79,15 @@ impl Inputs {
         for (index, segment) in step.segments.iter().enumerate() {
             let end = segment.position + segment.rows();
             let sees_until = segment.sees_until.unwrap_or(0);
-            assert!(segment.logit_rows() <= segment.rows() && sees_until <= end && end <= self.capacity.context);
+            assert!(segment.logit_rows() <= segment.rows() && end.max(sees_until) <= self.capacity.context);
             let tokens = match segment.input {
                 Input::Tokens(tokens) => tokens,
                 Input::LastPicked(_) => &[0],
             };
             for (&token, position) in tokens.iter().zip(segment.position..) {
                 let viewpoint = position.max(sees_until.saturating_sub(1));
-                rows.push(Row { token, position, viewpoint, segment: index });
+                let token_type = usize::from(segment.second_text.is_some_and(|start| position >= start));
+                rows.push(Row { token, position, token_type, viewpoint, segment: index });
             }
             segment_rows.push(segment.rows());
             logit_rows.extend(rows.len() - segment.logit_rows()..rows.len());
@@ -94,7 +106,7 @@ impl Inputs {
     }
 
     /// The program's tail, if it begins among the step's ops and some rows can stop there.
-    pub fn tail_within<'a>(&self, plan: &'a Plan, step: &Step<'_>) -> Option<&'a Tail> {
+    pub fn tail_within<'a>(&self, plan: &'a Plan, step: &Step<'_>) -> Option<&'a Cut> {
         let tail = plan.programs[step.program].tail.as_ref()?;
         (step.ops.contains(&tail.start) && self.batch.logit_rows.len() < self.batch.rows.len()).then_some(tail)
     }

@@ -14,17 +14,28 @@ pub struct Step<'a> {
     /// A long step may be sent in pieces, in order and with the same segments. The last piece has the outputs.
     pub ops: Range<usize>,
     pub segments: &'a [Segment<'a>],
+    /// The step is some rows of an encoder's long text, from one of the program's cuts to the next. It brings its own
+    /// segment, and the attention op after that next cut, which is its last op, only stores keys and values.
+    pub is_chunk: bool,
 }
 
 impl<'a> Step<'a> {
     /// Every op of the main program.
     pub fn whole(plan: &Plan, segments: &'a [Segment<'a>]) -> Self {
-        Self { program: ProgramId::MAIN, ops: 0..plan.main().ops.len(), segments }
+        Self { program: ProgramId::MAIN, ops: 0..plan.main().ops.len(), segments, is_chunk: false }
     }
 
-    /// A step of no ops, which only picks, is its own first piece.
+    /// A chunk is its own first piece, and so is a step of no ops, which only picks.
     pub(super) fn is_first_piece(&self) -> bool {
-        self.ops.start == 0 || self.ops.is_empty()
+        self.ops.start == 0 || self.ops.is_empty() || self.is_chunk
+    }
+
+    pub(super) fn is_later_chunk(&self) -> bool {
+        self.is_chunk && (self.ops.start > 0 || self.segments[0].position > 0)
+    }
+
+    pub(super) fn ends_by_storing(&self, plan: &Plan) -> bool {
+        self.is_chunk && !self.has_outputs(plan)
     }
 
     pub(super) fn has_outputs(&self, plan: &Plan) -> bool {
@@ -56,8 +67,10 @@ pub struct Segment<'a> {
     /// Of the first row.
     pub position: usize,
     pub input: Input<'a>,
-    /// Makes attention bidirectional among the positions before this one, which all have to be there after the step.
+    /// Makes attention bidirectional among the positions before this one. The pages have to reach that far.
     pub sees_until: Option<usize>,
+    /// The position where the second text of a pair begins.
+    pub second_text: Option<usize>,
     pub wants: Wants<'a>,
 }
 
@@ -79,7 +92,12 @@ pub enum Wants<'a> {
     Rows,
 }
 
-impl Segment<'_> {
+impl<'a> Segment<'a> {
+    /// Of a single text, whose tokens see only those before them.
+    pub fn new(pages: &'a [Pages], position: usize, input: Input<'a>, wants: Wants<'a>) -> Self {
+        Self { pages, position, input, sees_until: None, second_text: None, wants }
+    }
+
     pub fn rows(&self) -> usize {
         match self.input {
             Input::Tokens(tokens) => tokens.len(),

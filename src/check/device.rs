@@ -111,7 +111,8 @@ fn miniature(plan: &Plan, settings: &Settings) -> Result<Plan> {
     let mut kinds = Vec::new();
     for (layer, formats) in settings.layers.iter().zip(layers.into_values()) {
         let window = layer.window.map(|_| WINDOW);
-        let kind = (Layer { window, shares_cache: layer.shares_cache, ..small.layers[0] }, formats);
+        let reach = layer.reach.map(|_| WINDOW);
+        let kind = (Layer { window, reach, shares_cache: layer.shares_cache, ..small.layers[0] }, formats);
         if !kinds.contains(&kind) {
             kinds.push(kind);
         }
@@ -121,8 +122,12 @@ fn miniature(plan: &Plan, settings: &Settings) -> Result<Plan> {
         layer.map_or(Some(&outside), |layer| Some(&kinds.get(layer)?.1))?.get(part).copied()
     };
     let (layers, per_layer_width) = (kinds.iter().map(|kind| kind.0).collect(), settings.per_layer_width.min(BLOCK));
+    let mut embedding = settings.embedding;
+    for dense in embedding.iter_mut().flat_map(|embedding| embedding.dense.iter_mut().flatten()) {
+        dense.rows = dense.rows.min(SHAPE.feed_forward);
+    }
     let small = invent(
-        &Settings { layers, per_layer_width, soft_cap: settings.soft_cap, embedding: settings.embedding, ..small },
+        &Settings { layers, per_layer_width, soft_cap: settings.soft_cap, embedding, ..small },
         SHAPE.vocabulary,
         &format,
     )?;

@@ -28,6 +28,7 @@ impl Shape {
             kv_heads,
             head_size,
             window: None,
+            reach: None,
             rope,
             score_divisor: None,
             shares_cache: false,

@@ -4,7 +4,7 @@ use super::digest::{digest_model, digest_picks};
 use super::{Logits, PickCase, Script, Shape, Synthetic, Values, Verdict, compare_model, compare_picks, invent};
 use crate::backend::Target;
 use crate::error::Result;
-use crate::models::{MODELS, Settings};
+use crate::models::{Dense, Embedding, MODELS, Pooling, Settings};
 use crate::plan::Layer;
 use crate::quant::Format;
 use std::rc::Rc;
@@ -59,6 +59,16 @@ fn with_every_feature(architecture: &'static str, shape: Shape, window: usize) -
         *layer = Layer { window, head_size, shares_cache: index >= 2, ..*layer };
     }
     (Settings { per_layer_width: 64, soft_cap: Some(3.0), ..settings }, shape.vocabulary)
+}
+
+/// Two layers, and a head of two dense ones. With a `reach`, the first layer slides.
+fn encoder(architecture: &'static str, reach: Option<usize>) -> (Settings, usize) {
+    let mut settings = Shape { layers: 2, ..RAGGED }.settings(architecture);
+    settings.layers[0].reach = reach;
+    let dense = [Some(Dense { rows: 70, has_tanh: true }), Some(Dense { rows: 1, has_tanh: false })];
+    let embedding =
+        Embedding { is_bidirectional: true, dense, token_types: 2, ..Embedding::new(Pooling::First, false) };
+    (Settings { embedding: Some(embedding), ..settings }, RAGGED.vocabulary)
 }
 
 pub fn suite() -> Result<Vec<Case>> {
@@ -116,7 +126,7 @@ pub fn suite() -> Result<Vec<Case>> {
     for architecture in MODELS
         .map(|model| model.names()[0])
         .into_iter()
-        .filter(|name| !matches!(*name, "smollm3" | "qwen2" | "roberta"))
+        .filter(|name| !matches!(*name, "smollm3" | "qwen2" | "roberta" | "gemma-embedding"))
     {
         for (shape, values) in [(RAGGED, Values::Ordinary), (UNEVEN, Values::Large), (RAGGED, Values::Tiny)] {
             let name = format!("{architecture} with every feature, {values:?} values");
@@ -128,8 +138,17 @@ pub fn suite() -> Result<Vec<Case>> {
             (format!("a window of {window} around its ring"), with_every_feature("gemma4", Shape::SMALLEST, window));
         add_model(name, model, &q8, Values::Ordinary, Script::solo(&[31, 31, 1, 1, 1, 30, 31, 1, 1, 1, 31, 1]))?;
     }
-    let encoder = (Shape { layers: 2, ..RAGGED }.settings("bert"), RAGGED.vocabulary);
-    add_model("attention both ways over three tiles".into(), encoder, &q8, Values::Ordinary, Script::solo(&[131]))?;
+    let bert = (Shape { layers: 2, ..RAGGED }.settings("bert"), RAGGED.vocabulary);
+    add_model("attention both ways over three tiles".into(), bert, &q8, Values::Ordinary, Script::solo(&[131]))?;
+    for (name, model) in [
+        ("two token types, and dense layers", encoder("bert", None)),
+        ("a bias by distance over three tiles", encoder("mpnet", None)),
+        ("a window that reaches 2 both ways", encoder("gemma3", Some(2))),
+        ("a window that reaches 40 both ways", encoder("gemma3", Some(40))),
+    ] {
+        let script = Script { start: 0, steps: vec![vec![125, 9], vec![6, 3], vec![1]] };
+        add_model(name.into(), model, &q8, Values::Ordinary, script)?;
+    }
     add_model(
         "a KV cache that grows".into(),
         llama(Shape::SMALLEST),

@@ -40,8 +40,12 @@ impl Perplexity {
         }
         let text = self.text().map_err(|error| error.about(&self.file.to_string_lossy()))?;
         let loaded = load_bare(&self.model, &options).await?;
-        if loaded.info.embedding_size.is_some() {
-            bail!(UnsupportedParameter, "{} is an embedding model, and predicts no text", loaded.info.model);
+        if loaded.info.embedding_size.is_some() || loaded.info.reranks {
+            bail!(
+                UnsupportedParameter,
+                "{} is an embedding model or a reranker, and predicts no text",
+                loaded.info.model
+            );
         }
         let (mut tokens, opening) = (loaded.tokenizer.encode_text(&text), loaded.tokenizer.opening());
         if tokens.len() < 2 * context {

@@ -87,7 +87,7 @@ impl Completion {
     pub async fn next_chunks(&mut self) -> Result<Vec<Value>> {
         let mut chunks = Vec::new();
         if let Writer::Vectors(_) = self.reply {
-            return Err(error!(InvalidRequest, "embeddings do not stream; read the whole reply"));
+            return Err(error!(InvalidRequest, "embeddings and scores do not stream; read the whole reply"));
         }
         loop {
             let event = match chunks.is_empty() {

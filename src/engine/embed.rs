@@ -1,4 +1,4 @@
-//! Texts to embed, each as a task that pools its rows into a vector.
+//! Texts to embed or pairs to score, each as a task that pools its rows into a vector.
 
 use super::model::Model;
 use super::outbox::{Outbox, Reporter};
@@ -10,10 +10,12 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 pub struct Texts {
-    settings: Embedding,
+    pub settings: Embedding,
     pub texts: Vec<Vec<u32>>,
     pub truncated: Vec<bool>,
-    dimensions: usize,
+    pub dimensions: usize,
+    /// Where token type 1 begins. The pairs of a request share their first text.
+    pub second_text: Option<usize>,
 }
 
 impl Texts {
@@ -47,14 +49,15 @@ impl Texts {
         };
         let texts = request.inputs.into_iter().enumerate().map(tokenize).collect::<Result<_>>();
         let (texts, truncated) = texts.map_err(|error| error.with_param("input"))?;
-        Ok(Self { settings, texts, truncated, dimensions: request.dimensions })
+        Ok(Self { settings, texts, truncated, dimensions: request.dimensions, second_text: None })
     }
 
     pub fn into_tasks(self, outbox: Rc<RefCell<Outbox>>) -> Tasks {
-        let Self { settings, texts, dimensions, .. } = self;
+        let Self { settings, texts, dimensions, second_text, .. } = self;
         Box::new(texts.into_iter().enumerate().map(move |(index, tokens)| {
             let reporter = Reporter::new(&outbox, index, tokens.len());
-            Box::new(Text { settings, reporter, tokens, rows_seen: 0, sum: vec![0.0; dimensions] }) as Box<dyn Task>
+            let sum = vec![0.0; dimensions];
+            Box::new(Text { settings, reporter, tokens, second_text, rows_seen: 0, sum }) as Box<dyn Task>
         }))
     }
 }
@@ -63,6 +66,7 @@ struct Text {
     settings: Embedding,
     reporter: Reporter,
     tokens: Vec<u32>,
+    second_text: Option<usize>,
     rows_seen: usize,
     /// Of those rows that the pooling counts.
     sum: Vec<f64>,
@@ -84,6 +88,10 @@ impl Text {
 impl Task for Text {
     fn tokens(&self) -> &[u32] {
         &self.tokens
+    }
+
+    fn second_text(&self) -> Option<usize> {
+        self.second_text
     }
 
     fn wants(&self) -> Want {

@@ -14,6 +14,7 @@ mod outbox;
 mod overflow;
 mod prompt;
 mod queue;
+mod rerank;
 mod runner;
 mod trail;
 
@@ -22,8 +23,8 @@ use crate::backend::gpu::Counters;
 use crate::error::{Result, bail};
 use crate::load::{Loaded, Loader};
 use crate::request::{
-    EmbeddingReply, EmbeddingRequest, Endpoint, Input, Query, Reply, check_defaults, text_to_tokenize,
-    tokens_to_detokenize, with_defaults,
+    EmbeddingReply, EmbeddingRequest, Endpoint, Input, Query, Ranking, Reply, RerankRequest, VectorForm,
+    check_defaults, text_to_tokenize, tokens_to_detokenize, with_defaults,
 };
 use crate::text::ChatPrompt;
 pub use completion::Completion;
@@ -103,15 +104,36 @@ impl Engine {
             bail!(UnsupportedParameter, "{} is not an embedding model; load one, such as all-MiniLM-L6-v2", info.model);
         };
         let request = EmbeddingRequest::parse(&with_defaults(body, &self.model.defaults), info.vocabulary_size, width)?;
-        let is_base64 = request.is_base64;
-        let texts = embed::Texts::new(&self.model, settings, request)?;
+        let form = if request.is_base64 { VectorForm::Base64 } else { VectorForm::Floats };
+        Ok(self.pool(embed::Texts::new(&self.model, settings, request)?, form))
+    }
+
+    /// Checks a request to score documents against a query. Its reply is read whole.
+    pub fn rerank(&self, body: Value) -> Result<Completion> {
+        self.queue.check_room()?;
+        self.prepare_ranking(body)
+    }
+
+    pub(crate) fn prepare_ranking(&self, body: Value) -> Result<Completion> {
+        let Some(settings) = self.model.embedding.filter(|embedding| embedding.reranks) else {
+            let name = &self.info().model;
+            bail!(UnsupportedParameter, "{name} is not a reranker; load one, such as ms-marco-MiniLM-L6-v2");
+        };
+        let request = RerankRequest::parse(&with_defaults(body, &self.model.defaults))?;
+        let pairs = rerank::pairs(&self.model, settings, &request)?;
+        let documents = if request.returns_documents { request.documents } else { Vec::new() };
+        Ok(self.pool(pairs, VectorForm::Ranked(Ranking { top_n: request.top_n, documents })))
+    }
+
+    fn pool(&self, texts: embed::Texts, form: VectorForm) -> Completion {
+        let info = self.info();
         let reply = EmbeddingReply {
             model: info.model.clone(),
             fingerprint: info.system_fingerprint.clone(),
-            is_base64,
+            form,
             truncated: texts.truncated.clone(),
         };
-        Ok(Completion::new(self.queue.clone(), Work::Embed(texts), Writer::Vectors(reply), false))
+        Completion::new(self.queue.clone(), Work::Embed(texts), Writer::Vectors(reply), false)
     }
 
     /// How many tokens a chat request's prompt has, even if they are too many. It takes no place in the queue.

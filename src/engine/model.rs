@@ -79,7 +79,8 @@ impl Model {
     pub fn text_request(&self, endpoint: Endpoint, body: Value) -> Result<Request> {
         let info = self.info();
         if self.embedding.is_some() {
-            bail!(UnsupportedParameter, "{} is an embedding model, and writes no text; load a chat model", info.model);
+            let kind = if info.reranks { "a reranker" } else { "an embedding model" };
+            bail!(UnsupportedParameter, "{} is {kind}, and writes no text; load a chat model", info.model);
         }
         Request::parse(endpoint, &normalize(with_defaults(body, &self.defaults)), info.vocabulary_size)
     }

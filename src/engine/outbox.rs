@@ -27,7 +27,12 @@ pub struct Outbox {
 impl Outbox {
     pub fn new(tasks: usize, prompt_tokens: usize, reports_progress: bool) -> Rc<RefCell<Self>> {
         let totals = Totals { prompt_tokens, ..Totals::default() };
-        Rc::new(RefCell::new(Self { totals, unfinished_tasks: tasks, reports_progress, ..Self::default() }))
+        let mut outbox = Self { totals, unfinished_tasks: tasks, reports_progress, ..Self::default() };
+        // A search may find no document to rerank.
+        if tasks == 0 {
+            outbox.push(Ok(Event { totals: Some(totals), ..Event::default() }));
+        }
+        Rc::new(RefCell::new(outbox))
     }
 
     fn push(&mut self, event: Result<Event>) {

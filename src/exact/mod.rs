@@ -4,6 +4,7 @@
 //! docs/determinism.md argues why no step meets a subnormal, an infinity or a NaN.
 
 mod activation;
+mod distance;
 mod functions;
 mod norm;
 mod random;
@@ -12,6 +13,7 @@ mod rounding;
 mod scores;
 
 pub use activation::Activation;
+pub use distance::{DISTANCE_BUCKETS, distance_bucket};
 pub use functions::{exp, exp_of_reduced, merge_factors, reciprocal, reciprocal_sqrt, reduce_exponent, rescaled_sum};
 pub use norm::Norm;
 pub use random::{Random, random};

@@ -55,6 +55,7 @@ impl Blueprint {
 
     pub(super) fn info(&self, placed: &Placement, digest: u64) -> Info {
         let capacity = placed.backend.capacity();
+        let embeds = self.settings.embedding.is_some() && !self.settings.reranks();
         Info {
             model: self.label.clone(),
             model_digest: format!("{digest:016x}"),
@@ -70,7 +71,8 @@ impl Blueprint {
             max_sequences: capacity.sequences,
             cache_tokens: capacity.pages.full * ATTENTION_TILE,
             vocabulary_size: self.vocabulary_size,
-            embedding_size: self.settings.embedding.map(|_| self.settings.width),
+            embedding_size: embeds.then_some(self.plan.main().columns),
+            reranks: self.settings.reranks(),
             memory: self.memory(placed.backend.plan(), capacity),
             kernels: placed.backend.gpu().map(|gpu| gpu.variants.get().to_string()),
             check_ms: placed.check_ms,

@@ -39,7 +39,8 @@ impl Examined {
         let quantize = if found.is_safetensors { options.quantize.format() } else { None };
         let builder = Builder::new(&tensors, settings.norm_epsilon, quantize, options.integer_encoder);
         let plan = builder.and_then(|builder| models::find(settings.architecture)?.record(builder, &settings));
-        let plan = Rc::new(plan.map_err(|error| readers[0].blame(error))?.find_tails().share_values());
+        let plan = plan.map_err(|error| readers[0].blame(error))?;
+        let plan = Rc::new(plan.find_tails().arrange_encoder().share_values());
         let mut files: Vec<_> = readers.iter().map(|reader| (reader.location.clone(), 0)).collect();
         tensors.iter().for_each(|tensor| files[tensor.file].1 = tensor.end().max(files[tensor.file].1));
         for (reader, &(_, end)) in readers.iter_mut().zip(&files) {
@@ -52,6 +53,12 @@ impl Examined {
         }
         // Jinja reads CRLF as a line feed, and so must the digest.
         vocabulary.chat_template = vocabulary.chat_template.map(|template| template.replace("\r\n", "\n"));
+        if settings.reranks() && vocabulary.pair.is_none() {
+            bail!(
+                UnsupportedTokenizer,
+                "the tokenizer joins a query and a document in neither BERT's nor RoBERTa's way"
+            );
+        }
         let header_digest = Digest::of_header(&settings, &vocabulary, &plan);
         let (tokenizer, chat) = ChatFormat::with_tokenizer(vocabulary)?;
         if options.chat_template.is_some()
@@ -68,7 +75,7 @@ impl Examined {
         }
         let tuned = settings.embedding.and_then(|embedding| embedding.max_tokens).unwrap_or(usize::MAX);
         let context = options.context_length.unwrap_or(settings.trained_context.min(tuned).min(DEFAULT_CONTEXT));
-        if let Some(most) = plan.max_context().filter(|&most| most < context) {
+        if let Some(most) = plan.max_context().or(settings.max_context()).filter(|&most| most < context) {
             let error = error!(InvalidOption, "contextLength is {context}, but this model has only {most} positions");
             return Err(error.with_param("contextLength"));
         }

@@ -10,7 +10,7 @@ use serde::Serialize;
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Inspection {
-    /// `chat`, `text` for a model that has no chat template, or `embedding`.
+    /// `chat`, `text` for a model that has no chat template, `embedding` or `rerank`.
     pub kind: &'static str,
     pub inputs: &'static [&'static str],
     pub context_length: usize,
@@ -53,6 +53,7 @@ impl Loader {
             let place = foreseen.as_ref().ok();
             Ok(Inspection {
                 kind: match (blueprint.settings.embedding, chat.problem()) {
+                    (Some(embedding), _) if embedding.reranks => "rerank",
                     (Some(_), _) => "embedding",
                     (None, Some(_)) => "text",
                     (None, None) => "chat",

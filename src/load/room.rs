@@ -7,6 +7,8 @@ use crate::exact::ATTENTION_TILE;
 use crate::plan::Plan;
 
 const DEFAULT_SEQUENCES: usize = 8;
+/// Most encoders have no more positions. A longer text runs in chunks, which costs copies.
+const ENCODER_BATCH: usize = 512;
 
 /// Roughly what the tokenizer, a batch and the pieces of a download take.
 const WORKING_BYTES: u64 = 128 << 20;
@@ -41,8 +43,8 @@ impl Room<'_> {
     pub fn capacity(&self, batch: usize, buffer_bytes: u64) -> Result<Capacity> {
         let Self { plan, context, options, .. } = *self;
         let sequences = options.max_sequences.unwrap_or(DEFAULT_SEQUENCES);
-        let batch =
-            if plan.main().is_bidirectional { context } else { options.testing.batch.unwrap_or(batch.max(sequences)) };
+        let usual_batch = if plan.main().is_bidirectional { context.min(ENCODER_BATCH) } else { batch.max(sequences) };
+        let batch = options.testing.batch.unwrap_or(usual_batch);
         let context_tiles = context.div_ceil(ATTENTION_TILE);
         let asked_tiles = options.cache_tokens.map(|tokens| context_tiles.max(tokens / ATTENTION_TILE));
         // Each sequence has its own window and that of its prompt's end, and so has a cached chat beside them.

@@ -1,17 +1,17 @@
-//! BERT: learned positions, bidirectional attention, and LayerNorm after each block. It embeds texts.
+//! BERT: learned positions, bidirectional attention, and LayerNorm after each block. It embeds, or reranks.
 //!
 //! Its GELU is the tanh form here, which moves MiniLM's vectors less than a cosine of 0.999997 from the erf form.
 
-use super::common::{Keys, config, layer_norm, self_attention};
+use super::common::{Keys, config, finish_with_rows, layer_norm, self_attention};
 use super::{Architecture, Embedding, Pooling, Settings, TensorNames};
 use crate::error::{Result, bail};
 use crate::exact::Activation::Gelu;
 use crate::format::{Config, Tensor};
-use crate::plan::{Builder, HeadNorms, Plan, RopeSettings};
+use crate::plan::{Builder, HeadNorms, Plan, RopeSettings, Span, TableKey};
 
 const NAME: &str = "bert";
 const EPSILON: f64 = 1e-12;
-const DEFAULTS: &[(&str, f64)] = &[
+pub const DEFAULTS: &[(&str, f64)] = &[
     ("hidden_size", 768.0),
     ("intermediate_size", 3072.0),
     ("num_hidden_layers", 12.0),
@@ -20,9 +20,9 @@ const DEFAULTS: &[(&str, f64)] = &[
     ("rms_norm_eps", EPSILON),
 ];
 /// The heads that it was pretrained with.
-const HEADS: [&str; 3] = ["pooler.", "cls.predictions.", "cls.seq_relationship."];
+const HEADS: [&str; 2] = ["cls.predictions.", "cls.seq_relationship."];
 
-const TENSORS: TensorNames = &[
+pub const TENSORS: TensorNames = &[
     ("embeddings.word_embeddings", "token_embd"),
     ("embeddings.position_embeddings", "position_embd"),
     ("embeddings.token_type_embeddings", "token_types"),
@@ -35,6 +35,8 @@ const TENSORS: TensorNames = &[
     ("intermediate.dense", "ffn_up"),
     ("output.dense", "ffn_down"),
     ("output.LayerNorm", "layer_output_norm"),
+    ("pooler.dense", "cls"),
+    ("classifier", "cls.output"),
 ];
 
 pub struct Bert;
@@ -79,35 +81,36 @@ impl Architecture for Bert {
     }
 
     fn arrange_gguf(&self, tensors: &mut Vec<Tensor>, _: &Settings) {
-        keep_first_token_type(tensors);
+        if !has_classifier(tensors) {
+            keep_first_token_type(tensors);
+        }
     }
 
     fn arrange_folder(&self, tensors: &mut Vec<Tensor>, _: &Config) {
-        keep_first_token_type(tensors);
+        if !has_classifier(tensors) {
+            keep_first_token_type(tensors);
+            // The pooler is in every checkpoint, and only a classifier reads it.
+            tensors.retain(|tensor| !tensor.name.starts_with("cls."));
+        }
     }
 
     fn record(&self, mut plan: Builder<'_>, settings: &Settings) -> Result<Plan> {
-        plan.attend_bidirectionally();
         let tokens = plan.embed(settings.width, 1.0)?;
-        let positions = plan.embed_positions("position_embd", settings.trained_context, settings.width)?;
-        let summed = plan.rows(tokens).plus_learned("token_types")?.plus(positions).finish();
-        let mut residual = layer_norm(&mut plan, summed, "token_embd_norm")?;
-        for (index, layer) in settings.layers.iter().enumerate() {
-            let plan = &mut plan.scope(format!("blk.{index}"));
-
-            let input = plan.pack_finely(residual);
-            let attended = self_attention(plan, layer, input, HeadNorms::None)?;
-            let summed = plan.add_projection(residual, attended.output, "attn_output")?;
-            residual = layer_norm(plan, summed, "attn_output_norm")?;
-
-            let input = plan.pack_finely(residual);
-            let hidden = plan.activated(input, Gelu, ("ffn_up", layer.feed_forward), None)?;
-            let summed = plan.add_projection(residual, hidden, "ffn_down")?;
-            residual = layer_norm(plan, summed, "layer_output_norm")?;
-        }
-        plan.end_with_rows(residual);
-        plan.finish()
+        let positions = embed_positions(&mut plan, settings)?;
+        let summed = match settings.embedding.map_or(1, |embedding| embedding.token_types) {
+            1 => plan.rows(tokens).plus_learned("token_types")?.plus(positions).finish(),
+            count => {
+                let types = plan.embed_by(TableKey::TokenType, "token_types", count, settings.width)?;
+                let typed = plan.rows(tokens).plus(types).finish();
+                plan.rows(typed).plus(positions).finish()
+            }
+        };
+        encode(plan, settings, summed)
     }
+}
+
+fn has_classifier(tensors: &[Tensor]) -> bool {
+    tensors.iter().any(|tensor| tensor.name == "cls.output.weight")
 }
 
 /// A text on its own is all of the first token type, so only that row of the table is read.
@@ -115,4 +118,30 @@ fn keep_first_token_type(tensors: &mut [Tensor]) {
     for tensor in tensors.iter_mut().filter(|tensor| tensor.name == "token_types.weight") {
         tensor.rows = tensor.rows.min(1);
     }
+}
+
+// MPNet shares what follows.
+
+pub fn embed_positions(plan: &mut Builder<'_>, settings: &Settings) -> Result<Span> {
+    plan.embed_by(TableKey::Position, "position_embd", settings.trained_context, settings.width)
+}
+
+/// All that comes after the sum of the embeddings.
+pub fn encode(mut plan: Builder<'_>, settings: &Settings, embedded: Span) -> Result<Plan> {
+    plan.attend_bidirectionally();
+    let mut residual = layer_norm(&mut plan, embedded, "token_embd_norm")?;
+    for (index, layer) in settings.layers.iter().enumerate() {
+        let plan = &mut plan.scope(format!("blk.{index}"));
+
+        let input = plan.pack_finely(residual);
+        let attended = self_attention(plan, layer, input, HeadNorms::None)?;
+        let summed = plan.add_projection(residual, attended.output, "attn_output")?;
+        residual = layer_norm(plan, summed, "attn_output_norm")?;
+
+        let input = plan.pack_finely(residual);
+        let hidden = plan.activated(input, Gelu, ("ffn_up", layer.feed_forward), None)?;
+        let summed = plan.add_projection(residual, hidden, "ffn_down")?;
+        residual = layer_norm(plan, summed, "layer_output_norm")?;
+    }
+    finish_with_rows(plan, settings, residual)
 }

@@ -2,15 +2,15 @@
 
 use super::common::Keys;
 use super::common::config::bidirectional_key;
-use super::{Architecture, Embedding, Pooling, Settings, find};
+use super::{Architecture, Embedding, Pooling, Settings, find, find_reranker};
 use crate::error::{Result, bail};
 use crate::format::gguf::Header;
 use crate::format::{Config, Tensor};
 use crate::vocabulary::{self, Vocabulary};
 
 /// What Transformers puts before a text model's tensors, and before a layer's number.
-const WRAPPERS: [&str; 5] = ["model.", "language_model.", "transformer.", "bert.", "roberta."];
-const LAYER_LISTS: [&str; 3] = ["layers.", "h.", "encoder.layer."];
+const WRAPPERS: [&str; 6] = ["model.", "language_model.", "transformer.", "bert.", "roberta.", "mpnet."];
+const LAYER_LISTS: [&str; 4] = ["layers.", "h.", "encoder.layer.", "encoder.layers."];
 /// Towers for images and sound.
 const TOWERS: [&str; 5] = ["vision_tower.", "audio_tower.", "multi_modal_projector.", "embed_vision.", "embed_audio."];
 /// The same in the GGUF files that hold them, which are Ollama's.
@@ -37,6 +37,7 @@ impl Checkpoint {
         }
         let mut tensors = header.needed_tensors(&|name| !is_in_tower(name))?;
         model.arrange_gguf(&mut tensors, &settings);
+        find_reranker(&mut settings, &tensors)?;
 
         // Last-token pooling reads the row of a closing token, which older converters do not record.
         let pools_last = settings.embedding.is_some_and(|embedding| embedding.pooling == Pooling::Last);

@@ -1,6 +1,6 @@
 //! Gemma 3: a norm before and after each block, normed heads, mostly sliding windows, and a GELU-gated feed-forward.
 
-use super::common::{Keys, config, self_attention};
+use super::common::{Keys, config, finish_decoder, self_attention};
 use super::settings::ends_period;
 use super::{Architecture, Settings, TensorNames, llama};
 use crate::error::Result;
@@ -65,12 +65,16 @@ impl Architecture for Gemma3 {
     fn read_config(&self, mut file: Config) -> Result<Settings> {
         config::set_defaults(&mut file, DEFAULTS);
         config::set_defaults(&mut file, OWN_DEFAULTS);
-        read_config(&file, NAME, |index| {
+        let mut settings = read_config(&file, NAME, |index| {
             let window = window(&file, index)?;
             let rope = if window.is_some() { sliding_rope(&file)? } else { full_rope(&file)? };
             let score_divisor = Some(file.float("query_pre_attn_scalar")?.unwrap_or(256.0));
             Ok(Layer { score_divisor, ..config::layer(&file, index, window, rope)? })
-        })
+        })?;
+        if file.flag("use_bidirectional_attention") == Some(true) {
+            centre_windows(&mut settings);
+        }
+        Ok(settings)
     }
 
     fn tensor_names(&self) -> &'static [TensorNames] {
@@ -84,6 +88,9 @@ impl Architecture for Gemma3 {
     }
 
     fn record(&self, mut plan: Builder<'_>, settings: &Settings) -> Result<Plan> {
+        if settings.embedding.is_some_and(|embedding| embedding.is_bidirectional) {
+            plan.attend_bidirectionally();
+        }
         let mut residual = plan.embed(settings.width, (settings.width as f32).sqrt())?;
         for (index, layer) in settings.layers.iter().enumerate() {
             let plan = &mut plan.scope(format!("blk.{index}"));
@@ -91,9 +98,14 @@ impl Architecture for Gemma3 {
             let attended = self_attention(plan, layer, normed, HeadNorms::QueriesAndKeys)?;
             residual = after_attention(plan, layer, residual, attended.output, None)?;
         }
-        let normed = plan.rms_norm(residual, "output_norm")?;
-        plan.end_with_logits(normed, settings.soft_cap)?;
-        plan.finish()
+        finish_decoder(plan, settings, residual)
+    }
+}
+
+/// EmbeddingGemma sees half of a window on each side of a query.
+pub fn centre_windows(settings: &mut Settings) {
+    for layer in &mut settings.layers {
+        layer.reach = layer.window.map(|window| window / 2);
     }
 }
 

@@ -1,11 +1,11 @@
 //! GPT-2: learned positions, LayerNorm before each block, one matrix for queries, keys and values, and plain GELU.
 
-use super::common::{Keys, config, layer_norm};
+use super::common::{Keys, config, joined_self_attention, layer_norm};
 use super::{Architecture, Settings, TensorNames};
 use crate::error::Result;
 use crate::exact::Activation::Gelu;
 use crate::format::{Arrangement, Config, Tensor};
-use crate::plan::{Builder, HeadNorms, KeysAndValues, Operand, Plan, RopeSettings, Span};
+use crate::plan::{Builder, Operand, Plan, RopeSettings, Span, TableKey};
 
 const NAME: &str = "gpt2";
 
@@ -82,16 +82,13 @@ impl Architecture for Gpt2 {
 
     fn record(&self, mut plan: Builder<'_>, settings: &Settings) -> Result<Plan> {
         let tokens = plan.embed(settings.width, 1.0)?;
-        let positions = plan.embed_positions("position_embd", settings.trained_context, settings.width)?;
+        let positions = plan.embed_by(TableKey::Position, "position_embd", settings.trained_context, settings.width)?;
         let mut residual = plan.rows(tokens).plus(positions).finish();
         for (index, layer) in settings.layers.iter().enumerate() {
             let plan = &mut plan.scope(format!("blk.{index}"));
 
             let normed = packed_layer_norm(plan, residual, "attn_norm")?;
-            let rows = layer.heads * layer.head_size;
-            let [joined] = plan.project(normed, [("attn_qkv", 3 * rows)])?;
-            let [queries, keys, values] = [0, 1, 2].map(|part| joined.piece(part, rows));
-            let attended = plan.attention(layer, queries, KeysAndValues::Own(keys, values), HeadNorms::None)?;
+            let attended = joined_self_attention(plan, layer, normed)?;
             residual = plan.add_projection(residual, attended.output, "attn_output")?;
 
             let normed = packed_layer_norm(plan, residual, "ffn_norm")?;

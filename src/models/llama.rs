@@ -1,6 +1,6 @@
 //! Llama: RMS norm before each block, RoPE attention with grouped KV heads, and a SiLU-gated feed-forward.
 
-use super::common::{Keys, config, self_attention};
+use super::common::{Keys, config, finish_decoder, self_attention};
 use super::{Architecture, Settings, TensorNames};
 use crate::error::Result;
 use crate::exact::Activation::Silu;
@@ -88,12 +88,5 @@ pub fn forward(mut plan: Builder<'_>, settings: &Settings, head_norms: HeadNorms
         let hidden = plan.gated(normed, Silu, ["ffn_gate", "ffn_up"], layer.feed_forward)?;
         residual = plan.add_projection(residual, hidden, "ffn_down")?;
     }
-    if settings.embedding.is_some() {
-        let rows = plan.rows(residual).rms_norm("output_norm")?.finish();
-        plan.end_with_rows(rows);
-    } else {
-        let normed = plan.rms_norm(residual, "output_norm")?;
-        plan.end_with_logits(normed, settings.soft_cap)?;
-    }
-    plan.finish()
+    finish_decoder(plan, settings, residual)
 }

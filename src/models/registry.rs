@@ -1,9 +1,10 @@
 //! The architectures that run.
 
-use super::{Architecture, bert, gemma3, gemma4, gpt2, llama, qwen2, qwen3, roberta, smollm3};
+use super::{Architecture, gemma3, gemma4, gpt2, llama, qwen2, qwen3, smollm3};
+use super::{bert, embedding_gemma, mpnet, nomic_bert, roberta};
 use crate::error::{Result, error};
 
-pub const MODELS: [&dyn Architecture; 9] = [
+pub const MODELS: [&dyn Architecture; 12] = [
     &llama::Llama,
     &smollm3::SmolLm3,
     &qwen2::Qwen2,
@@ -13,6 +14,9 @@ pub const MODELS: [&dyn Architecture; 9] = [
     &gpt2::Gpt2,
     &bert::Bert,
     &roberta::Roberta,
+    &mpnet::MpNet,
+    &nomic_bert::NomicBert,
+    &embedding_gemma::EmbeddingGemma,
 ];
 
 /// By any of its names.

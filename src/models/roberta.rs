@@ -2,12 +2,15 @@
 //!
 //! Their GGUF files leave those first rows out, and call themselves BERT.
 
-use super::bert::Bert;
+use super::bert::{self, Bert};
 use super::common::Keys;
 use super::{Architecture, Settings, TensorNames};
 use crate::error::{Result, bail};
 use crate::format::{Config, Tensor};
 use crate::plan::{Builder, Plan};
+
+/// A reranker's head, which has a first layer of its own in place of the pooler.
+const TENSORS: TensorNames = &[("classifier.dense", "cls"), ("classifier.out_proj", "cls.output")];
 
 pub struct Roberta;
 
@@ -28,26 +31,29 @@ impl Architecture for Roberta {
     }
 
     fn tensor_names(&self) -> &'static [TensorNames] {
-        Bert.tensor_names()
+        &[TENSORS, bert::TENSORS]
     }
 
     fn passes_over(&self, name: &str) -> bool {
-        name.starts_with("lm_head.") || Bert.passes_over(name)
+        name.starts_with("lm_head.") || name.starts_with("pooler.") || Bert.passes_over(name)
     }
 
     fn arrange_folder(&self, tensors: &mut Vec<Tensor>, file: &Config) {
         Bert.arrange_folder(tensors, file);
         // `read_config` has refused a padding id that is no number.
-        let first = first_position(file).unwrap_or(0);
-        for table in tensors.iter_mut().filter(|tensor| tensor.name == "position_embd.weight") {
-            let skipped = first.min(table.rows);
-            table.offset += skipped as u64 * table.row_bytes();
-            table.rows -= skipped;
-        }
+        skip_positions(tensors, first_position(file).unwrap_or(0));
     }
 
     fn record(&self, plan: Builder<'_>, settings: &Settings) -> Result<Plan> {
         Bert.record(plan, settings)
+    }
+}
+
+pub fn skip_positions(tensors: &mut [Tensor], count: usize) {
+    for table in tensors.iter_mut().filter(|tensor| tensor.name == "position_embd.weight") {
+        let skipped = count.min(table.rows);
+        table.offset += skipped as u64 * table.row_bytes();
+        table.rows -= skipped;
     }
 }
 

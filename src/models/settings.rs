@@ -46,6 +46,15 @@ impl Settings {
         Ok(self)
     }
 
+    pub fn reranks(&self) -> bool {
+        self.embedding.is_some_and(|embedding| embedding.reranks)
+    }
+
+    /// The trained context, if RoPE changes beyond it.
+    pub fn max_context(&self) -> Option<usize> {
+        self.layers.iter().any(|layer| layer.rope.scaling == RopeScaling::Dynamic).then_some(self.trained_context)
+    }
+
     /// Lets each token see those after it. `key` is the one that asks for this.
     pub fn attend_bidirectionally(&mut self, key: &str) -> Result<()> {
         let Some(embedding) = &mut self.embedding else {
@@ -54,7 +63,7 @@ impl Settings {
                 "{key} makes attention bidirectional, so the model cannot write text, and it names no pooling to embed with"
             );
         };
-        if self.layers.iter().any(|layer| layer.window.is_some()) {
+        if self.layers.iter().any(|layer| layer.window.is_some() && layer.reach.is_none()) {
             bail!(UnsupportedArchitecture, "{key} makes sliding windows bidirectional, which is not supported");
         }
         embedding.is_bidirectional = true;
@@ -92,6 +101,7 @@ fn check_rope(rope: RopeSettings) -> Result<()> {
     check_number("share of RoPE", rope.fraction, 0.0, 1.0)?;
     match rope.scaling {
         RopeScaling::Linear(factor) => check_number("RoPE factor", factor, 1e-3, 1e6),
+        RopeScaling::Dynamic => Ok(()),
         RopeScaling::Llama3 { factor, turns: [low, high], original_context } => {
             check_number("RoPE factor", factor, 1e-3, 1e6)?;
             check_number("range of RoPE's frequency factors", high - low, 1e-3, 1e6)?;

@@ -3,7 +3,7 @@
 
 use super::weights::Weights;
 use super::{Cache, Combine, Embed, Ending, Invented, Matmul, Op, Pack, Plan, Program, ProgramId, Role, Rope};
-use super::{Value, ValueId, WeightId, fusion};
+use super::{TableKey, Value, ValueId, WeightId, fusion};
 use crate::error::Result;
 use crate::exact::{Activation, BLOCK, Norm};
 use crate::format::Tensor;
@@ -59,6 +59,7 @@ pub struct Builder<'a> {
     stored: Option<Embed>,
     pub(super) ops: Vec<Op>,
     pub(super) is_bidirectional: bool,
+    pub(super) distance_bias: Option<WeightId>,
 }
 
 /// A builder whose tensors' names have one more prefix, until this is dropped.
@@ -112,11 +113,12 @@ impl<'a> Builder<'a> {
 
     /// Each token's embedding, times `scale`.
     pub fn embed(&mut self, width: usize, scale: f32) -> Result<Span> {
-        self.lookup(EMBEDDING, (self.weights.vocabulary(EMBEDDING)?, width), false, scale)
+        self.lookup(EMBEDDING, (self.weights.vocabulary(EMBEDDING)?, width), TableKey::Token, scale)
     }
 
-    pub fn embed_positions(&mut self, table: &str, positions: usize, width: usize) -> Result<Span> {
-        self.lookup(&self.weight_name(table), (positions, width), true, 1.0)
+    /// Each token's row of a table of so many `rows`.
+    pub fn embed_by(&mut self, key: TableKey, table: &str, rows: usize, width: usize) -> Result<Span> {
+        self.lookup(&self.weight_name(table), (rows, width), key, 1.0)
     }
 
     /// Each token's row of a table that stays in storage, times `scale`. A plan can have one.
@@ -124,7 +126,7 @@ impl<'a> Builder<'a> {
         let shape = (self.weights.vocabulary(EMBEDDING)?, width);
         let table = self.weights.take(&self.weight_name(table), shape, Role::Stored, None)?;
         let output = self.floats(width);
-        assert!(self.stored.replace(Embed { table, by_position: false, scale, output: output.value }).is_none());
+        assert!(self.stored.replace(Embed { table, by: TableKey::Token, scale, output: output.value }).is_none());
         Ok(output)
     }
 
@@ -209,6 +211,7 @@ impl<'a> Builder<'a> {
     }
 
     fn end(&mut self, ending: Ending, output: Span) -> ProgramId {
+        self.distance_bias = None;
         let program = Program {
             stored: self.stored.take(),
             ops: fusion::fuse(std::mem::take(&mut self.ops)),
@@ -217,6 +220,7 @@ impl<'a> Builder<'a> {
             output: self.whole(output),
             columns: output.width,
             tail: None,
+            cuts: Vec::new(),
         };
         ProgramId::push(&mut self.programs, program)
     }
@@ -233,10 +237,10 @@ impl<'a> Builder<'a> {
         self.weights.optional_vector(&format!("{}{name}.bias", self.prefix), length)
     }
 
-    fn lookup(&mut self, name: &str, shape: (usize, usize), by_position: bool, scale: f32) -> Result<Span> {
+    fn lookup(&mut self, name: &str, shape: (usize, usize), by: TableKey, scale: f32) -> Result<Span> {
         let table = self.table(name, shape)?;
         let output = self.floats(shape.1);
-        self.ops.push(Op::Embed(Embed { table, by_position, scale, output: output.value }));
+        self.ops.push(Op::Embed(Embed { table, by, scale, output: output.value }));
         Ok(output)
     }
 

@@ -14,13 +14,27 @@ pub struct Cache {
     pub size: usize,
     /// How many positions a query sees, its own among them.
     pub window: Option<usize>,
+    /// As [`super::Layer::reach`]. Such a cache keeps its pages, since all of a text's queries come at once.
+    pub reach: Option<usize>,
 }
 
 impl Cache {
-    /// The positions that the query at `position` sees.
+    /// How far from a query the keys that it sees may lie.
     #[inline(always)]
-    pub fn visible(self, position: usize) -> Range<usize> {
-        self.window.map_or(0, |window| (position + 1).saturating_sub(window))..position + 1
+    pub fn farthest(self) -> usize {
+        self.reach.or(self.window.map(|window| window - 1)).unwrap_or(usize::MAX)
+    }
+
+    /// The positions that the query at `position` sees, in a text that it may read up to `viewpoint`.
+    #[inline(always)]
+    pub fn visible(self, position: usize, viewpoint: usize) -> Range<usize> {
+        let ahead = (viewpoint - position).min(self.farthest());
+        position.saturating_sub(self.farthest())..position + ahead + 1
+    }
+
+    /// The most positions that any query sees, in a layer that slides.
+    pub fn most_visible(self) -> Option<usize> {
+        self.reach.map(|reach| 2 * reach + 1).or(self.window)
     }
 
     #[inline(always)]

@@ -10,6 +10,8 @@ pub struct Layer {
     pub head_size: usize,
     /// How many positions a query sees, in a sliding layer.
     pub window: Option<usize>,
+    /// How many it sees on each side of its own instead, in an encoder's sliding layer.
+    pub reach: Option<usize>,
     pub rope: RopeSettings,
     /// Scores are divided by the square root of this, or else of the head size.
     pub score_divisor: Option<f32>,

@@ -47,8 +47,8 @@ impl Plan {
                 }
                 index += 1;
             }
-            if let Some(tail) = &mut program.tail {
-                tail.values.iter_mut().for_each(|value| visit(first + tail.start, value));
+            for cut in program.tail.iter_mut().chain(&mut program.cuts) {
+                cut.values.iter_mut().for_each(|value| visit(first + cut.start, value));
             }
             visit(index, &mut program.output);
         }

@@ -18,10 +18,18 @@ pub enum Op {
 #[derive(Clone, Debug)]
 pub struct Embed {
     pub table: WeightId,
-    /// The row is that of the token's position, not of its id.
-    pub by_position: bool,
+    pub by: TableKey,
     pub scale: f32,
     pub output: ValueId,
+}
+
+/// What chooses a token's row of a table. A GPU finds these in this order in its table of rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TableKey {
+    Token,
+    Position,
+    /// 1 in the second text of a pair, and else 0.
+    TokenType,
 }
 
 /// Readies floats for a matmul, one block at a time: times a gain, then as int8 and as 13-bit floats, beside the
@@ -120,6 +128,8 @@ pub struct Attend {
     pub norm: Norm,
     pub rope: RopeId,
     pub score_scale: f32,
+    /// Is added to the scores: a number for each of `exact::distance_bucket`'s buckets and each head.
+    pub distance_bias: Option<WeightId>,
     pub cache: CacheId,
     pub output: ValueId,
     pub pack: Option<Pack>,

@@ -1,6 +1,6 @@
 //! A plan, its programs, and what follows from them.
 
-use super::{ByKind, Cache, CacheId, Embed, Matmul, Op, PageKind, ProgramId, Role, Rope, ValueId, Weight};
+use super::{ByKind, Cache, CacheId, Embed, Matmul, Op, PageKind, ProgramId, Role, Rope, TableKey, ValueId, Weight};
 use crate::exact::{ATTENTION_TILE, BLOCK};
 
 #[derive(Clone, Debug)]
@@ -19,21 +19,24 @@ pub struct Program {
     /// A lookup that the host does before the ops run, in a table that stays in storage.
     pub stored: Option<Embed>,
     pub ops: Vec<Op>,
-    /// A query sees the later positions of its text too, so a text has to be one segment.
+    /// A query sees the later positions of its text too, so a text has to be one part of a step.
     pub is_bidirectional: bool,
     pub ending: Ending,
     /// The last op's result, and its width without padding.
     pub output: ValueId,
     pub columns: usize,
-    pub tail: Option<Tail>,
+    /// Before the last ops, which store no keys or values, and so run only on the rows that want logits.
+    pub tail: Option<Cut>,
+    /// Before each of an encoder's attention ops. A long text runs from one to the next, a chunk at a time.
+    pub cuts: Vec<Cut>,
 }
 
-/// A program's last ops, which store no keys or values, and so run only on the rows that want logits.
+/// A place between two ops.
 #[derive(Clone, Debug)]
-pub struct Tail {
-    /// The first of those ops.
+pub struct Cut {
+    /// The op after it.
     pub start: usize,
-    /// What they read of the earlier ops' results.
+    /// What the ops from there on read of the earlier ops' results.
     pub values: Vec<ValueId>,
 }
 
@@ -129,7 +132,7 @@ impl Plan {
     /// How many positions the model has learned embeddings for, if it has any.
     pub fn max_context(&self) -> Option<usize> {
         self.main().ops.iter().find_map(|op| match op {
-            Op::Embed(embed) if embed.by_position => Some(self.weights[embed.table].rows),
+            Op::Embed(embed) if embed.by == TableKey::Position => Some(self.weights[embed.table].rows),
             _ => None,
         })
     }

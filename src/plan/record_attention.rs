@@ -2,7 +2,7 @@
 
 use super::{Attend, Builder, Cache, CacheId, HeadPart, Layer, MAX_HEAD_SIZE, Op, Role, Rope, RopeId, Span};
 use crate::error::{Result, bail};
-use crate::exact::Norm;
+use crate::exact::{DISTANCE_BUCKETS, Norm};
 use crate::quant::Format;
 
 /// How GGUF spells any scaling that differs by frequency. Sliding layers do without.
@@ -38,6 +38,12 @@ impl Builder<'_> {
         self.is_bidirectional = true;
     }
 
+    /// Makes every layer add this tensor to its scores, by the distance between the query and the key.
+    pub fn bias_by_distance(&mut self, name: &str, heads: usize) -> Result<()> {
+        self.distance_bias = Some(self.vector(name, DISTANCE_BUCKETS * heads)?);
+        Ok(())
+    }
+
     pub fn attention(
         &mut self,
         layer: &Layer,
@@ -52,8 +58,11 @@ impl Builder<'_> {
         if !layer.heads.is_multiple_of(layer.kv_heads) {
             bail!(InvalidModel, "{} heads cannot share {} KV heads evenly", layer.heads, layer.kv_heads);
         }
+        if self.distance_bias.is_some_and(|bias| self.weights.list[bias].columns != DISTANCE_BUCKETS * layer.heads) {
+            bail!(InvalidModel, "layers that share a bias have different heads");
+        }
         let window = if self.is_bidirectional { None } else { layer.window };
-        let shape = Cache { queries: layer.heads, kv: layer.kv_heads, size, window };
+        let shape = Cache { queries: layer.heads, kv: layer.kv_heads, size, window, reach: layer.reach };
         let mut parts =
             [self.head_part(queries, norms, "attn_q_norm", size)?, HeadPart::default(), HeadPart::default()];
         let cache = match source {
@@ -74,6 +83,7 @@ impl Builder<'_> {
             norm: Norm::new(size, self.epsilon),
             rope: self.rope(layer)?,
             score_scale: (1.0 / libm::sqrt(layer.score_divisor.map_or(size as f64, f64::from))) as f32,
+            distance_bias: self.distance_bias,
             cache,
             output: output.value,
             pack: None,

@@ -19,6 +19,8 @@ pub enum RopeScaling {
     /// Divides the frequencies that make fewer than `turns[0]` turns in the original context, keeps those that make
     /// more than `turns[1]`, and blends in between.
     Llama3 { factor: f32, turns: [f32; 2], original_context: f32 },
+    /// Changes nothing within the trained context. Beyond it, it depends on the text's length, and is not implemented.
+    Dynamic,
 }
 
 impl RopeSettings {
@@ -76,6 +78,7 @@ impl Rope {
 fn divisor(scaling: RopeScaling, frequency: f64) -> f32 {
     match scaling {
         RopeScaling::Linear(factor) => factor,
+        RopeScaling::Dynamic => 1.0,
         RopeScaling::Llama3 { factor, turns: [low, high], original_context } => {
             let turns = f64::from(original_context) * frequency / std::f64::consts::TAU;
             let kept = ((turns - f64::from(low)) / f64::from(high - low)).clamp(0.0, 1.0);

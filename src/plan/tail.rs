@@ -1,6 +1,6 @@
 //! Finds the ops that matter only to rows with logits. In Gemma 4 they have two thirds of the weights.
 
-use super::{Ending, Op, Plan, Program, Tail, ValueId};
+use super::{Cut, Ending, Op, Plan, Program, ValueId};
 use std::collections::BTreeSet;
 
 impl Plan {
@@ -14,7 +14,7 @@ impl Plan {
 }
 
 /// Only whole layers are worth moving rows for, so a tail has to have attention in it.
-fn tail_of(program: &Program) -> Option<Tail> {
+fn tail_of(program: &Program) -> Option<Cut> {
     let start = 1 + program.ops.iter().rposition(|op| matches!(op, Op::Attend(attend) if attend.stores))?;
     let (before, tail) = program.ops.split_at(start);
     if program.ending != Ending::Logits || !tail.iter().any(|op| matches!(op, Op::Attend(_))) {
@@ -22,7 +22,7 @@ fn tail_of(program: &Program) -> Option<Tail> {
     }
     let mut earlier = named_by(before);
     earlier.extend(program.stored.iter().map(|lookup| lookup.output));
-    Some(Tail { start, values: named_by(tail).intersection(&earlier).copied().collect() })
+    Some(Cut { start, values: named_by(tail).intersection(&earlier).copied().collect() })
 }
 
 fn named_by(ops: &[Op]) -> BTreeSet<ValueId> {

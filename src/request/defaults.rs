@@ -2,12 +2,13 @@
 
 use super::chat::REASONING_BUDGETS;
 use super::resume::RESUME;
-use super::{EmbeddingRequest, Endpoint, Request, normalize};
+use super::{EmbeddingRequest, Endpoint, Request, RerankRequest, normalize};
 use crate::error::{Result, error};
 use serde_json::{Map, Value, json};
 
 /// These say what is asked or what shape the reply has, which the caller has to know.
-const NEVER_DEFAULTS: [&str; 6] = ["messages", "prompt", "input", "stream", "encoding_format", RESUME];
+const NEVER_DEFAULTS: [&str; 8] =
+    ["messages", "prompt", "input", "query", "documents", "stream", "encoding_format", RESUME];
 
 /// Each list holds the names of one setting. A request that gives one gets no default for the others.
 const SYNONYMS: [&[&str]; 5] = [
@@ -76,11 +77,11 @@ pub fn check_defaults(defaults: &Map<String, Value>) -> Result<()> {
     if let Some(name) = NEVER_DEFAULTS.iter().find(|&&name| defaults.contains_key(name)) {
         return Err(refuse(format!("{name} has to be given by each request")));
     }
-    let least = json!({ "messages": [{ "role": "user", "content": "" }], "prompt": "", "input": "" });
+    let least = json!({ "messages": [{ "role": "user", "content": "" }], "prompt": "", "input": "", "query": "", "documents": [] });
     let body = normalize(with_defaults(least, defaults));
     let parse = |endpoint| Request::parse(endpoint, &body, usize::MAX);
     // Some fields suit only one of the two endpoints.
     let text = parse(Endpoint::Chat).or_else(|error| parse(Endpoint::Text).or(Err(error)));
     let vectors = EmbeddingRequest::parse(body.body(), usize::MAX, usize::MAX);
-    text.and(vectors).map(drop).map_err(|error| refuse(error.message))
+    text.and(vectors).and(RerankRequest::parse(body.body())).map(drop).map_err(|error| refuse(error.message))
 }

@@ -2,7 +2,7 @@
 
 use super::fields::Field;
 use super::parse::{Prompt, prompts};
-use super::unsupported;
+use super::{Ranking, unsupported};
 use crate::error::Result;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
@@ -36,32 +36,47 @@ impl EmbeddingRequest {
     }
 }
 
+/// How a reply spells each text's vector.
+pub enum VectorForm {
+    Floats,
+    Base64,
+    /// A reranker's vector is one score.
+    Ranked(Ranking),
+}
+
 pub struct EmbeddingReply {
     pub model: String,
     pub fingerprint: String,
-    pub is_base64: bool,
+    pub form: VectorForm,
     /// For each text, whether its end was cut off.
     pub truncated: Vec<bool>,
 }
 
 impl EmbeddingReply {
-    /// Numbers are written as the equal f64, so that any JSON reader gets the f32's exact value.
     pub fn whole<'a>(&self, vectors: impl Iterator<Item = &'a [f32]>, tokens: usize) -> Value {
-        let data = vectors.enumerate().map(|(index, vector)| {
-            let mut entry = json!({ "object": "embedding", "index": index });
-            entry["embedding"] = match self.is_base64 {
-                true => BASE64_STANDARD.encode(vector.iter().flat_map(|x| x.to_le_bytes()).collect::<Vec<_>>()).into(),
-                false => vector.iter().map(|&number| f64::from(number)).collect(),
-            };
-            if self.truncated[index] {
-                entry["truncated"] = true.into();
-            }
-            entry
-        });
         let usage = json!({ "prompt_tokens": tokens, "total_tokens": tokens });
         let mut reply =
             json!({ "object": "list", "model": self.model, "system_fingerprint": self.fingerprint, "usage": usage });
-        reply["data"] = data.collect();
+        if let VectorForm::Ranked(ranking) = &self.form {
+            reply["results"] = ranking.results(&vectors.flatten().copied().collect::<Vec<_>>(), &self.truncated);
+        } else {
+            reply["data"] = vectors.enumerate().map(|(index, vector)| self.entry(index, vector)).collect();
+        }
         reply
+    }
+
+    /// Numbers are written as the equal f64, so that any JSON reader gets the f32's exact value.
+    fn entry(&self, index: usize, vector: &[f32]) -> Value {
+        let mut entry = json!({ "object": "embedding", "index": index });
+        entry["embedding"] = match self.form {
+            VectorForm::Base64 => {
+                BASE64_STANDARD.encode(vector.iter().flat_map(|x| x.to_le_bytes()).collect::<Vec<_>>()).into()
+            }
+            _ => vector.iter().map(|&number| f64::from(number)).collect(),
+        };
+        if self.truncated[index] {
+            entry["truncated"] = true.into();
+        }
+        entry
     }
 }

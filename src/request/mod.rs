@@ -13,6 +13,7 @@ mod normalize;
 mod parse;
 mod query;
 mod reply;
+mod rerank;
 mod resume;
 mod sampling;
 mod unsupported;
@@ -21,12 +22,13 @@ pub use body::{MAX_BODY_BYTES, body_too_large, parse_body};
 pub use chat::ChatInput;
 pub use constraint::Constraint;
 pub use defaults::{check_defaults, with_defaults};
-pub use embeddings::{EmbeddingReply, EmbeddingRequest};
+pub use embeddings::{EmbeddingReply, EmbeddingRequest, VectorForm};
 pub use event::{Event, FinishReason, Logprob, PromptProgress, TokenLogprobs, Totals};
 pub use normalize::{Normalized, normalize};
 pub use parse::{Input, Prompt, Request};
 pub use query::{Query, text_to_tokenize, tokens_to_detokenize};
 pub use reply::{Reply, error_body};
+pub use rerank::{Ranking, RerankRequest};
 pub use resume::{RESUME, Resume};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,6 +13,7 @@ const TEXT_ONLY: &str = "only text is supported";
 const NO_INFILL: &str = "filling in the middle is not supported";
 const NO_TRIGGERS: &str = "a grammar holds from the answer's start; use tools for calls";
 const USE_LOGPROBS: &str = "use logprobs, whose entries have the ids";
+const RAW_SCORES: &str = "a score is the model's logit; take its sigmoid for a number from 0 to 1";
 const ALWAYS_PARSED: &str = "reasoning and calls are always parted from the content";
 
 pub const OF_COMPLETIONS: &[Refusal] = &[
@@ -72,6 +73,18 @@ pub const OF_EMBEDDINGS: &[Refusal] = &[
     ("embd_normalize", "[2]", "the model's files decide whether vectors are normalised"),
     ("normalize", "[true]", "the model's files decide whether vectors are normalised"),
     ("truncate_prompt_tokens", "[]", "set truncate to true"),
+];
+
+pub const OF_RERANKING: &[Refusal] = &[
+    ("instruction", r#"[""]"#, "put it in the query"),
+    ("max_chunks_per_doc", "[1]", "a long document is cut; split it into several"),
+    ("max_tokens_per_query", "[0]", "only documents are cut"),
+    ("rank_fields", r#"[["text"]]"#, "only a document's text is read"),
+    ("raw_scores", "[true]", RAW_SCORES),
+    ("truncate_prompt_tokens", "[-1]", "use max_tokens_per_doc"),
+    ("truncation_direction", r#"["right", "Right"]"#, "a document loses its end"),
+    ("truncation_side", r#"["right"]"#, "a document loses its end"),
+    ("use_activation", "[false]", RAW_SCORES),
 ];
 
 pub fn refuse(body: &Field<'_>, refusals: &[Refusal]) -> Result<()> {

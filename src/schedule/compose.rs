@@ -22,7 +22,7 @@ pub struct Composer<'a> {
     pub running: &'a mut [Sequence],
     /// Of the last step that is in flight.
     pub previous: &'a [Part],
-    /// The budget of rows. A text that has to be one segment may pass it.
+    /// The budget of rows. An encoder's text, which has to be one part, may pass it, and is then alone.
     pub most_rows: usize,
     /// How many runs have begun.
     pub runs: &'a mut u64,
@@ -155,7 +155,7 @@ impl Composer<'_> {
         let Sequence { task, run: Some(run), .. } = &mut self.running[index] else { return Ok(()) };
         let end = run.sent + count;
         let goal = match task.wants() {
-            Want::Rows { .. } => Goal::Rows,
+            Want::Rows { .. } => Goal::Rows { second_text: task.second_text() },
             _ if end < task.tokens().len() => Goal::Nothing,
             _ => task.pick(0).filter(|pick| self.backend.can_pick(pick)).map_or(Goal::Logits, Goal::Pick),
         };

@@ -62,7 +62,7 @@ pub struct Probe {
 
 impl Machine {
     fn plan(self) -> Plan {
-        let cache = |window| Cache { queries: 1, kv: 1, size: 2, window };
+        let cache = |window| Cache { queries: 1, kv: 1, size: 2, window, reach: None };
         let (ending, output) = (Ending::Logits, ValueId(0));
         let weight = Weight { name: String::new(), rows: 1000, columns: 1000, format: Format::F32, role: Role::Matrix };
         let matmul = Matmul {
@@ -75,8 +75,16 @@ impl Machine {
             pack: None,
         };
         let ops = vec![Op::Matmul(matmul); OPS];
-        let program =
-            Program { stored: None, ops, is_bidirectional: false, ending, output, columns: VOCABULARY, tail: None };
+        let program = Program {
+            stored: None,
+            ops,
+            is_bidirectional: false,
+            ending,
+            output,
+            columns: VOCABULARY,
+            tail: None,
+            cuts: Vec::new(),
+        };
         let caches = vec![cache(None), cache(self.window)];
         Plan {
             weights: vec![weight],

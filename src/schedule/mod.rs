@@ -6,6 +6,7 @@ mod draft;
 mod fake;
 mod flights;
 mod kv_cache;
+mod long_text;
 mod pace;
 mod pages;
 mod part;

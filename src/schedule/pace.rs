@@ -77,6 +77,13 @@ impl Pace {
         (first..end, total)
     }
 
+    /// How many rows of a long text fit the budget on their way through `ops`, and the work of one.
+    pub fn chunk(&self, plan: &Plan, context: usize, ops: Range<usize>) -> (usize, f64) {
+        let size = StepSize { rows: 1, logit_rows: 0, context };
+        let of_a_row: f64 = works(plan, size).take(ops.end).skip(ops.start).sum();
+        (((self.work / of_a_row) as usize).max(FEW_ROWS), of_a_row)
+    }
+
     /// A piece of this much work has taken so long, from its submit on an idle GPU.
     pub fn note(&mut self, work: f64, milliseconds: f64) {
         // With two latencies in the budget, the GPU works for most of the time, and no wait alone makes a piece seem slow.
@@ -119,7 +126,8 @@ fn works(plan: &Plan, size: StepSize) -> impl Iterator<Item = f64> {
             Op::Matmul(op) | Op::Head(op) => plan.multiply_adds(op),
             Op::Attend(op) => {
                 let cache = plan.caches[op.cache];
-                2 * (cache.queries * cache.size) as u64 * cache.visible(size.context).len() as u64
+                let visible = cache.most_visible().unwrap_or(usize::MAX).min(size.context + 1);
+                2 * (cache.queries * cache.size) as u64 * visible as u64
             }
             Op::Embed(_) | Op::Pack(_) | Op::Normalize(_) => 0,
         };

@@ -1,5 +1,6 @@
 //! What one sequence has in a step.
 
+use super::long_text::LongText;
 use super::pace::StepSize;
 use crate::backend::{Backend, Input, Pages, Segment, Step, Ticket, Wants};
 use crate::error::Result;
@@ -30,7 +31,9 @@ pub enum Goal {
     Pick(Pick),
     /// For the host to pick from: those after the last real token, and after each drafted one.
     Logits,
-    Rows,
+    Rows {
+        second_text: Option<usize>,
+    },
 }
 
 impl Part {
@@ -52,12 +55,28 @@ impl Part {
         self.position + self.rows()
     }
 
+    /// `pages` is its sequence's page table.
+    pub fn segment<'a>(&'a self, pages: &'a [Pages], is_bidirectional: bool) -> Segment<'a> {
+        let input = match &self.source {
+            Source::Tokens { tokens, .. } => Input::Tokens(tokens),
+            &Source::LastPicked(segment) => Input::LastPicked(segment),
+        };
+        let (wants, second_text) = match &self.goal {
+            Goal::Nothing => (Wants::Nothing, None),
+            Goal::Pick(pick) => (Wants::Pick(pick), None),
+            Goal::Logits => (Wants::Logits(self.output_rows()), None),
+            Goal::Rows { second_text } => (Wants::Rows, *second_text),
+        };
+        let sees_until = is_bidirectional.then_some(self.end());
+        Segment { pages, position: self.position, input, sees_until, second_text, wants }
+    }
+
     /// How many rows of the step's outputs are this part's.
     pub fn output_rows(&self) -> usize {
         match self.goal {
             Goal::Nothing | Goal::Pick(_) => 0,
             Goal::Logits => 1 + self.draft().len(),
-            Goal::Rows => self.rows(),
+            Goal::Rows { .. } => self.rows(),
         }
     }
 }
@@ -70,6 +89,8 @@ pub struct Outgoing {
     /// The first op that has not been sent, and how long those before it took.
     pub next_op: usize,
     pub milliseconds: f64,
+    /// Set once a text that is longer than a batch has begun. It is then the only part.
+    pub long_text: Option<LongText>,
 }
 
 impl Outgoing {
@@ -84,21 +105,7 @@ impl Outgoing {
 
     pub async fn submit(&self, backend: &mut dyn Backend, ops: Range<usize>) -> Result<Ticket> {
         let is_bidirectional = backend.plan().main().is_bidirectional;
-        let segments = self.parts.iter().zip(&self.pages).map(|(part, pages)| Segment {
-            pages,
-            position: part.position,
-            input: match &part.source {
-                Source::Tokens { tokens, .. } => Input::Tokens(tokens),
-                &Source::LastPicked(segment) => Input::LastPicked(segment),
-            },
-            sees_until: is_bidirectional.then_some(part.end()),
-            wants: match &part.goal {
-                Goal::Nothing => Wants::Nothing,
-                Goal::Pick(pick) => Wants::Pick(pick),
-                Goal::Logits => Wants::Logits(part.output_rows()),
-                Goal::Rows => Wants::Rows,
-            },
-        });
+        let segments = self.parts.iter().zip(&self.pages).map(|(part, pages)| part.segment(pages, is_bidirectional));
         let segments: Vec<_> = segments.collect();
         let step = Step { ops, ..Step::whole(backend.plan(), &segments) };
         backend.submit(step).await

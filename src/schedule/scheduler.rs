@@ -3,11 +3,12 @@
 use super::compose::Composer;
 use super::flights::{Flight, Flights, Timed};
 use super::kv_cache::KvCache;
+use super::long_text::LongText;
 use super::pace::{FEW_ROWS, Pace};
 use super::part::{Goal, Outgoing, Part, RunId};
 use super::roster::Roster;
 use super::sequence::{Ahead, Landing, Sequence};
-use super::{RequestId, Sharing, Tasks};
+use super::{Note, RequestId, Sharing, Tasks};
 use crate::api::Stats;
 use crate::backend::cpu::Picker;
 use crate::backend::{Backend, Ticket};
@@ -214,7 +215,7 @@ impl Scheduler {
         self.stats.steps += 1;
         self.stats.batched_steps += u64::from(parts.len() > 1);
         self.stats.most_sequences = self.stats.most_sequences.max(parts.len());
-        self.send(backend, Outgoing { parts, pages, next_op: 0, milliseconds: 0.0 }).await?;
+        self.send(backend, Outgoing { parts, pages, next_op: 0, milliseconds: 0.0, long_text: None }).await?;
         Ok(true)
     }
 
@@ -233,6 +234,13 @@ impl Scheduler {
     }
 
     async fn send(&mut self, backend: &mut dyn Backend, mut step: Outgoing) -> Result<(), Fault> {
+        if step.size().rows > self.cache.capacity.batch {
+            match self.run_chunk(backend, &mut step).await {
+                Err(error) => return Err(Fault(error, step.parts)),
+                Ok(is_done) => self.unfinished = (!is_done).then_some(step),
+            }
+            return Ok(());
+        }
         match self.send_piece(backend, &mut step).await {
             Err(error) => return Err(Fault(error, step.parts)),
             Ok(None) => self.unfinished = Some(step),
@@ -244,6 +252,31 @@ impl Scheduler {
             }),
         }
         Ok(())
+    }
+
+    /// Returns whether that was the long text's last chunk.
+    async fn run_chunk(&mut self, backend: &mut dyn Backend, step: &mut Outgoing) -> Result<bool> {
+        let start = (self.clock)();
+        let plan = backend.plan().clone();
+        let part = &step.parts[0];
+        let text = match &mut step.long_text {
+            Some(text) => text,
+            unbegun => unbegun.insert(LongText::new(&plan, part.rows())?),
+        };
+        text.run_chunk(backend, part.segment(&step.pages[0], true), &mut self.pace, self.clock).await?;
+
+        let end = text.progress(&plan);
+        let milliseconds = (self.clock)() - start;
+        let Some(sequence) = self.roster.running.iter_mut().find(|sequence| sequence.is(part.run)) else {
+            return Ok(true);
+        };
+        if end < part.rows() {
+            sequence.task.note(Note::Computed { end, step: self.turns, milliseconds });
+            return Ok(false);
+        }
+        let landing = Landing { picked: None, rows: text.results(&plan), step: self.turns, milliseconds };
+        sequence.land(part, landing, &mut self.cache.prompts, &mut self.picker);
+        Ok(true)
     }
 
     /// Returns the ticket of a step's last piece. Any other piece is waited for.

@@ -119,13 +119,13 @@ impl Sequence {
         run.suspect_rows = 0;
         self.task.note(Note::Computed { end: run.computed, step: landing.step, milliseconds: landing.milliseconds });
         // Kept now, a prompt serves the request's other choices, and holds on to its window however long the answer.
-        if run.computed == self.prompt_length && !matches!(part.goal, Goal::Rows) {
+        if run.computed == self.prompt_length && !matches!(part.goal, Goal::Rows { .. }) {
             prompts.keep(&self.task.tokens()[..run.computed], &run.table, self.audience);
         }
         match part.goal {
             Goal::Nothing => {}
             Goal::Pick(_) => self.task.accept_token(landing.picked.expect("a pick was wanted")),
-            Goal::Rows => {
+            Goal::Rows { .. } => {
                 for (position, row) in (part.position..).zip(landing.rows) {
                     self.task.accept_row(position, row);
                 }

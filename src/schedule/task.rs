@@ -29,6 +29,11 @@ pub trait Task {
         &[]
     }
 
+    /// As [`crate::backend::Segment::second_text`].
+    fn second_text(&self) -> Option<usize> {
+        None
+    }
+
     fn wants(&self) -> Want;
 
     /// How to pick the next token; or, with `ahead` above 0, the one that many after it. That may be a guess,

@@ -5,7 +5,7 @@ use super::token_set::TokenSet;
 use super::unigram::{SPACE, Unigram};
 use super::{literal, split, word_piece};
 use crate::error::{Error, Result, bail, error};
-use crate::vocabulary::{Prefixes, Scheme, SpacePrefix, Strip, TokenKind, Vocabulary};
+use crate::vocabulary::{Pair, Prefixes, Scheme, SpacePrefix, Strip, TokenKind, Vocabulary};
 use icu_normalizer::ComposingNormalizerBorrowed;
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
@@ -37,6 +37,7 @@ pub struct Tokenizer {
     bpe: Bpe,
     unigram: Option<Unigram>,
     pub prefixes: Prefixes,
+    pub pair: Option<Pair>,
     scheme: Scheme,
     composes: bool,
     /// Control and added tokens.
@@ -71,6 +72,7 @@ impl Tokenizer {
         Ok(Self {
             unigram: Unigram::of(&vocabulary)?,
             prefixes: vocabulary.prefixes,
+            pair: vocabulary.pair,
             stop_ids: vocabulary
                 .eos
                 .into_iter()

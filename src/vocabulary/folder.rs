@@ -184,6 +184,7 @@ pub fn from_folder(files: &TextFiles, config: &Config, rows: usize) -> Result<Vo
         eos,
         add_bos: opening_token.is_some() || add_bos == Some(true),
         closing,
+        pair: pipeline::pair(&file.post_processor),
         stop_ids: [config.ids("eos_token_id"), generation.ids("eos_token_id")].concat(),
         chat_template: chat_template(files, &settings)?,
         tokens,

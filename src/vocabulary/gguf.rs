@@ -1,7 +1,7 @@
 //! A GGUF header's tokenizer.
 
 use super::tokens::{drop_rowless, joined_merge};
-use super::{Merges, Prefixes, Scheme, SpacePrefix, Spaces, SplitRule, TokenKind, Vocabulary};
+use super::{Merges, Pair, Prefixes, Scheme, SpacePrefix, Spaces, SplitRule, TokenKind, Vocabulary};
 use crate::error::{Result, bail};
 use crate::format::Strings;
 use crate::format::gguf::{Header, Value, missing, mistyped};
@@ -83,6 +83,7 @@ pub fn from_gguf(mut header: Header) -> Result<Vocabulary> {
         eos: id("eos"),
         add_bos,
         closing: id("eos").filter(|_| add_eos),
+        pair: is_encoder.then_some(Pair::ROBERTA),
         stop_ids,
         chat_template: header.string("tokenizer.chat_template")?.map(str::to_owned),
         tokens,
@@ -170,6 +171,7 @@ fn word_pieces(mut header: Header) -> Result<Vocabulary> {
         eos: None,
         add_bos: true,
         closing: Some(id("[SEP]")?),
+        pair: Some(Pair::BERT),
         stop_ids: Vec::new(),
         chat_template: None,
         tokens,

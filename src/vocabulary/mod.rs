@@ -9,4 +9,4 @@ mod tokens;
 pub use folder::{TextFiles, from_folder};
 pub use gguf::from_gguf;
 pub use prefixes::{PREFIXES_FILE, Prefixes};
-pub use tokens::{Merges, Scheme, SpacePrefix, Spaces, SplitRule, Strip, TokenKind, Vocabulary};
+pub use tokens::{Merges, Pair, Scheme, SpacePrefix, Spaces, SplitRule, Strip, TokenKind, Vocabulary};

@@ -1,6 +1,6 @@
-//! Recognises what the normaliser and the pre-tokenizer of tokenizer.json do.
+//! Recognises what the normaliser, the pre-tokenizer and the post-processor of tokenizer.json do.
 
-use super::{Scheme, SpacePrefix, Spaces, SplitRule};
+use super::{Pair, Scheme, SpacePrefix, Spaces, SplitRule};
 use crate::error::{Result, bail, error};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
@@ -97,6 +97,37 @@ pub fn unigram(normalizer: &Value, pre_tokenizer: &Value, unknown: u32) -> Resul
         _ => bail!(UnsupportedTokenizer, "Unigram is supported only after XLM-RoBERTa's steps, not {pre_tokenizer}"),
     };
     Ok((Scheme::Unigram { unknown, spaces }, charsmap))
+}
+
+/// `None` if two texts are joined in any other way.
+pub fn pair(post_processor: &Value) -> Option<Pair> {
+    steps(post_processor, "processors").iter().find_map(|step| match step["type"].as_str()? {
+        "BertProcessing" => Some(Pair::BERT),
+        "RobertaProcessing" => Some(Pair::ROBERTA),
+        _ => pair_of_template(step),
+    })
+}
+
+/// Spells each piece as a text's letter, `[` for the opening token or `]` for the closing one, and then its token type.
+fn pair_of_template(template: &Value) -> Option<Pair> {
+    let single = &template["single"];
+    let mut spelt = String::new();
+    for piece in template["pair"].as_array()? {
+        let token = &piece["SpecialToken"];
+        let (name, token_type) = match piece["Sequence"]["id"].as_str() {
+            Some(letter) => (letter, &piece["Sequence"]["type_id"]),
+            None if token["id"] == single[0]["SpecialToken"]["id"] => ("[", &token["type_id"]),
+            None if token["id"] == single[2]["SpecialToken"]["id"] => ("]", &token["type_id"]),
+            None => return None,
+        };
+        spelt += &format!("{name}{token_type}");
+    }
+    match &*spelt {
+        "[0A0]0B1]1" => Some(Pair::BERT),
+        "[0A0]0B0]0" => Some(Pair { has_types: false, ..Pair::BERT }),
+        "[0A0]0]0B0]0" => Some(Pair::ROBERTA),
+        _ => None,
+    }
 }
 
 fn split_rule(steps: &[Value]) -> Option<SplitRule> {

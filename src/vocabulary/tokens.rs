@@ -79,6 +79,20 @@ pub struct Strip {
     pub after: bool,
 }
 
+/// How a reranker's two texts are joined: the opening token, the first, closing tokens, the second, and one more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Pair {
+    /// How many closing tokens stand between the texts.
+    pub separators: usize,
+    /// The second text has token type 1.
+    pub has_types: bool,
+}
+
+impl Pair {
+    pub const BERT: Self = Self { separators: 1, has_types: true };
+    pub const ROBERTA: Self = Self { separators: 2, has_types: false };
+}
+
 #[derive(serde::Serialize)]
 pub struct Vocabulary {
     /// By id, spelt as the scheme has it.
@@ -102,6 +116,7 @@ pub struct Vocabulary {
     pub add_bos: bool,
     /// What a text that is embedded ends with.
     pub closing: Option<u32>,
+    pub pair: Option<Pair>,
     /// Further ids that the files name as ending an answer.
     pub stop_ids: Vec<u32>,
     pub chat_template: Option<String>,

@@ -33,6 +33,7 @@ impl WebEngine {
     pub fn create(&self, kind: &str, body: &[u8], on_progress: Option<Function>) -> Result<WebCompletion> {
         let mut completion = match kind {
             "embeddings" => self.0.embed(parse_body(body)?)?,
+            "rerank" => self.0.rerank(parse_body(body)?)?,
             _ => self.0.create(if kind == "chat" { Endpoint::Chat } else { Endpoint::Text }, parse_body(body)?)?,
         };
         if let Some(listener) = on_progress {

@@ -44,7 +44,8 @@ async function sendByEnding(folder, request, response, path) {
 
 /** Every repository and URL has a model, and every folder has the package. */
 async function anything(request, response, path) {
-  const folder = /minilm|embed/i.test(path) ? join(FIXTURES, "bert") : join(scratch, "chat");
+  const encoder = path.includes("cross-encoder") ? "bert-reranker" : "bert";
+  const folder = /minilm|embed/i.test(path) ? join(FIXTURES, encoder) : join(scratch, "chat");
   if (path.startsWith("/hub/api/")) {
     const quantised = ["Q8_0", "Q4_0", "Q4_K_M"].map((format) => `model-${format}.gguf`);
     const names = [...(await readdir(folder, { recursive: true })), ...quantised];

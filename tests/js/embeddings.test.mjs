@@ -89,7 +89,14 @@ for (const name of ["bert", "bert.gguf", ...OVERLAYS, "qwen3-embedding", "qwen3-
 for (const [name, model, cases, quantize] of [
   ["the generated bert, unquantised,", BERT, CASES, "none"],
   ["the generated bert, at int8,", BERT, CASES, "int8"],
+  ["the generated mpnet", generated("mpnet"), CASES, "q8_0"],
   ...inFull(
+    ...["embeddinggemma", "nomic-bert", "xlm-roberta", "roberta"].map((name) => [
+      `the generated ${name}`,
+      generated(name),
+      CASES,
+      "q8_0",
+    ]),
     ["the generated qwen3-embedding", generated("qwen3-embedding"), TINY_CASES["qwen3-embedding"].texts, "q8_0"],
     ["MiniLM", MINILM, MINILM_CASES.texts.filter(({ text }) => ["hi", "", "😀😀😀"].includes(text)), "q8_0"],
   ),
@@ -183,6 +190,31 @@ test("the openai client uses a chat model and an embedding model at once, from s
     return [choices, data];
   };
   assert.deepEqual(await page.evaluate(both, [await loadIn(page, TINY), await loadIn(page, BERT), chat, embed]), solo);
+});
+
+test("dense layers load from a URL, from chosen files and in Node, and a long text reports progress", async (context) => {
+  const gemma = generated("embeddinggemma");
+  const request = { input: TOO_LONG.text.repeat(2) };
+  const { url } = await serveModel(context, gemma, "--context-length", "4096");
+  const expected = (await replyOf(post(url + EMBEDDINGS, request))).data;
+
+  const page = await chromium.openPage(context);
+  const embed = async ([source, request]) => {
+    const { load } = await import("/samebit/index.js");
+    const engine = await load(source ?? document.querySelector("input").files, { route: "cpu", contextLength: 4096 });
+    let reports = 0;
+    const { data } = await engine.embeddings.create(request, { onProgress: () => reports++ });
+    return [data, reports > 14];
+  };
+  assert.deepEqual(await page.evaluate(embed, [gemma.source, request]), [expected, true]);
+  await page.setContent("<input type=file webkitdirectory>");
+  await page.setInputFiles("input", gemma.path);
+  assert.deepEqual(await page.evaluate(embed, [undefined, request]), [expected, true]);
+
+  const { load } = await import("../../pkg/dist/index.js");
+  const inNode = await load(gemma.path, { contextLength: 4096 });
+  context.after(() => inNode.dispose());
+  assert.deepEqual((await inNode.embeddings.create(request)).data, expected);
 });
 
 test("an aborted batch leaves the engine with the same bits", async (context) => {

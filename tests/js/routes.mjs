@@ -92,16 +92,17 @@ export async function replyOf(pending) {
   return reply;
 }
 
-/** Holds all four routes to the same `choices` or `data` for each `[path, body]`, and returns those. */
+/** Holds all four routes to the same `choices`, `data` or `results` for each `[path, body]`, and returns those. */
 export async function assertSameOnEveryRoute(page, model, requests, quantize = "q8_0") {
   const answers = {};
-  const answerOf = (reply) => reply.choices ?? reply.data ?? assert.fail(reply.error.message);
-  const create = (engine, [path, body]) =>
-    path
+  const answerOf = (reply) => reply.choices ?? reply.data ?? reply.results ?? assert.fail(reply.error.message);
+  const create = (engine, [path, body]) => {
+    const called = path
       .split("/")
       .slice(2)
-      .reduce((owner, name) => owner[name], engine)
-      .create(body);
+      .reduce((owner, name) => owner[name], engine);
+    return (called.create ?? called)(body);
+  };
   for (const route of ["cpu", "gpu"]) {
     const [native, inPage] = [[], []];
     const server = await startSamebit([model.path, "--route", route, "--quantize", quantize]);

@@ -4,6 +4,7 @@ import { readFile } from "node:fs/promises";
 import { downloaded } from "./routes.mjs";
 
 export const EMBEDDINGS = "/v1/embeddings";
+export const RERANK = "/v1/rerank";
 export const MINILM = downloaded("sentence-transformers/all-MiniLM-L6-v2");
 export const MINILM_CASES = JSON.parse(await readFile("tests/fixtures/embeddings-minilm.json"));
 export const TINY_CASES = JSON.parse(await readFile("tests/fixtures/embeddings-tiny.json"));

@@ -152,7 +152,8 @@ async fn the_gpu_counts_as_many_unseen_tokens_for_penalties_as_can_be_in_flight(
         for position in 0..MAX_IN_FLIGHT {
             let input = if position == 0 { Input::Tokens(&[7]) } else { Input::LastPicked(0) };
             let wants = Wants::Pick(sampler.pick_ahead(&[7], position).unwrap());
-            let segments = [Segment { pages: &[Pages::default()], position, input, sees_until: None, wants }];
+            let pages = [Pages::default()];
+            let segments = [Segment::new(&pages, position, input, wants)];
             tickets.push(backend.submit(Step::whole(&model.plan, &segments)).await.unwrap());
         }
         for (ticket, expected) in tickets.into_iter().zip(&expected[1..]) {

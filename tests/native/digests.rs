@@ -1,6 +1,7 @@
-//! Every fixture model's bits, held to committed digests. Prompts are token ids, so only the arithmetic counts.
+//! Every fixture model's bits, held to committed digests. Where they can be, prompts are token ids, so only the arithmetic counts.
 
 use crate::pinned::unpinned;
+use crate::reranking::rerank;
 use crate::support::*;
 use samebit::{Endpoint, Engine, Quantize, Route};
 use serde_json::{Value, json};
@@ -42,6 +43,21 @@ async fn vectors(engine: &Engine) -> Vec<(&'static str, u64)> {
     vec![("embeddings", digest(numbers.map(|number| Value::as_f64(number).unwrap())))]
 }
 
+async fn scores(engine: &Engine) -> Vec<(&'static str, u64)> {
+    let documents = ["", "the cat sat", &"it is raining in the north, ".repeat(20)];
+    let reply = rerank(engine, json!({ "query": "the rain", "documents": documents })).await.unwrap();
+    let numbers = list(&reply["results"]).iter().flat_map(|result| [&result["index"], &result["relevance_score"]]);
+    vec![("scores", digest(numbers.map(|number| number.as_f64().unwrap())))]
+}
+
+async fn results(engine: &Engine) -> Vec<(&'static str, u64)> {
+    match engine.info().embedding_size {
+        Some(_) => vectors(engine).await,
+        None if engine.info().reranks => scores(engine).await,
+        None => answers(engine).await,
+    }
+}
+
 #[tokio::test]
 async fn every_fixture_model_has_the_pinned_bits() {
     let mut found = Vec::new();
@@ -51,21 +67,20 @@ async fn every_fixture_model_has_the_pinned_bits() {
         if !is_folder && !name.ends_with(".gguf") {
             continue;
         }
-        // A folder without weights holds only what differs from bert's.
+        // A folder without a config.json holds only what differs from bert's.
         let is_overlay = is_folder && !entry.path().join("config.json").exists();
         let overlay = is_overlay.then(|| Folder::of("bert").under(&name));
         let path = overlay.as_ref().map_or(model(&name), |folder| folder.path().to_owned());
         for quantize in [Quantize::None, Quantize::Q8_0, Quantize::Q4_0].into_iter().take(if is_folder { 3 } else { 1 })
         {
             let engine = load(&path, Route::Cpu, |options| options.quantize = quantize).await;
-            let embeds = engine.info().embedding_size.is_some();
-            let digests = if embeds { vectors(&engine).await } else { answers(&engine).await };
+            let digests = results(&engine).await;
             found.extend(digests.into_iter().map(|(kind, digest)| (format!("{name}, {quantize:?}, {kind}"), digest)));
         }
         if name.starts_with("bert") {
             let engine = load(&path, Route::Cpu, |options| options.integer_encoder = true).await;
             found.extend(
-                vectors(&engine).await.into_iter().map(|(kind, digest)| (format!("{name}, int8, {kind}"), digest)),
+                results(&engine).await.into_iter().map(|(kind, digest)| (format!("{name}, int8, {kind}"), digest)),
             );
         }
     }

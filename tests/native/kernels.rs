@@ -181,13 +181,8 @@ async fn a_cpu_decode_step_allocates_nothing() {
         let allocations = allocation_counter::measure(|| {
             for position in 0..200 {
                 let wants = Wants::Pick(&picks[position % picks.len()]);
-                let segments = [&pages[..4], &pages[4..]].map(|pages| Segment {
-                    pages,
-                    position,
-                    input: Input::Tokens(&[3]),
-                    sees_until: None,
-                    wants,
-                });
+                let segments =
+                    [&pages[..4], &pages[4..]].map(|pages| Segment::new(pages, position, Input::Tokens(&[3]), wants));
                 let ticket = backend.submit(Step::whole(&model.plan, &segments)).now_or_never().unwrap().unwrap();
                 assert_eq!(backend.collect(ticket).now_or_never().unwrap().unwrap().picks.len(), 2);
             }

@@ -41,7 +41,7 @@ const [real] = await nativeChoices(join(MODELS, REAL_MODEL), QUESTION);
 assert.ok(tiny.message.content.length > 20 && real.message.content.includes("Paris"));
 assert.match(structured.message.content, /^\{\s*"yes"/);
 
-const EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2";
+const EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2";
 const MODEL_FILES = [
   files("/models/tiny/", join(ROOT, TINY)),
   files("/models/real/", join(MODELS, REAL_MODEL)),
@@ -209,14 +209,22 @@ test("react", async (t) => {
   const assistant = join(folder, "assistant.js");
   await writeFile(assistant, (await readFile(assistant, "utf8")).replace(EMBEDDER, `${models}embedder/`));
   const browser = await launch(t, folder);
-  const answers = async (page, question, note) => {
+  const finds = async (page, question, note) => {
     await page.getByLabel("Question").fill(question);
     await page.getByRole("button", { name: "Ask" }).click();
+    await page.getByText(question).waitFor();
     assert.match(await page.getByRole("status").filter({ hasText: "From the note" }).textContent(), note);
+  };
+  const answers = async (page, question, note) => {
+    await finds(page, question, note);
     assert.match(await page.locator(".assistant").last().textContent(), note);
   };
-  await t.test("build: answers from the nearest note", () =>
-    open(browser, VITE.build(folder), {}, (page) => answers(page, "Where is the spare key?", /flowerpot/)),
+  await t.test("build: answers from the nearest note, and finds notes in other languages", () =>
+    open(browser, VITE.build(folder), {}, async (page) => {
+      await answers(page, "Where is the spare key?", /flowerpot/);
+      await finds(page, "Where is my bicycle?", /Fahrrad/);
+      await finds(page, "¿Cuándo es el cumpleaños de mamá?", /誕生日/);
+    }),
   );
   await t.test("dev: ten hot reloads under StrictMode leave each model one worker", () =>
     open(browser, VITE.dev(folder), {}, async (page) => {

@@ -40,8 +40,8 @@ async function namesAt(path: string): Promise<[folder: string, names: string[]]>
   const [folder, name] = [paths().dirname(path), paths().basename(path)];
   if ((await fs().stat(path)).isDirectory()) {
     const names = await fs().readdir(path);
-    // An embedding model keeps its pooling's settings one folder down.
-    return [path, [...names, ...names.map((name) => `${name}/config.json`)]];
+    // An embedding model keeps its pooling and its dense layers one folder down.
+    return [path, [...names, ...names.flatMap((name) => [`${name}/config.json`, `${name}/model.safetensors`])]];
   }
   if (STANDS_FOR_FOLDER.test(name)) return namesAt(folder);
   if (!GGUF_PART.test(name)) return [folder, [name]];

@@ -3,7 +3,7 @@
 import type { EngineInfo } from "../options.js";
 import type { Source, WasmInfo } from "../protocol.js";
 
-/** A server may have an embedding model beside its first. Until this device has loaded, only names can choose. */
+/** A server may have other models beside its first. Until this device has loaded, only names can choose. */
 export function likeliest(infos: WasmInfo[], source: Source): WasmInfo {
   const spelling = JSON.stringify(source);
   return infos.find(({ model }) => spelling.includes(model.replace(/.*\//, ""))) ?? infos[0] ?? noInfo();
@@ -38,6 +38,7 @@ export function noInfo(): EngineInfo {
     cacheTokens: 0,
     vocabularySize: 0,
     embeddingSize: null,
+    reranks: false,
     memory: { weights: 0, kvCache: 0, kvCacheMax: 0 },
     kernels: null,
     checkMs: 0,

@@ -3,7 +3,7 @@
 use super::cache::{Head, RUN, STRIP};
 use super::elementwise::combine_with;
 use super::simd::Simd;
-use super::softmax::{self, Queries};
+use super::softmax::{self, DistanceBias, Queries};
 use super::state::{Cpu, vector};
 use crate::backend::inputs::Batch;
 use crate::backend::{Capacity, Segment};
@@ -64,17 +64,24 @@ impl<'a> Bundles<'a> {
 }
 
 #[derive(Clone, Copy)]
-struct Query {
+struct Query<'a> {
+    position: usize,
     viewpoint: usize,
+    /// The op's bias by distance, from this query's head on.
+    biases: Option<&'a [f32]>,
     elements: [f32; MAX_HEAD_SIZE],
 }
 
-fn attend_bundle<S: Simd>(simd: S, head: Head<'_>, queries: &[Query], mixed: &mut [f32]) {
-    fn run<S: Simd, const N: usize, const V: usize>(simd: S, head: Head<'_>, queries: &[Query], mixed: &mut [f32]) {
+fn attend_bundle<S: Simd>(simd: S, head: Head<'_>, queries: &[Query<'_>], mixed: &mut [f32]) {
+    fn run<S: Simd, const N: usize, const V: usize>(simd: S, head: Head<'_>, queries: &[Query<'_>], mixed: &mut [f32]) {
         let shape = head.cache.shape;
         let heads = std::array::from_fn(|query| &queries[query].elements[..shape.size]);
-        let visible = std::array::from_fn(|query| shape.visible(queries[query].viewpoint));
-        softmax::attend::<S, N, V>(simd, head, Queries { heads, visible }, mixed);
+        let visible = std::array::from_fn(|query| shape.visible(queries[query].position, queries[query].viewpoint));
+        let biases = std::array::from_fn(|query| {
+            let Query { position, biases, .. } = &queries[query];
+            biases.map(|table| DistanceBias { table, heads: shape.queries, position: *position })
+        });
+        softmax::attend::<S, N, V>(simd, head, Queries { heads, visible, biases }, mixed);
     }
     // A run takes two of the 16 registers that a browser on x86 has, so there half as many sums fit.
     let kernel = match (queries.len(), cfg!(target_arch = "wasm32")) {
@@ -135,7 +142,8 @@ impl<S: Simd> Cpu<S> {
         self.fault |= self.pool.for_each_chunk(scratch, bundles.size * padded_head, |job, mixed| {
             let kv_head = job / count;
             let (segment, indices) = bundles.get(job % count);
-            let queries = &mut [Query { viewpoint: 0, elements: [0.0; MAX_HEAD_SIZE] }; MAX_BUNDLE][..indices.len()];
+            let blank = Query { position: 0, viewpoint: 0, biases: None, elements: [0.0; MAX_HEAD_SIZE] };
+            let queries = &mut [blank; MAX_BUNDLE][..indices.len()];
             let mixed = &mut mixed[..queries.len() * padded_head];
             simd.vectorize(
                 #[inline(always)]
@@ -150,7 +158,9 @@ impl<S: Simd> Cpu<S> {
                         for element in elements {
                             *element = round_to_13_bits(settle(*element * op.score_scale, &mut fault));
                         }
+                        query.position = batch.rows[row].position;
                         query.viewpoint = batch.rows[row].viewpoint;
+                        query.biases = vector(vectors, op.distance_bias).map(|table| &table[head..]);
                     }
                     attend_bundle(*simd, Head { cache, table: segment.pages, index: kv_head }, queries, mixed);
                     mixed.iter_mut().for_each(|sum| *sum = settle(*sum, &mut fault));
@@ -179,7 +189,8 @@ impl<S: Simd> Cpu<S> {
         }
     }
 
-    fn store(&mut self, op: &Attend, batch: &Batch, segments: &[Segment<'_>]) {
+    #[inline(never)]
+    pub(super) fn store(&mut self, op: &Attend, batch: &Batch, segments: &[Segment<'_>]) {
         let cache = &mut self.caches[op.cache];
         let shape = cache.shape;
         let inputs = self.floats[op.input].chunks_exact(self.plan.values[op.input].width());

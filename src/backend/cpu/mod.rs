@@ -26,7 +26,7 @@ use super::host::{Kernels, move_rows};
 use super::inputs::Batch;
 use super::{Capacity, Segment};
 use crate::error::Result;
-use crate::plan::{CacheId, Matmul, Op, PageId, Pick, Picked, Plan, Role, ValueId, Weight, WeightId};
+use crate::plan::{Attend, CacheId, Matmul, Op, PageId, Pick, Picked, Plan, Role, ValueId, Weight, WeightId};
 use crate::reserve::filled;
 use matrix::Matrix;
 pub use pick::Picker;
@@ -156,6 +156,10 @@ impl<S: Simd> Kernels for Cpu<S> {
                 self.matmul(op, batch.logit_rows.len());
             }
         }
+    }
+
+    fn store_keys(&mut self, op: &Attend, batch: &Batch, segments: &[Segment<'_>]) {
+        self.store(op, batch, segments);
     }
 
     fn move_to_front(&mut self, value: ValueId, rows: &[usize]) {

@@ -4,13 +4,31 @@
 use super::cache::{Halves, Head, RUN};
 use super::elementwise::exp_each;
 use super::simd::{MAX_VECTORS, Simd, unrolled};
-use crate::exact::{ATTENTION_TILE as TILE, NO_SCORE, reciprocal, rescaled_sum, round_to_13_bits};
+use crate::exact::{ATTENTION_TILE as TILE, NO_SCORE, distance_bucket, reciprocal, rescaled_sum, round_to_13_bits};
 use std::ops::Range;
 
 /// Queries with the positions that each sees.
 pub struct Queries<'a, const N: usize> {
     pub heads: [&'a [f32]; N],
     pub visible: [Range<usize>; N],
+    pub biases: [Option<DistanceBias<'a>>; N],
+}
+
+/// What one query's scores are raised by.
+pub struct DistanceBias<'a> {
+    /// By bucket and head, starting at the query's head.
+    pub table: &'a [f32],
+    pub heads: usize,
+    pub position: usize,
+}
+
+impl DistanceBias<'_> {
+    #[inline(never)]
+    fn add_to(&self, scores: &mut [f32; TILE], tile: usize) {
+        for (score, key) in scores.iter_mut().zip(tile * TILE..) {
+            *score += self.table[distance_bucket(self.position, key) * self.heads];
+        }
+    }
 }
 
 /// Leaves each query's result in its share of `mixed`, which holds whole runs. `V` runs are summed side by side,
@@ -41,6 +59,9 @@ pub fn attend<S: Simd, const N: usize, const V: usize>(
                 }
                 let (mut tile_peaks, mut tile_totals) = ([NO_SCORE; N], [0.0; N]);
                 for query in 0..N {
+                    if let Some(bias) = &queries.biases[query] {
+                        bias.add_to(&mut weights[query], tile);
+                    }
                     tile_peaks[query] = weigh(&mut weights[query], in_tile(&queries.visible[query], tile));
                 }
                 for slot in slots.clone() {

@@ -93,7 +93,10 @@ impl Gpu {
             let rows = self.inputs.look_up(&lookup).await?;
             self.write(lookup.output, &rows);
         }
-        self.resources.device.write(&self.resources.fault, 0, &[0; 4]);
+        // A long text's fault stays set until one of its last chunks reads it.
+        if !step.is_later_chunk() {
+            self.resources.device.write(&self.resources.fault, 0, &[0; 4]);
+        }
         self.write_batch(step);
         Ok(())
     }
@@ -120,9 +123,15 @@ impl Gpu {
 
     fn forward<'a>(&self, programs: &'a [Vec<Lowered>], step: &'a Step<'a>) -> Forward<'a> {
         let extent = self.extent();
-        let dispatches = programs[step.program.0][step.ops.clone()].iter().flat_map(|op| op.dispatches(extent));
+        let mut dispatches = Vec::new();
+        for index in step.ops.clone() {
+            let of_op = programs[step.program.0][index].dispatches(extent);
+            // It is attention's first dispatch that stores.
+            let only_stores = index + 1 == step.ops.end && step.ends_by_storing(&self.plan);
+            dispatches.extend(if only_stores { &of_op[..1] } else { of_op });
+        }
         let buffers = [&self.collector.last_picked, &self.memory.table].map(Buffer::clone);
-        Forward { step, extent, dispatches: dispatches.collect(), buffers }
+        Forward { step, extent, dispatches, buffers }
     }
 
     /// If the step reaches its program's tail, runs the ops before that, and keeps only the rows that want logits.

@@ -13,7 +13,7 @@ const FIRST_PAGES: usize = 8;
 
 /// The most tiles that a query sees, wherever it is.
 pub fn window_tiles(shape: Cache) -> usize {
-    shape.window.map_or(u32::MAX as usize, |window| (window - 1).div_ceil(ATTENTION_TILE) + 1)
+    shape.most_visible().map_or(u32::MAX as usize, |window| (window - 1).div_ceil(ATTENTION_TILE) + 1)
 }
 
 pub struct CacheBuffers {

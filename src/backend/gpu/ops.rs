@@ -126,7 +126,7 @@ impl Lowering<'_> {
                 ("blocks", &[table.blocks() as u32][..]),
                 ("first_row", &[index * rows]),
                 ("rows", &[rows]),
-                ("by_position", &[op.by_position.into()]),
+                ("key", &[op.by as u32]),
                 ("scale", &[op.scale.to_bits()]),
             ];
             let buffers =
@@ -281,7 +281,7 @@ impl Lowering<'_> {
             ("units", &[shape.units() as u32]),
             ("input_width", &[self.plan.values[op.input].width() as u32]),
             ("width", &[width as u32]),
-            ("window", &[shape.window.map_or(u32::MAX, |window| window as u32)]),
+            ("farthest", &[shape.farthest().try_into().unwrap_or(u32::MAX)]),
             ("window_tiles", &[window_tiles(shape) as u32]),
             ("page_kind", &[shape.kind() as u32]),
             ("stores", &[op.stores.into()]),
@@ -289,6 +289,7 @@ impl Lowering<'_> {
             ("inverse_width", &inverse_width),
             ("epsilon", &epsilon),
             ("pack_gain", &pack_gain),
+            ("distance_bias", &[self.vector(op.distance_bias)]),
             ("starts", &op.parts.map(|part| part.start as u32)),
             ("normed", &op.parts.map(|part| part.is_normed.into())),
             ("gains", &op.parts.map(|part| self.vector(part.gain))),
@@ -296,13 +297,14 @@ impl Lowering<'_> {
         let dispatch = |shader, groups| self.resources.dispatch(&Shader::Attention(shader), &params, &buffers, groups);
         let heads = shape.queries + if op.stores { shape.kv } else { 0 };
         let mut dispatches = vec![dispatch(AttentionShader::Rotate, Groups::PerTokens { groups: heads, tokens: 1 })];
+        let is_biased = op.distance_bias.is_some();
         if is_staged {
-            dispatches.push(dispatch(AttentionShader::Walk, Groups::PerBundle(shape)));
+            dispatches.push(dispatch(AttentionShader::Walk { is_biased }, Groups::PerBundle(shape)));
             dispatches.extend(op.pack.iter().map(|pack| self.pack(pack)));
         } else {
             let tiles = Groups::PerHeadAndTile { heads: shape.queries, window_tiles: window_tiles(shape) };
             let columns = Groups::PerTokens { groups: width.div_ceil(256), tokens: 1 };
-            dispatches.push(dispatch(AttentionShader::Split, tiles));
+            dispatches.push(dispatch(AttentionShader::Split { is_biased }, tiles));
             dispatches.push(dispatch(AttentionShader::Merge { pack: self.dot_for(&op.pack) }, columns));
         }
         dispatches

@@ -134,8 +134,8 @@ pub enum CombineShader {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AttentionShader {
     Rotate,
-    Walk,
-    Split,
+    Walk { is_biased: bool },
+    Split { is_biased: bool },
     Merge { pack: Option<Dot> },
 }
 
@@ -152,7 +152,10 @@ impl Shader {
         use AttentionShader::*;
         let mut all = vec![Self::Argmax, Self::Mask, Self::Adjust, Self::Tally, Self::Conclude, Self::Shortlist];
         all.extend([Self::Draw, Self::Report, Self::Pack(Dot::Packed), Self::Pack(Dot::Float)]);
-        all.extend([Rotate, Walk, Split].map(Self::Attention));
+        all.push(Self::Attention(Rotate));
+        for is_biased in [false, true] {
+            all.extend([Walk { is_biased }, Split { is_biased }].map(Self::Attention));
+        }
         for pack in [None, Some(Dot::Packed), Some(Dot::Float)] {
             all.extend([Self::Attention(Merge { pack }), Self::Normalize { pack }]);
         }
@@ -227,11 +230,18 @@ impl AttentionShader {
             Self::Rotate => {
                 [piece!("vectors"), piece!("lane_sum"), piece!("attention/head"), piece!("attention/rotate")].concat()
             }
-            Self::Walk => [piece!("attention/bundle"), piece!("attention/walk")].concat(),
-            Self::Split => piece!("attention/split").to_owned(),
+            Self::Walk { is_biased } => bias(is_biased) + piece!("attention/bundle") + piece!("attention/walk"),
+            Self::Split { is_biased } => bias(is_biased) + piece!("attention/split"),
             Self::Merge { pack } => packer(pack) + piece!("attention/merge"),
         }
     }
+}
+
+fn bias(is_biased: bool) -> String {
+    if !is_biased {
+        return piece!("attention/bias/none").to_owned();
+    }
+    constant("DISTANCE_BUCKETS", crate::exact::DISTANCE_BUCKETS) + piece!("vectors") + piece!("attention/bias/distance")
 }
 
 impl MatmulShader {

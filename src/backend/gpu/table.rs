@@ -4,8 +4,8 @@ use crate::backend::inputs::Row;
 use crate::backend::{Capacity, Segment};
 use crate::exact::ATTENTION_TILE;
 
-/// A row's token, position and viewpoint, where its page table starts, and where its segment ends.
-pub const ROW_WORDS: usize = 5;
+/// A row's token, position, token type and viewpoint, where its page table starts, and where its segment ends.
+pub const ROW_WORDS: usize = 6;
 /// A tile's pages, in the order of `PageKind`.
 pub const TILE_WORDS: usize = 2;
 
@@ -28,7 +28,8 @@ pub fn encode(rows: &[Row], segments: &[Segment<'_>]) -> Vec<u32> {
     }
     for (words, row) in words.as_chunks_mut::<ROW_WORDS>().0.iter_mut().zip(rows) {
         let segment_end = rows.partition_point(|other| other.segment <= row.segment) as u32;
-        *words = [row.token, row.position as u32, row.viewpoint as u32, table_starts[row.segment], segment_end];
+        let pages = table_starts[row.segment];
+        *words = [row.token, row.position as u32, row.token_type as u32, row.viewpoint as u32, pages, segment_end];
     }
     words
 }

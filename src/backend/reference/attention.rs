@@ -4,7 +4,7 @@ use super::state::{Entry, Reference};
 use crate::backend::Segment;
 use crate::backend::inputs::Batch;
 use crate::exact::{
-    ATTENTION_TILE, NO_SCORE, cache_half, exp, half_to_float, merge_factors, reciprocal, rescaled_sum,
+    ATTENTION_TILE, NO_SCORE, cache_half, distance_bucket, exp, half_to_float, merge_factors, reciprocal, rescaled_sum,
     round_to_13_bits, settle,
 };
 use crate::plan::Attend;
@@ -21,18 +21,20 @@ fn rotated(heads: &[f32], angles: &[[f32; 2]], fault: &mut bool) -> Vec<f32> {
 }
 
 /// One head's attention. `page` finds a tile's entries, and `columns` are those of the query's KV head in an entry.
+/// `bias` is what a position's score is raised by.
 fn attend<'a>(
     query: &[f32],
     page: impl Fn(usize) -> &'a [Entry],
     visible: Range<usize>,
     columns: Range<usize>,
+    bias: impl Fn(usize) -> f32,
 ) -> Vec<f32> {
     let (mut peak, mut total, mut mixed) = (NO_SCORE, 0.0, vec![0.0; query.len()]);
     for first in (0..visible.end).step_by(ATTENTION_TILE).skip(visible.start / ATTENTION_TILE) {
         let slots = visible.start.saturating_sub(first)..ATTENTION_TILE.min(visible.end - first);
-        let tile = &page(first / ATTENTION_TILE)[slots];
+        let tile = &page(first / ATTENTION_TILE)[slots.clone()];
         let score = |entry: &Entry| query.iter().zip(&entry.keys[columns.clone()]).fold(0.0, |sum, (q, k)| sum + q * k);
-        let scores: Vec<f32> = tile.iter().map(score).collect();
+        let scores: Vec<f32> = tile.iter().zip(slots).map(|(entry, slot)| score(entry) + bias(first + slot)).collect();
         let tile_peak = scores.iter().copied().fold(NO_SCORE, f32::max);
         let weights: Vec<f32> = scores.iter().map(|score| round_to_13_bits(exp(score - tile_peak))).collect();
         let factors = merge_factors(peak, tile_peak);
@@ -81,9 +83,12 @@ impl Reference {
             .iter_mut()
             .for_each(|query| *query = round_to_13_bits(settle(*query * op.score_scale, &mut self.fault)));
         let page = |tile: usize| &self.caches[op.cache][segments[row.segment].pages[tile][shape.kind()]][..];
+        let biases = self.vector(op.distance_bias);
         let output = queries.chunks(shape.size).enumerate().flat_map(|(head, query)| {
             let start = head / (shape.queries / shape.kv) * shape.size;
-            attend(query, page, shape.visible(row.viewpoint), start..start + shape.size)
+            let index = |key| distance_bucket(row.position, key) * shape.queries + head;
+            let bias = |key| biases.as_ref().map_or(0.0, |biases| biases[index(key)]);
+            attend(query, page, shape.visible(row.position, row.viewpoint), start..start + shape.size, bias)
         });
         self.store(op.output, token, output.collect());
         op.pack.iter().for_each(|pack| self.pack(pack, token));

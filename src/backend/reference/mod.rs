@@ -12,7 +12,7 @@ use super::host::{Kernels, move_rows};
 use super::inputs::Batch;
 use crate::error::Result;
 use crate::exact::ATTENTION_TILE;
-use crate::plan::{CacheId, Op, PageId, Pick, Picked, ValueId, WeightId};
+use crate::plan::{Attend, CacheId, Op, PageId, Pick, Picked, ValueId, WeightId};
 use state::Entry;
 pub use state::Reference;
 use std::ops::Range;
@@ -41,7 +41,7 @@ impl Kernels for Reference {
         match op {
             Op::Embed(op) => {
                 for (token, row) in batch.rows.iter().enumerate() {
-                    self.embed(op, token, if op.by_position { row.position } else { row.token as usize });
+                    self.embed(op, token, row.key(op.by));
                 }
             }
             Op::Pack(op) => tokens.for_each(|token| self.pack(op, token)),
@@ -49,7 +49,7 @@ impl Kernels for Reference {
             Op::Normalize(op) => tokens.for_each(|token| self.normalize(op, token)),
             Op::Attend(op) => {
                 if op.stores {
-                    tokens.clone().for_each(|token| self.fill_cache(op, token, batch, segments));
+                    self.store_keys(op, batch, segments);
                 }
                 tokens.for_each(|token| self.attend(op, token, batch, segments));
             }
@@ -59,6 +59,10 @@ impl Kernels for Reference {
                 }
             }
         }
+    }
+
+    fn store_keys(&mut self, op: &Attend, batch: &Batch, segments: &[Segment<'_>]) {
+        (0..batch.rows.len()).for_each(|token| self.fill_cache(op, token, batch, segments));
     }
 
     fn move_to_front(&mut self, value: ValueId, rows: &[usize]) {

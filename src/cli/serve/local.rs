@@ -86,6 +86,7 @@ pub fn retry_reload(engine: &Engine) {
     }
     let smallest = match engine.info().embedding_size {
         Some(_) => engine.embed(json!({ "input": [0] })),
+        None if engine.info().reranks => engine.rerank(json!({ "query": "", "documents": [""] })),
         None => engine.create(Endpoint::Text, json!({ "prompt": [0], "max_tokens": 1 })),
     };
     if let Ok(mut completion) = smallest {

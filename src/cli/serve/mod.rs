@@ -33,6 +33,9 @@ pub struct Serve {
     /// A second model, for /v1/embeddings
     #[arg(long, value_name = "MODEL", conflicts_with = "upstream")]
     embedding_model: Option<String>,
+    /// A cross-encoder, for /v1/rerank
+    #[arg(long, value_name = "MODEL", conflicts_with = "upstream")]
+    rerank_model: Option<String>,
     /// Normalise requests and forward them to this OpenAI server, instead of running a model
     #[arg(long, value_name = "URL", conflicts_with = "model")]
     upstream: Option<String>,
@@ -102,12 +105,19 @@ impl Serve {
         let options = LoadOptions { max_queue: self.max_queue, ..self.load.options(self.route) };
         let mut engines =
             vec![load_showing_progress(self.model.as_deref().unwrap_or_default(), options.clone()).await?];
+        // These three are meant for the chat model, whose context may be longer than the others have positions.
+        let options = LoadOptions { context_length: None, cache_tokens: None, chat_template: None, ..options };
         if let Some(model) = &self.embedding_model {
-            // These three are meant for the chat model, whose context may be longer than this one has positions.
-            let options = LoadOptions { context_length: None, cache_tokens: None, chat_template: None, ..options };
-            let engine = load_showing_progress(model, options).await?;
+            let engine = load_showing_progress(model, options.clone()).await?;
             if engine.info().embedding_size.is_none() {
                 bail!(InvalidOption, "--embedding-model names {}, which is not one", engine.info().model);
+            }
+            engines.push(engine);
+        }
+        if let Some(model) = &self.rerank_model {
+            let engine = load_showing_progress(model, options).await?;
+            if !engine.info().reranks {
+                bail!(InvalidOption, "--rerank-model names {}, which is not one", engine.info().model);
             }
             engines.push(engine);
         }

@@ -4,6 +4,7 @@ use super::access::{self, Access};
 use super::proxy::Proxy;
 use super::response::json_response;
 use super::{body, local};
+use crate::api::Info;
 use crate::engine::Engine;
 use crate::error::{Error, Result, error};
 use crate::request::{Endpoint, Query};
@@ -21,7 +22,7 @@ use std::time::Duration;
 use tower_http::normalize_path::NormalizePath;
 
 pub enum Answerer {
-    /// The model, and any that embeds beside it.
+    /// The model, and any that embed or rerank beside it.
     Local(Vec<Engine>),
     Proxy(Proxy),
 }
@@ -49,6 +50,7 @@ pub fn routes(server: Arc<Server>) -> Router {
         )
         .route("/v1/completions", post(async |server, head, body| complete(Endpoint::Text, server, head, body).await))
         .route("/v1/embeddings", post(embed))
+        .route("/v1/rerank", post(rerank))
         .route("/v1/models", get(models))
         .route("/v1/info", get(info))
         .route("/health", get(health))
@@ -75,12 +77,28 @@ async fn complete(endpoint: Endpoint, State(server): Shared, head: Parts, body: 
 async fn embed(State(server): Shared, head: Parts, body: Body) -> Result<Response> {
     match &server.answerer {
         Answerer::Local(engines) => {
-            local::complete(&engines[engines.len() - 1], Engine::prepare_embeddings, body, server.idle_timeout).await
+            let engine = last_that(engines, |info| info.embedding_size.is_some());
+            local::complete(engine, Engine::prepare_embeddings, body, server.idle_timeout).await
         }
         Answerer::Proxy(proxy) => {
             proxy.forward("/embeddings", &head, body::read(body, server.idle_timeout).await?).await
         }
     }
+}
+
+async fn rerank(State(server): Shared, head: Parts, body: Body) -> Result<Response> {
+    match &server.answerer {
+        Answerer::Local(engines) => {
+            let engine = last_that(engines, |info| info.reranks);
+            local::complete(engine, Engine::prepare_ranking, body, server.idle_timeout).await
+        }
+        Answerer::Proxy(proxy) => proxy.forward("/rerank", &head, body::read(body, server.idle_timeout).await?).await,
+    }
+}
+
+/// If none suits, the first engine words the refusal.
+fn last_that(engines: &[Engine], suits: fn(&Info) -> bool) -> &Engine {
+    engines.iter().rfind(|engine| suits(engine.info())).unwrap_or(&engines[0])
 }
 
 async fn ask(query: Query, State(server): Shared, head: Parts, body: Body) -> Result<Response> {
@@ -134,7 +152,7 @@ async fn wrong_method(head: Parts) -> Error {
 }
 
 async fn unknown_route(head: Parts) -> Error {
-    let known = "/v1/chat/completions, /v1/completions, /v1/embeddings or /v1/models";
+    let known = "/v1/chat/completions, /v1/completions, /v1/embeddings, /v1/rerank or /v1/models";
     error!(UnknownRoute, "there is no route {}; try {known}", head.uri.path())
 }
 

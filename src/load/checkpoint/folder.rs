@@ -4,7 +4,7 @@ use super::found::{Found, not_found};
 use crate::error::{ErrorCode, Result, bail};
 use crate::format::{Config, Tensor, parse_file, safetensors};
 use crate::load::reader::{Reader, small_file};
-use crate::models::{self, Architecture, Checkpoint, Modules};
+use crate::models::{self, Architecture, Checkpoint, DENSE_TENSORS, Modules};
 use crate::store::{Fetcher, INDEX, WEIGHTS, shards, without_secrets};
 use crate::vocabulary::{self, PREFIXES_FILE, Prefixes, TextFiles};
 use serde_json::Value;
@@ -14,6 +14,19 @@ async fn safetensors_table(model: &dyn Architecture, reader: &mut Reader, file: 
     let length = safetensors::header_length(&reader.read(0, safetensors::PROBE_BYTES).await?)?;
     reader.expect_length(length as u64)?;
     safetensors::tensors(&reader.read_exact(0, length).await?, file, &|name| models::is_needed(model, name))
+}
+
+/// One of several weight files. It is closed until its turn comes.
+async fn open_part(
+    fetcher: &Fetcher,
+    model: &dyn Architecture,
+    location: &str,
+    file: usize,
+) -> Result<(Reader, Vec<Tensor>)> {
+    let mut reader = Reader::open(fetcher, location).await?.ok_or_else(|| not_found(location))?;
+    let tensors = safetensors_table(model, &mut reader, file).await.map_err(|error| reader.blame(error))?;
+    reader.close();
+    Ok((reader, tensors))
 }
 
 /// The index's files that hold a tensor which `is_wanted`. The others are never opened, and so never downloaded.
@@ -46,16 +59,25 @@ pub async fn read_folder(fetcher: &Fetcher, prefix: &str, suffix: &str) -> Resul
     let model = models::find(config.model_type()?)?;
     let settings = model.read_config(config.clone())?.checked()?;
     let tokenizer_config = optional("tokenizer_config.json").await?;
+    let modules = optional("modules.json").await?.as_deref().map(Modules::parse).transpose()?;
     let mut sentence_config = None;
     let mut pooled = None;
     let mut prefixes = Prefixes::default();
-    if let Some(modules) = optional("modules.json").await?.as_deref().map(Modules::parse).transpose()? {
-        let pooling = required(&format!("{}/config.json", modules.pooling_folder)).await?;
+    if let Some(modules) = &modules {
         sentence_config = optional("sentence_bert_config.json").await?;
-        pooled = Some(modules.embedding(&pooling, sentence_config.as_deref(), tokenizer_config.as_deref())?);
+        let mut pooling = b"{}".to_vec();
+        if let Some(folder) = &modules.pooling_folder {
+            pooling = required(&format!("{folder}/config.json")).await?;
+            let mut embedding = modules.embedding(&pooling)?;
+            for folder in &modules.dense_folders {
+                let name = format!("{folder}/config.json");
+                embedding.add_dense(&name, &required(&name).await?)?;
+            }
+            pooled = Some(embedding);
+        }
         prefixes = Prefixes::parse(optional(PREFIXES_FILE).await?.as_deref(), &pooling)?;
     }
-    let settings = models::with_embedding(settings, pooled, &config)?;
+    let mut settings = models::with_embedding(settings, pooled, &config)?;
     let embeds = settings.embedding.is_some();
 
     let (mut readers, mut tensors) = (Vec::new(), Vec::new());
@@ -68,11 +90,8 @@ pub async fn read_folder(fetcher: &Fetcher, prefix: &str, suffix: &str) -> Resul
     if let Some(index) = index {
         let names = wanted_shards(&index, &|tensor| models::is_worth_fetching(model, tensor, &config, embeds))?;
         for name in names {
-            let mut reader = Reader::open(fetcher, &at(&name)).await?.ok_or_else(|| not_found(&at(&name)))?;
-            tensors.extend(
-                safetensors_table(model, &mut reader, readers.len()).await.map_err(|error| reader.blame(error))?,
-            );
-            reader.close();
+            let (reader, own) = open_part(fetcher, model, &at(&name), readers.len()).await?;
+            tensors.extend(own);
             readers.push(reader);
         }
     } else {
@@ -81,6 +100,23 @@ pub async fn read_folder(fetcher: &Fetcher, prefix: &str, suffix: &str) -> Resul
         readers.push(reader);
     }
     models::translate(model, &mut tensors, &config, embeds).map_err(|error| readers[0].blame(error))?;
+    if pooled.is_none() {
+        models::find_reranker(&mut settings, &tensors).map_err(|error| readers[0].blame(error))?;
+    }
+    if modules.is_some() && pooled.is_none() && !settings.reranks() {
+        bail!(
+            UnsupportedArchitecture,
+            "modules.json lists no Pooling, and the model is not a BERT or RoBERTa reranker"
+        );
+    }
+    if let Some(embedding) = settings.embedding.as_mut().filter(|embedding| pooled.is_some() || embedding.reranks) {
+        embedding.max_tokens = models::max_tokens(sentence_config.as_deref(), tokenizer_config.as_deref())?;
+    }
+    for (folder, name) in modules.iter().flat_map(|modules| &modules.dense_folders).zip(DENSE_TENSORS) {
+        let (reader, own) = open_part(fetcher, model, &at(&format!("{folder}/{WEIGHTS}")), readers.len()).await?;
+        tensors.extend(own.into_iter().map(|tensor| Tensor { name: tensor.name.replace("linear", name), ..tensor }));
+        readers.push(reader);
+    }
 
     let chat_template = optional("chat_template.jinja").await?;
     let is_multimodal = chat_template.is_none() && config.is_multimodal();

@@ -62,6 +62,7 @@ pub fn layer(config: &Config, index: usize, window: Option<usize>, rope: RopeSet
         kv_heads: size("num_key_value_heads")?.unwrap_or(heads),
         head_size: size("head_dim")?.unwrap_or(width / heads.max(1)),
         window,
+        reach: None,
         rope,
         score_divisor: None,
         shares_cache: false,

@@ -84,6 +84,7 @@ impl<'a> Keys<'a> {
             kv_heads: self.of_layer("attention.head_count_kv", index)?.unwrap_or(heads),
             head_size,
             window,
+            reach: None,
             rope,
             score_divisor: None,
             shares_cache: false,
@@ -117,12 +118,17 @@ impl<'a> Keys<'a> {
     }
 
     fn pooling(&self) -> Result<Option<Pooling>> {
+        const RANK: usize = 4;
         Ok(match self.count("pooling_type")? {
             None | Some(0) => None,
             Some(1) => Some(Pooling::Mean),
             Some(2) => Some(Pooling::First),
             Some(3) => Some(Pooling::Last),
-            Some(other) => bail!(UnsupportedArchitecture, "pooling type {other}, a reranker's, is not supported"),
+            Some(RANK) if self.prefix == "bert" && self.has_tensor("cls.weight") => Some(Pooling::First),
+            Some(other) => bail!(
+                UnsupportedArchitecture,
+                "pooling type {other}, a reranker's, is supported only with the whole head of a BERT or a RoBERTa"
+            ),
         })
     }
 
@@ -136,7 +142,11 @@ impl<'a> Keys<'a> {
     }
 
     pub fn has_tensor(&self, name: &str) -> bool {
-        self.header.rows(name).is_some()
+        self.rows(name).is_some()
+    }
+
+    pub fn rows(&self, tensor: &str) -> Option<usize> {
+        self.header.rows(tensor)
     }
 
     pub fn count(&self, name: &str) -> Result<Option<usize>> {

@@ -5,4 +5,4 @@ mod gguf;
 mod layers;
 
 pub use gguf::Keys;
-pub use layers::{layer_norm, self_attention};
+pub use layers::{finish_decoder, finish_with_rows, joined_self_attention, layer_norm, self_attention};
