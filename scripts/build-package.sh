@@ -31,7 +31,8 @@ bind() {
   # As a function, the glue can serve an instance for each engine of a thread. It needs no `document` to find itself.
   {
     echo 'export default function glue(document) {'
-    cat "$bound/samebit.js"
+    # Its JSDoc comments only repeat the types.
+    grep -v -E '^ *(/\*\*|\* |\*/|\*$)' "$bound/samebit.js"
     echo 'return wasm_bindgen; }'
   } >"$out/samebit.js"
   {

@@ -3,7 +3,7 @@
 use super::host::Host;
 use super::reference::Reference;
 use super::{Backend, Capacity, cpu, gpu};
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::plan::Plan;
 use std::rc::Rc;
 
@@ -30,6 +30,10 @@ impl Target {
     /// weight is fetched.
     pub async fn compile(&self, plan: Rc<Plan>, capacity: Capacity) -> Result<Box<dyn Backend>> {
         let kernels = match self {
+            // The device check trusts the CPU's kernels, so a page is spared the download of these.
+            Self::Reference if cfg!(all(target_arch = "wasm32", not(debug_assertions))) => {
+                bail!(Internal, "the package has no reference back end")
+            }
             Self::Reference => Box::new(Reference::new(plan.clone(), capacity)),
             &Self::Cpu { instructions, threads, clock } => {
                 cpu::compile(plan.clone(), capacity, instructions, threads, clock)?

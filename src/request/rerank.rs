@@ -3,6 +3,7 @@
 use super::fields::Field;
 use super::unsupported;
 use crate::error::Result;
+use crate::exact::{rank, ranked_id};
 use serde_json::{Value, json};
 
 const MAX_DOCUMENTS: usize = 2048;
@@ -57,9 +58,9 @@ pub struct Ranking {
 impl Ranking {
     /// Best first, and equal scores in the documents' order. `truncated` has a flag for each document.
     pub fn results(&self, scores: &[f32], truncated: &[bool]) -> Value {
-        let mut order: Vec<_> = (0..scores.len()).collect();
-        order.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
-        let results = order.into_iter().take(self.top_n).map(|index| {
+        let mut ranks: Vec<_> = scores.iter().enumerate().map(|(index, &score)| rank(score, index)).collect();
+        ranks.sort_unstable();
+        let results = ranks.into_iter().rev().take(self.top_n).map(ranked_id).map(|index| {
             let mut result = json!({ "index": index, "relevance_score": f64::from(scores[index]) });
             if let Some(text) = self.documents.get(index) {
                 result["document"] = json!({ "text": text });

@@ -125,7 +125,8 @@ fn pair_of_template(template: &Value) -> Option<Pair> {
     match &*spelt {
         "[0A0]0B1]1" => Some(Pair::BERT),
         "[0A0]0B0]0" => Some(Pair { has_types: false, ..Pair::BERT }),
-        "[0A0]0]0B0]0" => Some(Pair::ROBERTA),
+        // Transformers gives these models no token types, whatever the template says.
+        "[0A0]0]0B0]0" | "[0A0]0]0B1]1" | "[0A0]0]1B1]1" => Some(Pair::ROBERTA),
         _ => None,
     }
 }

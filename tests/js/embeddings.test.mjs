@@ -89,9 +89,8 @@ for (const name of ["bert", "bert.gguf", ...OVERLAYS, "qwen3-embedding", "qwen3-
 for (const [name, model, cases, quantize] of [
   ["the generated bert, unquantised,", BERT, CASES, "none"],
   ["the generated bert, at int8,", BERT, CASES, "int8"],
-  ["the generated mpnet", generated("mpnet"), CASES, "q8_0"],
   ...inFull(
-    ...["embeddinggemma", "nomic-bert", "xlm-roberta", "roberta"].map((name) => [
+    ...["mpnet", "embeddinggemma", "nomic-bert", "xlm-roberta", "roberta"].map((name) => [
       `the generated ${name}`,
       generated(name),
       CASES,

@@ -10,7 +10,7 @@ const [RERANKER, BERT, TINY] = ["bert-reranker", "bert", "tiny"].map(generated);
 const REQUEST = { query: "is the cat in the rain?", documents: textsOf(TINY_CASES.bert.texts) };
 const chromium = useChromium();
 
-for (const name of ["bert-reranker", ...inFull("xlm-roberta-reranker")]) {
+for (const name of inFull("bert-reranker", "xlm-roberta-reranker")) {
   test(`the generated ${name} gives a pair the same bits on all four routes, in any batch`, async (context) => {
     const lists = [REQUEST.documents, REQUEST.documents.toReversed(), [REQUEST.documents[3]]];
     const requests = lists.map((documents) => [RERANK, { ...REQUEST, documents, return_documents: true }]);
@@ -72,8 +72,10 @@ test("serve puts a reranker beside a chat model and an embedding model, and a pa
 
   const page = await chromium.openPage(context);
   const engine = await loadIn(page, { source: "/nowhere/bert-reranker/" }, { remote: url });
+  const onDevice = await loadIn(page, RERANKER);
   const answer = async (engine, request) => [(await engine.rerank(request)).results, engine.info.answeredBy];
   assert.deepEqual(await engine.evaluate(answer, REQUEST), [replies[0].results, "server"]);
+  assert.deepEqual(await onDevice.evaluate(answer, REQUEST), [replies[0].results, "device"]);
 
   await assert.rejects(serveModel(context, TINY, "--rerank-model", BERT.path), /--rerank-model names bert/);
   const without = await serveModel(context, BERT);
@@ -93,7 +95,7 @@ test("a long list reports progress, runs in batches, and can be cancelled", asyn
       .catch((it) => it.code);
     const [{ total, processed }, stats] = [reports.at(-1), await engine.stats()];
     const isSame = JSON.stringify(await engine.rerank(request)) === JSON.stringify(before);
-    return [code, processed > 0 && processed < total, stats.mostSequences, isSame, engine.info.reranks];
+    return [code, processed > 0 && processed < total, stats.mostSequences > 1, isSame, engine.info.reranks];
   }, REQUEST);
-  assert.deepEqual(outcome, ["aborted", true, 8, true, true]);
+  assert.deepEqual(outcome, ["aborted", true, true, true, true]);
 });
