@@ -4,11 +4,12 @@
 //! Then one worker rests. It is tried again after a while, since the other load may have gone.
 
 /// The waiting that is forgiven after a quiet time, in milliseconds.
-const MOST_CREDIT: f64 = 10.0;
+const MOST_CREDIT: f64 = 20.0;
 /// The waiting that is forgiven after a change, and so about what a try costs while the machine stays busy.
-const TRIAL_CREDIT: f64 = 1.0;
+/// With much less, the hiccups of an idle virtual machine fail one try after another.
+const TRIAL_CREDIT: f64 = 6.0;
 /// A worker rests once the waits pass this share of the time at work.
-const FORGIVEN_SHARE: f64 = 0.2;
+const FORGIVEN_SHARE: f64 = 0.35;
 /// The first rest is short, since its cause may have been a single hiccup. Each try that fails makes the next longer.
 const SHORTEST_REST_MS: f64 = 20.0;
 const REST_GROWTH: f64 = 4.0;

@@ -1,11 +1,11 @@
 //! A busy wait that knows when to give up and sleep.
 
-/// Enough to bridge the gap between two jobs. Any more would be taken from whoever else wants the core.
-const LONGEST_MS: f64 = 0.1;
+/// Enough to bridge the gap between two jobs, in prefill too. Any more would be taken from whoever else wants the core.
+const LONGEST_MS: f64 = 0.5;
 /// A few microseconds' worth. Wasm has no pause instruction, so its turns are far shorter.
 const TURNS_BETWEEN_READINGS: u32 = if cfg!(target_arch = "wasm32") { 2048 } else { 256 };
 /// Ends the wait where the clock is coarse, or stands still.
-const MOST_READINGS: u32 = 100;
+const MOST_READINGS: u32 = 300;
 
 #[derive(Default)]
 pub struct Spin {
