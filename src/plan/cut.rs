@@ -1,15 +1,6 @@
 //! Finds the values that have to be kept where a program is cut in two.
 
-use super::{Op, Program, ValueId};
-
-/// A place between two ops.
-#[derive(Clone, Debug)]
-pub struct Cut {
-    /// The op after it.
-    pub start: usize,
-    /// What the ops from there on read of the earlier ops' results.
-    pub values: Vec<ValueId>,
-}
+use super::{Cut, Op, Program, ValueId};
 
 impl Program {
     /// A cut before each op that `is_wanted`, by its index. Each of the plan's values must still have one writer.

@@ -1,8 +1,6 @@
 //! A plan, its programs, and what follows from them.
 
-use super::{
-    ByKind, Cache, CacheId, Cut, Embed, Matmul, Op, PageKind, ProgramId, Role, Rope, TableKey, ValueId, Weight,
-};
+use super::{ByKind, Cache, CacheId, Embed, Matmul, Op, PageKind, ProgramId, Role, Rope, TableKey, ValueId, Weight};
 use crate::exact::{ATTENTION_TILE, BLOCK};
 
 #[derive(Clone, Debug)]
@@ -31,6 +29,15 @@ pub struct Program {
     pub tail: Option<Cut>,
     /// Before each of an encoder's attention ops. A long text runs from one to the next, a chunk at a time.
     pub cuts: Vec<Cut>,
+}
+
+/// A place between two ops.
+#[derive(Clone, Debug)]
+pub struct Cut {
+    /// The op after it.
+    pub start: usize,
+    /// What the ops from there on read of the earlier ops' results.
+    pub values: Vec<ValueId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
