@@ -21,13 +21,12 @@ mod weights;
 
 pub use builder::{Builder, Operand, Span};
 pub use cache::{ByKind, Cache, MAX_HEAD_SIZE, PageKind};
-pub use cut::Cut;
 pub use ids::{CacheId, PageId, ProgramId, RopeId, ValueId, WeightId};
 pub use layer::Layer;
 pub use ops::{Attend, Combine, Embed, HeadPart, MAX_ROW_STEPS, Matmul, Normalize, Op, Pack};
 pub use ops::{RowNorm, RowStep, TableKey};
 pub use pick::{Adjustment, Draw, MAX_TOP_LOGITS, MAX_UNSEEN, Pick, Picked, Unseen};
-pub use program::{Ending, Plan, Program, Value};
+pub use program::{Cut, Ending, Plan, Program, Value};
 pub use record_attention::{Attended, HeadNorms, KeysAndValues};
 pub use rope::{Rope, RopeScaling, RopeSettings};
 pub use weights::{Invented, Role, Weight};
