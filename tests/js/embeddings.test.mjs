@@ -88,8 +88,8 @@ for (const name of ["bert", "bert.gguf", ...OVERLAYS, "qwen3-embedding", "qwen3-
 
 for (const [name, model, cases, quantize] of [
   ["the generated bert, unquantised,", BERT, CASES, "none"],
-  ["the generated bert, at int8,", BERT, CASES, "int8"],
   ...inFull(
+    ["the generated bert, at int8,", BERT, CASES, "int8"],
     ...["mpnet", "embeddinggemma", "nomic-bert", "xlm-roberta", "roberta"].map((name) => [
       `the generated ${name}`,
       generated(name),
