@@ -148,3 +148,4 @@ format:
 fixtures:
 	scripts/setup.sh test_models gpt2 embedders oracles
 	$(TOOLS)/oracles/bin/python scripts/fixtures/make.py tests/fixtures $(TOOLS)/models/HuggingFaceTB/SmolLM2-135M-Instruct
+	$(TOOLS)/oracles/bin/python scripts/fixtures/quant_grids.py src/quant/grids.rs

@@ -1,7 +1,7 @@
 // Prefill and decode in Chromium, against wllama.
 
 import { interleave } from "./report.mjs";
-import { MODELS, modelsForBrowser, ROUNDS } from "./settings.mjs";
+import { HYBRIDS, MODELS, modelsForBrowser, ROUNDS } from "./settings.mjs";
 import { describe, timeExactly, withProfile, words } from "./tabs.mjs";
 
 /**
@@ -165,8 +165,10 @@ async function compareModel(settings, report, model, { newTab, browser }, stored
     ];
     engines.push(describe(name, options.threads, await tab("open", engine, stored, options)));
     // Random weights spell broken UTF-8, on which wllama's worker ends. So both engines are steered to one token.
-    const steer = (/** @type {object} */ body) => ({ ...body, logit_bias: { 13: 100 } });
-    /** @type {(method: "request", body: object) => unknown} */
+    // A synthetic vocabulary has only one word.
+    /** @type {(body: { prompt: string }) => object} */
+    const steer = (body) => ({ ...body, prompt: body.prompt.replace(/\S+/g, "t"), logit_bias: { 13: 100 } });
+    /** @type {(method: "request", body: { prompt: string }) => unknown} */
     const steered = (method, body) => tab(method, steer(body));
     return model.randomWeights ? /** @type {Tab} */ (steered) : tab;
   };
@@ -186,7 +188,7 @@ async function compareModel(settings, report, model, { newTab, browser }, stored
  */
 export async function browser(settings, report) {
   report.section("In Chromium, against wllama");
-  for (const model of modelsForBrowser(settings, [MODELS.q4_0, MODELS.q8_0])) {
+  for (const model of modelsForBrowser(settings, [MODELS.q4_0, MODELS.q8_0, ...HYBRIDS])) {
     await report.attempt(model.title, async () =>
       withProfile(settings, await model.file(), ({ run, stored }) =>
         run((session) => compareModel(settings, report, model, session, stored)),

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { ORACLES, run, SAMEBIT } from "../scripts/programs.mjs";
 import { ROOT } from "../scripts/site.mjs";
 import { figure, interleave, median } from "./report.mjs";
-import { MODELS, ROUNDS } from "./settings.mjs";
+import { HYBRIDS, MODELS, ROUNDS } from "./settings.mjs";
 
 /**
  * @typedef {import("./settings.mjs").Settings} Settings
@@ -149,6 +149,6 @@ export async function native(settings, report) {
   const devices = settings.threads.map((threads) => ({ route: "cpu", threads }));
   if (await hasVulkanDevice(settings.gpu)) devices.push({ route: "gpu", threads: 1 });
   else report.note("The GPU route and llama.cpp's Vulkan build were not measured: there is no hardware adapter.");
-  for (const model of settings.models ?? [MODELS.q4_0, MODELS.q8_0, MODELS.gemma4])
+  for (const model of settings.models ?? [MODELS.q4_0, MODELS.q8_0, MODELS.gemma4, ...HYBRIDS])
     await report.attempt(model.title, () => compareModel(settings, report, model, devices));
 }

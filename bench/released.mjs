@@ -57,7 +57,8 @@ export async function released(settings, report) {
   report.section("One stream on the CPU, against the released commit");
   /** @type {import("./report.mjs").Comparison[]} */
   const rows = [];
-  for (const model of modelsForBrowser(settings, Object.values(MODELS))) {
+  // The released commit runs only the models that have gains.
+  for (const model of modelsForBrowser(settings, Object.values(MODELS)).filter(({ gains }) => gains)) {
     const places = { Chromium: inChromium, ...(model === MODELS.q4_0 && { native: natively }) };
     for (const [where, measureIn] of Object.entries(places)) {
       await report.attempt(`${model.title} against the released commit (${where})`, async () => {

@@ -3,6 +3,7 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { availableParallelism, cpus, loadavg } from "node:os";
 import { dirname } from "node:path";
+import { adapter } from "./adapter.mjs";
 import { batching } from "./batching.mjs";
 import { browser } from "./browser.mjs";
 import { embeddings } from "./embeddings.mjs";
@@ -26,6 +27,7 @@ const SECTIONS = {
   threads,
   speculation,
   native,
+  adapter,
   batching,
   start,
   picks,

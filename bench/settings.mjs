@@ -2,7 +2,7 @@
 
 import { join, resolve } from "node:path";
 import { parseArgs } from "node:util";
-import { fullSizeGguf, realGguf, realQuantised, wideVocabularyGguf } from "../scripts/programs.mjs";
+import { fullSizeGguf, realGguf, realQuantised, syntheticGguf, wideVocabularyGguf } from "../scripts/programs.mjs";
 import { ROOT } from "../scripts/site.mjs";
 
 /**
@@ -26,6 +26,14 @@ export const ROUNDS = 7;
 const Q4_0 = { prefill: 10, decode: 8, simd128: 5 };
 const OTHERS = { prefill: 6, decode: 5 };
 const OTHER_GAINS = { prefill: 1, decode: 1.25 };
+
+/** @type {(title: string, preset: string) => Model} */
+const synthetic = (title, preset) => ({
+  title: `${title}, Q4_0`,
+  file: () => syntheticGguf(preset),
+  targets: { prefill: 4, decode: 4 },
+  randomWeights: true,
+});
 
 /** @satisfies {Record<string, Model>} */
 export const MODELS = {
@@ -51,6 +59,9 @@ export const MODELS = {
     gains: OTHER_GAINS,
     randomWeights: true,
   },
+  lfm2: synthetic("LFM2.5-350M's shape", "lfm2.5-350m"),
+  qwen35: synthetic("Qwen3.5-0.8B's shape", "qwen3.5-0.8b"),
+  mixture: synthetic("A mixture of 32 experts", "mixture"),
   gemma4: {
     title: "Gemma 4 E2B's shape, Q4_0",
     file: () => fullSizeGguf("gemma4-e2b"),
@@ -60,6 +71,8 @@ export const MODELS = {
     randomWeights: true,
   },
 };
+
+export const HYBRIDS = [MODELS.lfm2, MODELS.qwen35, MODELS.mixture];
 
 /**
  * The chosen models, or else a section's usual ones, that a browser's CPU route can run.
@@ -71,7 +84,7 @@ export const modelsForBrowser = ({ models }, usual) => (models ?? usual).filter(
 /** @param {string[]} sections */
 const usage = (sections) => `usage: node bench/run.mjs [FLAGS]
   --only LIST     ${sections.join(",")}
-  --models LIST   ${Object.keys(MODELS).join(",")}; by default all for released, and fewer where the peer is slow
+  --models LIST   ${Object.keys(MODELS).join(",")}; each section has its own default
   --threads LIST  1,2 by default
   --repeats N     rounds; by default ${ROUNDS}, and fewer where the peer is slow or the target is far off
   --long          adds a prefill 8 times as long, and decode 16 times as deep

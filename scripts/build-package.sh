@@ -10,6 +10,8 @@ generated=pkg/src/wasm
 options=(--locked --lib --crate-type cdylib --profile web --target "$target")
 # LLVM's loop strength reduction loses what lets an offset go into a load, which then costs an instruction more.
 codegen=(-Cllvm-args=-disable-lsr)
+# Most of the crate runs once, and would be a tenth larger with the usual inlining. The kernels ask for theirs.
+codegen+=(-Cllvm-args=-inline-threshold=60 -Cllvm-args=-inlinehint-threshold=275)
 features=(--enable-simd --enable-bulk-memory --enable-nontrapping-float-to-int --enable-sign-ext --enable-reference-types)
 
 # A build counts as old as this, so that an edit made while it runs is not missed.
@@ -26,7 +28,8 @@ bind() {
   local bound=$2/$target/web/bound/$1 out=$generated/$1
   wasm-bindgen --target no-modules --omit-default-module-path --out-dir "$bound" "$2/$target/web/samebit.wasm"
   # Sorted by name, similar functions lie within reach of gzip's window. That saves 44 KB, and changes no code.
-  wasm-opt -O2 --reorder-functions-by-name --strip-debug "${features[@]}" "${@:3}" "$bound/samebit_bg.wasm" -o "$bound/samebit_bg.wasm"
+  # A browser inlines by itself, where a function is hot.
+  wasm-opt -O2 --skip-pass=inlining-optimizing --reorder-functions-by-name --strip-debug "${features[@]}" "${@:3}" "$bound/samebit_bg.wasm" -o "$bound/samebit_bg.wasm"
   mkdir -p "$out"
   # As a function, the glue can serve an instance for each engine of a thread. It needs no `document` to find itself.
   {

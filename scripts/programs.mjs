@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { existsSync, mkdtempSync, rmSync } from "node:fs";
 import { rename } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { MODELS, ROOT, serve } from "./site.mjs";
@@ -114,13 +114,13 @@ export async function startLlamaServer(model, { vulkan = false, port, args = [] 
  * A model file that is made on first use, as a rule by one of scripts/fixtures.
  * @param {string} name
  * @param {(path: string) => string[] | Promise<string[]>} command
- * @param {string} program one of the oracles
+ * @param {string} program one of the oracles, or a whole path
  * @returns {Promise<string>}
  */
 async function made(name, command, program = "python") {
   const path = join(MODELS, name);
   if (!existsSync(path)) {
-    const { status, stderr } = await run(join(ORACLES, program), await command(`${path}.partial`));
+    const { status, stderr } = await run(resolve(ORACLES, program), await command(`${path}.partial`));
     if (status !== 0) throw new Error(stderr);
     await rename(`${path}.partial`, path);
   }
@@ -164,4 +164,21 @@ export function realQuantised(kind) {
  */
 export function fullSizeGguf(name) {
   return made(`random-${name}.gguf`, (path) => ["scripts/fixtures/full_size.py", name, path]);
+}
+
+/**
+ * One of `samebit bench --synthetic`'s shapes, in Q4_0.
+ * @param {string} preset
+ * @returns {Promise<string>}
+ */
+export function syntheticGguf(preset) {
+  return made(`synthetic-${preset}.gguf`, (path) => ["bench", "--synthetic", preset, "--write-gguf", path], SAMEBIT);
+}
+
+/**
+ * A rank-16 adapter for the real model, with PEFT's answers in its answers.json.
+ * @returns {Promise<string>}
+ */
+export function trainedAdapter() {
+  return made("pirate", (path) => ["scripts/fixtures/train_adapter.py", path, join(MODELS, REAL_MODEL)]);
 }

@@ -1,10 +1,5 @@
 // src/exact/activation.rs is the twin.
 
-fn times_sigmoid(value: f32, x: f32) -> f32 {
-    let decay = exact_exp(-abs(x));
-    return flush(mul(value, mul(reciprocal(add(1.0, decay)), select(1.0, decay, x < 0.0))));
-}
-
 // `params.activation` counts as `Activation` does: SiLU, GELU, a soft cap.
 fn activated(x: f32) -> f32 {
     if params.activation == 0u {

@@ -11,26 +11,40 @@ struct Params {
     inverse_width: f32,
     epsilon: f32,
     pack_gain: u32,
-    // The element-wise steps after the norm. An operand is where a vector starts, or a scale's bits.
+    // The element-wise steps after the norm. An operand is where a vector or the gates start, or a scale's bits.
     step_count: u32,
     step_kinds: vec4<u32>,
     step_operands: vec4<u32>,
+    // The width of the value that has the gates, and then as in Rust's `Gate`.
+    gate_width: u32,
+    gate_stride: u32,
+    gate_head_size: u32,
+    gate_is_per_head: u32,
 }
 
 var<uniform> params: Params;
 var<storage, read> input: array<f32>;
-var<storage, read> addend: array<f32>;
+var<storage, read> other: array<f32>;
 var<storage, read_write> output: array<f32>;
 
 // `at` is the value's place in the whole batch.
+fn gate_factor(start: u32, at: u32, is_silu: bool) -> f32 {
+    let column = at % params.width;
+    let element = select(column % params.gate_head_size, 0u, params.gate_is_per_head != 0u);
+    let head_start = start + column / params.gate_head_size * params.gate_stride;
+    let gate = other[at / params.width * params.gate_width + head_start + element];
+    return times_sigmoid(select(1.0, gate, is_silu), gate);
+}
+
 fn row_step(kind: u32, operand: u32, value: f32, column: u32, at: u32) -> f32 {
     var result = value;
     switch kind {
         case STEP_GAIN: { result = times_vector(value, operand, column); }
         case STEP_BIAS: { result = plus_vector(value, operand, column); }
-        case STEP_PLUS: { result = settle(add(value, addend[at])); }
+        case STEP_PLUS: { result = settle(add(value, other[at])); }
         case STEP_SCALE: { result = settle(mul(value, bitcast<f32>(operand))); }
         case STEP_LEARNED_SCALE: { result = times_vector(value, operand, 0u); }
+        case STEP_SIGMOID, STEP_SILU: { result = settle(mul(value, gate_factor(operand, at, kind == STEP_SILU))); }
         default: {}
     }
     return result;

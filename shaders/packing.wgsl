@@ -43,23 +43,29 @@ fn less(values: Quads, zero: u32) -> Quads {
     return Quads((values.low + bias) ^ vec4(128u * EACH_BYTE), (values.high + bias) ^ vec4(128u * EACH_BYTE));
 }
 
-// IQ4's 16 values, four to a word. Selects keep them in registers, where an indexed array might not stay.
-fn iq4_values(indices: vec4<u32>) -> vec4<u32> {
+// A table has 16 values, four to a word. Selects keep them in registers, where an indexed array might not stay.
+fn table_values(indices: vec4<u32>, words: vec4<u32>) -> vec4<u32> {
     var bytes = vec4(0u);
     for (var byte = 0u; byte < 4u; byte++) { // unrolled
         let shift = 8u * byte;
         let index = indices >> vec4(shift);
         let is_odd_word = (index & vec4(4u)) != vec4(0u);
-        let negative = select(vec4(0xbfad9881u), vec4(0xf6eaddcfu), is_odd_word);
-        let positive = select(vec4(0x26190d01u), vec4(0x71594535u), is_odd_word);
-        let word = select(negative, positive, (index & vec4(8u)) != vec4(0u));
+        let low = select(words.xxxx, words.yyyy, is_odd_word);
+        let high = select(words.zzzz, words.wwww, is_odd_word);
+        let word = select(low, high, (index & vec4(8u)) != vec4(0u));
         bytes |= ((word >> ((index & vec4(3u)) * 8u)) & vec4(255u)) << vec4(shift);
     }
     return bytes;
 }
 
-fn looked_up(indices: Quads) -> Quads {
-    return Quads(iq4_values(indices.low), iq4_values(indices.high));
+fn looked_up(indices: Quads, words: vec4<u32>) -> Quads {
+    return Quads(table_values(indices.low, words), table_values(indices.high, words));
+}
+
+fn in_units(block: IntegerBlock, unit: u32) -> IntegerBlock {
+    var result = block;
+    result.scale = mul(block.scale, constant(unit));
+    return result;
 }
 
 // The arguments after `values` count only in their low 16 bits.

@@ -54,7 +54,7 @@ async fn native(model: &str, options: &Value, requests: &[Value]) -> Vec<Value> 
 async fn in_browser(model: &str, options: &Value) -> Engine {
     let source = Source::parse(&format!("{SITE}/{model}"), SITE).unwrap();
     let (host, load_options) = (std::rc::Rc::new(WebHost::default()), LoadOptions::from_json(options).unwrap());
-    let loader = Loader { source, options: load_options, host, platform: PLATFORM };
+    let loader = Loader::new(source, load_options, host, PLATFORM);
     let (engine, runner) = Engine::start(loader, &|_| {}).await.unwrap();
     spawn_local(runner.run());
     assert!(engine.info().exact && json!(engine.info().route) == options["route"], "{:?}", engine.info());
@@ -119,6 +119,15 @@ async fn every_architecture_has_the_native_bits_from_both_containers() {
     let names = ["gemma4", "gemma3", "llama3", "smollm3", "qwen2", "qwen3", "gpt2"];
     let both = names.into_iter().flat_map(|name| [format!("{name}/"), format!("{name}.gguf")]);
     for model in cases(both.chain(["qwen3-k-mix.gguf", "qwen3-split-00001-of-00003.gguf"].map(String::from)), 1) {
+        assert_parity(&format!("models/{model}"), json!({}), &requests).await;
+    }
+}
+
+#[wasm_bindgen_test]
+async fn every_hybrid_and_mixture_has_the_native_bits_from_both_containers() {
+    let requests = [raw("", json!({ "prompt": (10..72).collect::<Vec<_>>(), "temperature": 0 }))];
+    let names = ["qwen35moe", "lfm2moe", "lfm3", "phi3", "granite", "qwen3-yarn", "lfm2", "qwen35", "qwen3moe"];
+    for model in cases(names.into_iter().flat_map(|name| [format!("{name}.gguf"), format!("{name}/")]), 1) {
         assert_parity(&format!("models/{model}"), json!({}), &requests).await;
     }
 }

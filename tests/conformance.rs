@@ -50,6 +50,12 @@ fn gguf_vocabulary(bytes: &[u8]) -> Vocabulary {
     vocabulary::from_gguf(gguf::Parser::default().push(bytes).unwrap().unwrap()).unwrap()
 }
 
+fn fixture_vocabulary(name: &str) -> Vocabulary {
+    gguf_vocabulary(
+        &std::fs::read(format!("{}/tests/fixtures/models/{name}.gguf", env!("CARGO_MANIFEST_DIR"))).unwrap(),
+    )
+}
+
 #[test]
 fn ids_are_llama_cpps() {
     for name in ["gpt-2", "llama-spm", "qwen2"] {
@@ -97,14 +103,18 @@ fn qwen3_thinks_when_asked_to() {
 }
 
 #[test]
+fn qwen35_thinks_unless_told_not_to() {
+    let qwen35 = || Vocabulary { chat_template: Some(read_text("templates/Qwen3.5-4B.jinja")), ..qwen3() };
+    let (_, _, split) = exchange(qwen35(), true, "A greeting.\n</think>\n\nHello!<|im_end|>");
+    assert_eq!((&*split.reasoning, &*split.content), ("A greeting.", "Hello!"));
+    let (_, _, split) = exchange(qwen35(), false, "Hello!<|im_end|>");
+    assert_eq!((&*split.reasoning, &*split.content), ("", "Hello!"));
+}
+
+#[test]
 fn gemma4_thinks_when_asked_to() {
-    let gemma4 = || {
-        let bytes = std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/models/gemma4.gguf")).unwrap();
-        Vocabulary {
-            chat_template: Some(read_text("templates/google-gemma-4-31B-it.jinja")),
-            ..gguf_vocabulary(&bytes)
-        }
-    };
+    let chat_template = || Some(read_text("templates/google-gemma-4-31B-it.jinja"));
+    let gemma4 = || Vocabulary { chat_template: chat_template(), ..fixture_vocabulary("gemma4") };
     let (tokenizer, ids, split) = exchange(gemma4(), true, "<|channel>thought\nA greeting.\n<channel|>Hello!<turn|>");
     assert_eq!(ids, tokenizer.encode("<bos><|turn>system\n<|think|>\n<turn|>\n<|turn>user\nHi<turn|>\n<|turn>model\n"));
     assert_eq!((&*split.reasoning, &*split.content), ("A greeting.", "Hello!"));
@@ -125,10 +135,14 @@ fn calls_go_round_through_each_publishers_template() {
         ("HuggingFaceTB-SmolLM3-3B", &CallSyntax::TAGGED),
         ("meta-llama-Llama-3.2-3B-Instruct", &CallSyntax::LLAMA),
         ("google-gemma-4-31B-it", &CallSyntax::GEMMA),
+        ("Qwen3.5-4B", &CallSyntax::XML),
+        ("LFM2.5-Instruct", &CallSyntax::PYTHON),
     ] {
         // Qwen3's vocabulary stands in for the others. It has SmolLM3's tags for calls.
         let chat_template = Some(read_text(&format!("templates/{file}.jinja")));
-        let (tokenizer, chat) = ChatFormat::with_tokenizer(Vocabulary { chat_template, ..qwen3() }).unwrap();
+        // LFM2.5's template spells no call, so there only the vocabulary tells the syntax.
+        let vocabulary = if file.starts_with("LFM") { fixture_vocabulary("lfm2") } else { qwen3() };
+        let (tokenizer, chat) = ChatFormat::with_tokenizer(Vocabulary { chat_template, ..vocabulary }).unwrap();
         assert_eq!(chat.call_syntax, syntax, "{file}");
         let expected = &expected[..1 + usize::from(syntax.is_tagged)];
         let made: Vec<_> = expected.iter().map(|(name, arguments)| call(name, name, arguments.clone())).collect();
@@ -139,7 +153,9 @@ fn calls_go_round_through_each_publishers_template() {
         ];
         let tools = calls::tools();
         let prompt = chat.prompt(new_turn(&messages, tools.as_array().unwrap(), &Default::default()));
-        let text = String::from_utf8(tokenizer.decode(&tokenizer.encode_protected(&prompt.unwrap().text))).unwrap();
+        let tokens = tokenizer.encode_protected(&prompt.unwrap().text);
+        let text =
+            String::from_utf8(tokens.iter().flat_map(|&token| tokenizer.spelling(token)).copied().collect()).unwrap();
         let (before, after) = text.split_once("Mark it.").unwrap();
         let (turn, _) = after.split_once("It is done.").unwrap_or_else(|| panic!("{file} lost the result: {text}"));
         assert!(before.contains("Marks a place."), "{file} lost the tools: {text}");

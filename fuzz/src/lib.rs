@@ -62,7 +62,7 @@ impl Host for Replacing {
 /// Whatever loads must also tokenize and make a prompt without a panic.
 fn examine(source: Source, name: &'static str, bytes: &[u8]) {
     let host = Rc::new(Replacing { name, bytes: bytes.to_vec() });
-    let loader = Loader { source, options: LoadOptions::default(), host, platform: samebit::native::PLATFORM };
+    let loader = Loader::new(source, LoadOptions::default(), host, samebit::native::PLATFORM);
     let Ok(model) = loader.examine().now_or_never().expect("memory answers at once") else { return };
     model.tokenizer.decode(&model.tokenizer.encode_prompt("The  cat's 1234 é\u{301}\n😀<|im_end|><bos>"));
     let message = samebit::request::parse_body(br#"{"role": "user", "content": "hi"}"#).expect("it is JSON");

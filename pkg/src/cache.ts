@@ -9,7 +9,10 @@ export type { CacheEntry };
 
 /** As for `load`. Without `hub`, a name stands for its entries from any hub. */
 export type CacheOptions = Pick<LoadOptions, "hub" | "assets">;
-export type DownloadOptions = Pick<LoadOptions, "hub" | "token" | "assets" | "onProgress" | "onEvent" | "signal"> & {
+export type DownloadOptions = Pick<
+  LoadOptions,
+  "adapters" | "hub" | "token" | "assets" | "onProgress" | "onEvent" | "signal"
+> & {
   /** `"update"` first asks the server for newer files. */
   cache?: true | "update";
 };

@@ -66,6 +66,8 @@ export interface LoadOptions extends AssetOptions {
   contextLength?: number;
   /** A Jinja template that replaces the model's own, for a file whose template is absent or broken. */
   chatTemplate?: string;
+  /** LoRA adapters, each a PEFT folder or a GGUF file. A request chooses one by giving its name as `model`. */
+  adapters?: Record<string, ModelSource>;
   /** For the CPU route. More than one needs a cross-origin isolated page; `info` says how many there are, and why. */
   threads?: number;
   /** `false` takes the plain SIMD build even where the browser has relaxed SIMD. The result is the same. */
@@ -120,8 +122,10 @@ export interface EngineInfo {
   /** The other fields describe this answerer. It is `nobody` while a `remote` and this device are both awaited. */
   answeredBy: "device" | "server" | "nobody";
   model: string;
-  /** Of the weights, `quantize`, settings, tokenizer and chat template. It is the same on every route. */
+  /** Of the weights, `quantize`, adapters, settings, tokenizer and chat template. It is the same on every route. */
   modelDigest: string;
+  /** The names of the load option `adapters`. */
+  adapters: string[];
   architecture: string;
   route: "gpu" | "cpu";
   /** Why this route was chosen. */

@@ -15,6 +15,8 @@ export interface Files {
 /** `name` is `owner/repo` or a URL. Only Node has paths. */
 export type Source = { name: string } | { path: string } | Files;
 
+export type NamedSources = [name: string, source: Source][];
+
 /** The server's routes that run a model, below `/v1`. */
 export const KINDS = {
   chat: "/chat/completions",
@@ -50,7 +52,7 @@ export interface Calls extends EngineCalls {
   /** Comes first, and then `name` or `beginAgreement`. */
   start(moved: AssetUrls): Promise<void>;
   /** Names the model for one of the next three, and returns the id that its entry in the cache would have. */
-  name(source: Source, options: string): Promise<string>;
+  name(source: Source, options: string, adapters: NamedSources): Promise<string>;
   load(): Promise<WasmInfo>;
   inspect(
     isCached: boolean,

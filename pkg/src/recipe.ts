@@ -7,18 +7,19 @@ import { toError } from "./error.js";
 import { toJson } from "./json.js";
 import { environment, isNode } from "./node/builtins.js";
 import type { LoadOptions, ModelSource } from "./options.js";
-import type { Notice, Source } from "./protocol.js";
-import { describe } from "./source.js";
+import type { NamedSources, Notice, Source } from "./protocol.js";
+import { describe, describeAdapters } from "./source.js";
 
 export interface Recipe extends ReturnType<ChooseBuild> {
   source: Source;
+  adapters: NamedSources;
   /** The options that the wasm reads, as JSON in one order. */
   options: string;
   moved: AssetUrls;
 }
 
 export async function recipeOf(chooseBuild: ChooseBuild, source: ModelSource, options?: LoadOptions): Promise<Recipe> {
-  const { onProgress, onEvent, signal, assets, shared, remote, remoteKey, ...rest } = options ?? {};
+  const { onProgress, onEvent, signal, assets, shared, remote, remoteKey, adapters, ...rest } = options ?? {};
   rest.threads ??= defaultThreads();
   // Only an exact device can go on with a server's answer.
   if (remote) rest.requireExact ??= true;
@@ -34,6 +35,7 @@ export async function recipeOf(chooseBuild: ChooseBuild, source: ModelSource, op
     ...chooseBuild({ ...rest, ...(assets && { assets }) }),
     options: json,
     source: await describe(source),
+    adapters: await describeAdapters(adapters),
     moved: assetUrls(assets),
   };
 }
@@ -54,7 +56,10 @@ export async function withModel<Result>(
   const connection = await Connection.open(recipe.start, recipe.moved, signal);
   connection.onNotice = onNotice;
   try {
-    return await work(connection, await connection.call("name", [recipe.source, recipe.options], signal));
+    return await work(
+      connection,
+      await connection.call("name", [recipe.source, recipe.options, recipe.adapters], signal),
+    );
   } catch (cause) {
     connection.stop(toError(cause));
     throw cause;

@@ -3,8 +3,8 @@
 import { absolute } from "./assets.js";
 import { invalid } from "./error.js";
 import { fs, isNode, paths, urls } from "./node/builtins.js";
-import type { ModelSource } from "./options.js";
-import type { Files, Source } from "./protocol.js";
+import type { LoadOptions, ModelSource } from "./options.js";
+import type { Files, NamedSources, Source } from "./protocol.js";
 import { hasEntry } from "./storage/layout.js";
 
 /** A bare `owner/repo` is the hub's, so a relative URL or a path has to show that it is one. */
@@ -28,9 +28,9 @@ async function ofNameInNode(name: string): Promise<Source> {
 }
 
 /** Whether the page's server says that it has no model at `url`. Any doubt counts as no. */
-async function isAbsent(url: string): Promise<boolean> {
+async function isAbsent(url: string, settings: string): Promise<boolean> {
   try {
-    const file = url.endsWith("/") ? `${url}config.json` : url;
+    const file = url.endsWith("/") ? url + settings : url;
     const response = await fetch(file, { cache: "no-store", signal: AbortSignal.timeout(PROBE_MS) });
     await response.body?.cancel();
     // Development servers answer any unknown path with their index page.
@@ -41,10 +41,10 @@ async function isAbsent(url: string): Promise<boolean> {
   }
 }
 
-async function ofNameInPage(name: string): Promise<Source> {
+async function ofNameInPage(name: string, settings: string): Promise<Source> {
   if (!LOCATION.test(name)) return { name };
   const url = absolute(name, "source");
-  const isOnHub = HUB_SPELLING.test(name) && !(await hasEntry(url)) && (await isAbsent(url));
+  const isOnHub = HUB_SPELLING.test(name) && !(await hasEntry(url)) && (await isAbsent(url, settings));
   return { name: isOnHub ? name : url };
 }
 
@@ -62,14 +62,25 @@ function ofBlobs(blobs: Blob[]): Files {
   return { folder: "", names, blobs };
 }
 
-export async function describe(source: ModelSource): Promise<Source> {
+/** `settings` is the file that a folder is known by. */
+export async function describe(source: ModelSource, settings = "config.json"): Promise<Source> {
   if (typeof source === "string" || source instanceof URL) {
     const name = String(source).trim();
-    return isNode() ? ofNameInNode(name) : ofNameInPage(name);
+    return isNode() ? ofNameInNode(name) : ofNameInPage(name, settings);
   }
   const blobs = source instanceof Blob ? [source] : Array.from(source ?? []);
   if (blobs.length === 0 || !blobs.every((blob) => blob instanceof Blob)) {
     throw invalid("invalid_option", "source must be owner/repo, a URL, a Blob or some Files", "source");
   }
   return ofBlobs(blobs);
+}
+
+/** In the order of their names, so that equal options make equal engines. */
+export async function describeAdapters(adapters: LoadOptions["adapters"]): Promise<NamedSources> {
+  if (adapters == null) return [];
+  if (typeof adapters !== "object" || Symbol.iterator in adapters) {
+    throw invalid("invalid_option", "adapters must be an object of names and sources", "adapters");
+  }
+  const sorted = Object.entries(adapters).sort(([one], [other]) => (one < other ? -1 : 1));
+  return Promise.all(sorted.map(async ([name, source]) => [name, await describe(source, "adapter_config.json")]));
 }

@@ -24,6 +24,9 @@ LOADING_SHARE = 64 / 256
 HEAD_ROUNDS = 2
 INNER_TURNS = 8
 
+# What a thread of recurrence/delta_walk.wgsl keeps of the matrix. Each takes 7 pinned steps and a flush for a token.
+DELTA_ENTRIES = 16
+
 
 @dataclass(frozen=True)
 class Measure:
@@ -82,6 +85,10 @@ def kernel_measures() -> list[Measure]:
     in_floats = listed("--format", "q4_k", "--kernels", "dot=float,row=8,tile=64")
     halves = listed("--format", "f16", "--kernels", "row=32")
     everything = listed()
+    mixture = listed("--format", "q4_k", "--shape", "mixture", "--kernels", "dot=packed,row=32")
+    experts = [each for each in mixture if "has_experts: true" in each.name]
+    delta_walk = next(each for each in everything if each.name == "DeltaWalk")
+    all_listed = everything + packed + in_floats + halves + mixture
     walk = next(each.code for each in packed if "Walk" in each.name)
     attention_multiply_adds = HEAD_ROUNDS * INNER_TURNS * sum(loop.fmas() for loop in walk.working_loops())
 
@@ -91,7 +98,7 @@ def kernel_measures() -> list[Measure]:
     return [
         Measure("FMAs beyond the declared exact products, in every variant", fmas(*UNFUSED), most=0),
         Measure("The same without the pins, in Q4_K", fmas("--format", "q4_k", *UNFUSED, *UNPINNED), least=1),
-        Measure("Spilled bytes", sum(each.spilled_bytes for each in everything + packed + in_floats + halves), most=0),
+        Measure("Spilled bytes", sum(each.spilled_bytes for each in all_listed), most=0),
         Measure(
             "Prefill Q4_K: global loads a multiply-add",
             LOADING_SHARE * worst(loops_of(packed, "Staged"), LOAD, 512),
@@ -103,6 +110,19 @@ def kernel_measures() -> list[Measure]:
             "Decode Q4_K: vector instructions a weight", worst(loops_of(packed + narrow, "OneToken"), VECTOR, 64), 2
         ),
         Measure("Decode F16: the same", worst(loops_of(halves, "OneToken"), VECTOR, 32), most=4),
+        Measure(
+            "Experts in prefill, Q4_K: vector instructions a multiply-add",
+            worst(loops_of(experts, "Staged"), VECTOR, 512),
+            most=1,
+        ),
+        Measure(
+            "Experts in decode: vector instructions a weight", worst(loops_of(experts, "OneToken"), VECTOR, 64), most=2
+        ),
+        Measure(
+            "Delta rule: vector instructions an entry and token",
+            max(loop.count(VECTOR) for loop in delta_walk.code.loops) / DELTA_ENTRIES,
+            most=32,
+        ),
         Measure(
             "Prefill attention: vector instructions a multiply-add",
             in_a_tile(walk, VECTOR) / attention_multiply_adds,

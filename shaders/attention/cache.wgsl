@@ -9,6 +9,8 @@ struct Params {
     kv_heads: u32,
     // Half the head size.
     pairs: u32,
+    // How many of them RoPE turns.
+    rotary_pairs: u32,
     units: u32,
     input_width: u32,
     // Of the queries and of the output.
@@ -26,8 +28,10 @@ struct Params {
     epsilon: f32,
     pack_gain: u32,
     distance_bias: u32,
-    // For queries, keys and values: their first column in the input, whether they have a norm, and its gain.
+    // For queries, keys and values: their first column in the input, how far it is to the next head, whether they have a
+    // norm, and its gain.
     starts: vec3<u32>,
+    strides: vec3<u32>,
     normed: vec3<u32>,
     gains: vec3<u32>,
 }

@@ -19,7 +19,7 @@ struct Head {
 
 // Every thread calls this. A barrier must come before the next call.
 fn open_head(lane: u32, kind: u32, token: u32, index: u32) -> Head {
-    let start = token * params.input_width + params.starts[kind] + 2u * index * params.pairs;
+    let start = token * params.input_width + params.starts[kind] + index * params.strides[kind];
     var factor = 1.0;
     if params.normed[kind] != 0u {
         var squares = 0.0;
@@ -36,11 +36,15 @@ fn normed(head: Head, element: u32) -> f32 {
 }
 
 fn rotated(head: Head, element: u32) -> f32 {
-    let pair = element % params.pairs;
-    let angle = angles[head.token * params.pairs + pair];
+    let pairs = params.rotary_pairs;
+    if element >= 2u * pairs {
+        return normed(head, element);
+    }
+    let pair = element % pairs;
+    let angle = angles[head.token * pairs + pair];
     let first = normed(head, pair);
-    let second = normed(head, pair + params.pairs);
-    if element < params.pairs {
+    let second = normed(head, pair + pairs);
+    if element < pairs {
         return settle(sub(mul(first, angle.x), mul(second, angle.y)));
     }
     return settle(add(mul(second, angle.x), mul(first, angle.y)));

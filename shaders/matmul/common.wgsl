@@ -1,15 +1,18 @@
 // What every form of matmul shares. A form, parts.wgsl or staged.wgsl, declares `Thread` and `Sums`, and for each
-// matrix a function `sum_rows_N`. One of combine/ says what becomes of the products.
+// matrix a function `sum_rows_N`. dense.wgsl or experts.wgsl says which token has which seat, and one of combine/ what
+// becomes of the products.
 
 struct Params {
     blocks: u32,
     part_blocks: u32,
     output_blocks: u32,
+    addend_blocks: u32,
     // The head reads only the rows that want logits.
     is_head: u32,
     // 0 for no norm.
     inverse_width: f32,
     epsilon: f32,
+    scale: f32,
     activation: u32,
     // The soft cap, and -2 over it.
     cap: vec2<f32>,
@@ -25,6 +28,12 @@ struct Params {
     first_block: vec3<u32>,
     // Where the biases of those tiles start.
     biases: vec3<u32>,
+    // For stacks: their experts, those that a token uses, and those that this dispatch has in its bindings.
+    experts: u32,
+    used_experts: u32,
+    first_expert: u32,
+    bound_experts: u32,
+    choices_per_operand: u32,
 }
 
 var<uniform> params: Params;
@@ -44,31 +53,19 @@ struct Place {
     // Which matrix, and its first tile among those of this dispatch.
     slot: u32,
     tile: u32,
-    first_token: u32,
+    first_seat: u32,
 }
 
-fn token_count() -> u32 {
-    return select(batch.tokens, batch.logit_rows, params.is_head != 0u);
-}
-
-// A workgroup takes TOKENS tokens and `tiles` tiles. Neighbours share their tiles, so most find them in the cache.
+// A workgroup takes TOKENS seats and `tiles` tiles. Neighbours share their tiles, so most find them in the cache.
 fn place_of(id: vec3<u32>, tiles: u32) -> Place {
-    let token_groups = (token_count() + TOKENS - 1u) / TOKENS;
-    let column_group = group_index(id) / token_groups;
+    let runs = run_count();
+    let column_group = group_index(id) / runs;
     let groups = (params.tiles + vec3(tiles - 1u)) / tiles;
     let starts = vec3(0u, groups.x, groups.x + groups.y);
     let slot = min(u32(column_group >= starts.y) + u32(column_group >= starts.z), SIDE_BY_SIDE - 1u);
-    let first_token = group_index(id) % token_groups * TOKENS;
-    return Place(column_group < params.column_groups, slot, (column_group - starts[slot]) * tiles, first_token);
-}
-
-// Where a token's blocks start. Tokens past the batch's end repeat its last, and their results are dropped.
-fn operands_of(token: u32) -> u32 {
-    var row = min(token, token_count() - 1u);
-    if params.is_head != 0u {
-        row = batch.head_rows[row / 4u][row % 4u];
-    }
-    return row * params.blocks * OPERAND_SIZE;
+    let first_seat = group_index(id) % runs * TOKENS;
+    let exists = open_run(first_seat) && column_group < params.column_groups;
+    return Place(exists, slot, (column_group - starts[slot]) * tiles, first_seat);
 }
 
 fn sum_rows(thread: Thread, place: Place) -> Sums {
@@ -83,14 +80,14 @@ fn sum_rows(thread: Thread, place: Place) -> Sums {
 
 fn norm_factor(squares: f32) -> f32 {
     if params.inverse_width == 0.0 {
-        return 1.0;
+        return params.scale;
     }
-    return reciprocal_sqrt(add(mul(squares, params.inverse_width), params.epsilon));
+    return mul(reciprocal_sqrt(add(mul(squares, params.inverse_width), params.epsilon)), params.scale);
 }
 
 // `row` counts from the first of this dispatch.
-fn product_of(sum: f32, factor: f32, slot: u32, row: u32) -> f32 {
-    return plus_vector(settle(mul(sum, factor)), params.biases[slot], row);
+fn product_of(sum: f32, factor: f32, token: u32, slot: u32, row: u32) -> f32 {
+    return plus_addend(plus_vector(settle(mul(sum, factor)), params.biases[slot], row), token, slot, row);
 }
 
 fn output_index(token: u32, column: u32) -> u32 {

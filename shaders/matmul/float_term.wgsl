@@ -11,7 +11,7 @@ struct Weights_SLOT {
 alias Partial_SLOT = f32;
 
 fn fetch_SLOT(tile: u32, first: u32, later: u32, row: u32) -> Weights_SLOT {
-    let decoded = block_SLOT(params.first_tile[SLOT] + tile, params.blocks, first, later, row);
+    let decoded = block_SLOT(params.first_tile[SLOT] + skipped_tiles + tile, params.blocks, first, later, row);
     var weights: Weights_SLOT;
     for (var unit = 0u; unit < UNITS_SLOT; unit++) { // unrolled
         weights.units[unit] = bitcast<vec4<u32>>(decoded[unit]);

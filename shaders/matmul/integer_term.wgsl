@@ -15,7 +15,7 @@ struct Partial_SLOT {
 }
 
 fn fetch_SLOT(tile: u32, first: u32, later: u32, row: u32) -> Weights_SLOT {
-    let decoded = block_SLOT(params.first_tile[SLOT] + tile, params.blocks, first, later, row);
+    let decoded = block_SLOT(params.first_tile[SLOT] + skipped_tiles + tile, params.blocks, first, later, row);
     let factors = vec4(bitcast<u32>(decoded.scale), bitcast<u32>(decoded.offset), 0u, 0u);
     let multiples = vec4(
         whole_bits(decoded.scale_multiples.x),

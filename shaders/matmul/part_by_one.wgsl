@@ -3,9 +3,9 @@
 fn sum_rows_SLOT(thread: Thread, tile: u32) -> Sums {
     var starts: array<u32, TOKENS>;
     for (var token = 0u; token < TOKENS; token++) { // unrolled
-        starts[token] = operands_of(thread.first_token + token);
+        starts[token] = operands_of(thread.first_seat + token);
     }
-    let squares_start = select(operands_of(thread.first_token + thread.row % TOKENS), starts[0], TOKENS == 1u);
+    let squares_start = select(operands_of(thread.first_seat + thread.row % TOKENS), starts[0], TOKENS == 1u);
     var sums: Sums;
     for (var first = thread.start / AHEAD * AHEAD; first < thread.end; first += AHEAD) {
         let fetched = fetch_ahead_SLOT(tile, first, thread.row);

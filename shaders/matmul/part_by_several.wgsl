@@ -1,7 +1,7 @@
 // SHARES threads sum a part of a row, for one token. Only the additions have an order, so all can make terms at once.
 
 fn sum_rows_SLOT(thread: Thread, tile: u32) -> Sums {
-    let start = operands_of(thread.first_token);
+    let start = operands_of(thread.first_seat);
     var sums: Sums;
     // A part of an odd length may begin one block into its first round.
     for (var done = 0u; done < params.part_blocks + params.part_blocks % AHEAD; done += ROUND) {

@@ -17,7 +17,7 @@ struct Thread {
     end: u32,
     // Which of the part's threads this is.
     share: u32,
-    first_token: u32,
+    first_seat: u32,
 }
 
 // Of one part.
@@ -28,7 +28,7 @@ struct Sums {
 }
 
 // Every thread calls this. Those that are live get the product for their row and token.
-fn join_parts(lane: u32, sums: Sums, slot: u32, tile: u32, is_live: bool) -> f32 {
+fn join_parts(lane: u32, sums: Sums, token: u32, slot: u32, tile: u32, is_live: bool) -> f32 {
     let row = lane % BLOCK;
     if lane < 256u {
         for (var token = 0u; token < TOKENS; token++) { // unrolled
@@ -49,7 +49,7 @@ fn join_parts(lane: u32, sums: Sums, slot: u32, tile: u32, is_live: bool) -> f32
         total = add(total, part_sums[(first_part + part) * BLOCK + row]);
         squares = add(squares, part_squares[first_part + part]);
     }
-    return product_of(total, norm_factor(squares), slot, tile * BLOCK + row);
+    return product_of(total, norm_factor(squares), token, slot, tile * BLOCK + row);
 }
 
 @compute @workgroup_size(THREADS)
@@ -61,9 +61,9 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
     let part = lane / BLOCK % PARTS;
     let start = part * params.part_blocks;
     let end = min(start + params.part_blocks, params.blocks);
-    let thread = Thread(lane % BLOCK, part, start, end, lane / 256u, place.first_token);
-    let token = place.first_token + lane / BLOCK;
-    let is_live = lane / BLOCK < TOKENS && token < token_count();
+    let thread = Thread(lane % BLOCK, part, start, end, lane / 256u, place.first_seat);
+    let token = token_at(place.first_seat + lane / BLOCK);
+    let is_live = lane / BLOCK < TOKENS && token != ABSENT;
 
     // Both matrices are read before the first barrier, so that their loads overlap.
     let sums = sum_rows(thread, place);
@@ -71,11 +71,11 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
     if IS_GATED {
         up_sums = sum_rows_1(thread, place.tile);
     }
-    let product = join_parts(lane, sums, place.slot, place.tile, is_live);
+    let product = join_parts(lane, sums, token, place.slot, place.tile, is_live);
     var up = 0.0;
     if IS_GATED {
         workgroupBarrier();
-        up = join_parts(lane, up_sums, 1u, place.tile, is_live);
+        up = join_parts(lane, up_sums, token, 1u, place.tile, is_live);
     }
 
     let column = (params.first_block[place.slot] + place.tile) * BLOCK + thread.row;

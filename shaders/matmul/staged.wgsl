@@ -47,8 +47,8 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
         return;
     }
     let own_token = lane / ROW_STRIDE * 4u;
-    let fetched_token = place.first_token + max(lane, ROWS) - ROWS;
-    let thread = Thread(lane, lane % ROW_STRIDE, ROWS + own_token, operands_of(fetched_token));
+    let fetched_seat = place.first_seat + max(lane, ROWS) - ROWS;
+    let thread = Thread(lane, lane % ROW_STRIDE, ROWS + own_token, operands_of(fetched_seat));
     var sums = sum_rows(thread, place);
     var up_sums: Sums;
     if IS_GATED {
@@ -61,14 +61,14 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
     }
     workgroupBarrier();
     for (var index = 0u; index < 16u; index++) {
-        let token = place.first_token + own_token + index / 4u;
+        let token = token_at(place.first_seat + own_token + index / 4u);
         let row = place.tile * BLOCK + thread.row + index % 4u * ROW_STRIDE;
-        if token < token_count() && row < params.tiles[place.slot] * BLOCK {
+        if token != ABSENT && row < params.tiles[place.slot] * BLOCK {
             let factor = bitcast<f32>(stage[0][thread.token + index / 4u].x);
-            let product = product_of(sums.values[index], factor, place.slot, row);
+            let product = product_of(sums.values[index], factor, token, place.slot, row);
             var up = 0.0;
             if IS_GATED {
-                up = product_of(up_sums.values[index], factor, 1u, row);
+                up = product_of(up_sums.values[index], factor, token, 1u, row);
             }
             let column = params.first_block[place.slot] * BLOCK + row;
             output[output_index(token, column)] = combine(product, up, token, column);

@@ -8,8 +8,10 @@ use serde::Serialize;
 #[non_exhaustive]
 pub struct Info {
     pub model: String,
-    /// Of the weights, `quantize`, settings, tokenizer and chat template. It is the same on every route.
+    /// Of the weights, `quantize`, adapters, settings, tokenizer and chat template. It is the same on every route.
     pub model_digest: String,
+    /// The names that a request's `model` chooses a LoRA adapter by.
+    pub adapters: Vec<String>,
     pub architecture: String,
     /// Never `Auto`.
     pub route: Route,

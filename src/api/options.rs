@@ -7,6 +7,7 @@ use crate::error::{Result, error};
 use crate::quant::Format;
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use std::collections::BTreeMap;
 
 pub const DEFAULT_HUB: &str = "https://huggingface.co";
 const MAX_THREADS: usize = 256;
@@ -119,6 +120,8 @@ pub struct LoadOptions {
     pub chat_template: Option<String>,
     /// Fields for the requests that leave them out.
     pub defaults: Map<String, Value>,
+    /// The source of each LoRA adapter, by the name that a request's `model` chooses it with.
+    pub adapters: BTreeMap<String, String>,
     pub hub: Option<String>,
     pub token: Option<String>,
     pub cache: CachePolicy,
@@ -174,6 +177,8 @@ impl LoadOptions {
                 Value::Object(fields) => fields.clone(),
                 _ => return Err(error!(InvalidOption, "defaults must be an object").with_param("defaults")),
             },
+            // The package names them one by one, since a source may be files.
+            adapters: BTreeMap::new(),
             hub: option(json, "hub")?,
             token: option(json, "token")?,
             testing: Testing::default(),

@@ -10,6 +10,8 @@ pub const MAX_IN_FLIGHT: usize = MAX_UNSEEN;
 /// A sequence keeps this many positions behind its window, since a chat's next turn may spell the end of the last
 /// prompt in another way.
 pub const WINDOW_SLACK: usize = ATTENTION_TILE;
+/// The recurrent pages that a sequence needs for a step: one to read, and one to write.
+pub const STEP_STATES: usize = 2;
 /// A step has room for a draft's logits, even if it holds few sequences.
 const LEAST_LOGIT_ROWS: usize = 16;
 
@@ -21,7 +23,7 @@ pub struct Capacity {
     pub context: usize,
     /// Segments in one step.
     pub sequences: usize,
-    /// What the KV caches may grow to.
+    /// What the KV caches and the states may grow to.
     pub pages: ByKind<usize>,
 }
 
@@ -29,12 +31,19 @@ impl Capacity {
     /// With every page of that many full contexts.
     pub fn new(batch: usize, context: usize, sequences: usize) -> Self {
         let pages = sequences * context.div_ceil(ATTENTION_TILE);
-        Self { batch, context, sequences, pages: ByKind { full: pages, sliding: pages } }
+        Self {
+            batch,
+            context,
+            sequences,
+            pages: ByKind { full: pages, sliding: pages, recurrent: STEP_STATES * sequences },
+        }
     }
 
     /// With `tiles` pages, of which sliding layers get no more than it takes to run so many `windows`.
+    /// Recurrent layers get a page for each of those.
     pub fn with_pages(self, plan: &Plan, tiles: usize, windows: usize) -> Self {
-        Self { pages: ByKind { full: tiles, sliding: tiles.min(windows * self.window_pages(plan)) }, ..self }
+        let sliding = tiles.min(windows * self.window_pages(plan));
+        Self { pages: ByKind { full: tiles, sliding, recurrent: windows.max(STEP_STATES) }, ..self }
     }
 
     /// The most sliding pages that one sequence needs for a step. A window need not start where a page does.

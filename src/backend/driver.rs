@@ -1,9 +1,9 @@
 //! Runs one step at a time on a back end, without a scheduler: for checks and measurements.
 
-use super::{Backend, Input, Outputs, Pages, Pending, Segment, Step, Ticket, Wants};
+use super::{Backend, Input, Outputs, Pages, Pending, RecurrentPages, STEP_STATES, Segment, Step, Ticket, Wants};
 use crate::error::Result;
 use crate::exact::ATTENTION_TILE;
-use crate::plan::{PageId, PageKind, Pick, Picked, ValueId};
+use crate::plan::{AdapterId, PageId, PageKind, Pick, Picked, ValueId};
 
 /// A segment whose pages the driver finds.
 #[derive(Clone, Copy)]
@@ -25,12 +25,23 @@ pub enum Started {
 pub struct Driver {
     pub backend: Box<dyn Backend>,
     /// By sequence.
-    tables: Vec<Vec<Pages>>,
+    tables: Vec<Table>,
+}
+
+#[derive(Clone)]
+struct Table {
+    tiles: Vec<Pages>,
+    /// Of its last step. The two pages take turns.
+    recurrent: RecurrentPages,
 }
 
 impl Driver {
     pub fn new(backend: Box<dyn Backend>) -> Self {
-        Self { tables: vec![Vec::new(); backend.capacity().sequences], backend }
+        let table = |sequence: usize| {
+            let first = STEP_STATES * sequence;
+            Table { tiles: Vec::new(), recurrent: RecurrentPages { before: PageId(first), after: PageId(first + 1) } }
+        };
+        Self { tables: (0..backend.capacity().sequences).map(table).collect(), backend }
     }
 
     /// Positions that were never run hold zeros.
@@ -111,9 +122,13 @@ impl Driver {
 
     async fn add_pages(&mut self, pieces: &[Piece<'_>]) -> Result<()> {
         let sliding_pages = self.backend.capacity().pages.sliding;
-        let mut taken = self.tables.iter().map(Vec::len).sum();
+        let mut taken = self.tables.iter().map(|table| table.tiles.len()).sum();
         for piece in pieces {
-            let table = &mut self.tables[piece.sequence];
+            let Table { tiles: table, recurrent } = &mut self.tables[piece.sequence];
+            std::mem::swap(&mut recurrent.before, &mut recurrent.after);
+            if self.backend.plan().is_recurrent() {
+                self.backend.grow(PageKind::Recurrent, STEP_STATES * (piece.sequence + 1)).await?;
+            }
             while table.len() * ATTENTION_TILE < piece.position + piece.tokens.len() {
                 table.push(Pages { full: PageId(taken), sliding: PageId(taken % sliding_pages.max(1)) });
                 taken += 1;
@@ -132,10 +147,14 @@ async fn start(backend: &mut dyn Backend, step: Step<'_>) -> Started {
     }
 }
 
-fn segments<'a>(backend: &dyn Backend, tables: &'a [Vec<Pages>], pieces: &[Piece<'a>]) -> Vec<Segment<'a>> {
+fn segments<'a>(backend: &dyn Backend, tables: &'a [Table], pieces: &[Piece<'a>]) -> Vec<Segment<'a>> {
     let is_bidirectional = backend.plan().main().is_bidirectional;
+    let adapters = backend.plan().adapters;
     let segment = |piece: &Piece<'a>| Segment {
-        pages: &tables[piece.sequence],
+        pages: &tables[piece.sequence].tiles,
+        recurrent: tables[piece.sequence].recurrent,
+        // So that checks meet every adapter, and rows that have none.
+        adapter: Some(piece.sequence % (adapters + 1)).filter(|&index| index < adapters).map(AdapterId),
         position: piece.position,
         input: Input::Tokens(piece.tokens),
         sees_until: is_bidirectional.then_some(piece.position + piece.tokens.len()),

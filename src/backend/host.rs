@@ -2,6 +2,7 @@
 
 use super::inputs::{Batch, Inputs};
 use super::interface::later;
+use super::states::StatePages;
 use super::{Backend, Capacity, Outputs, Pending, Segment, Step, StoredRows, Ticket, Wants, numerical_error, ready};
 use crate::error::Result;
 use crate::plan::{Attend, ByKind, CacheId, Op, PageId, PageKind, Pick, Picked, Plan, Role, ValueId, WeightId};
@@ -12,7 +13,7 @@ pub trait Kernels {
     fn upload(&mut self, weight: WeightId, first_row: usize, rows: &[u8]);
     fn grow(&mut self, cache: CacheId, pages: usize) -> Result<()>;
     fn copy(&mut self, cache: CacheId, from: PageId, to: PageId);
-    fn run(&mut self, op: &Op, batch: &Batch, segments: &[Segment<'_>]);
+    fn run(&mut self, op: &Op, batch: &Batch, segments: &[Segment<'_>], states: &mut [StatePages]);
     /// The first half of attention, which puts the rows' keys and values in the cache.
     fn store_keys(&mut self, op: &Attend, batch: &Batch, segments: &[Segment<'_>]);
     /// Makes these rows of a value, which are in ascending order, its first ones.
@@ -39,6 +40,7 @@ pub struct Host {
     plan: Rc<Plan>,
     capacity: Capacity,
     pages: ByKind<usize>,
+    states: Vec<StatePages>,
     inputs: Inputs,
     outputs: Outputs,
 }
@@ -47,7 +49,9 @@ impl Host {
     pub fn new(kernels: Box<dyn Kernels>, plan: Rc<Plan>, capacity: Capacity) -> Self {
         let mut outputs = Outputs::default();
         outputs.picks.reserve(capacity.sequences);
-        Self { kernels, inputs: Inputs::new(&plan, capacity), plan, capacity, pages: ByKind::default(), outputs }
+        let states = plan.states.iter().map(|&shape| StatePages::new(shape)).collect();
+        let inputs = Inputs::new(&plan, capacity);
+        Self { kernels, plan, capacity, pages: ByKind::default(), states, inputs, outputs }
     }
 
     fn run(&mut self, step: &Step<'_>) -> Result<Ticket> {
@@ -79,10 +83,10 @@ impl Host {
         let batch = &self.inputs.batch;
         for index in ops {
             match &self.plan.programs[step.program].ops[index] {
-                Op::Attend(op) if index + 1 == step.ops.end && step.ends_by_storing(&self.plan) => {
-                    self.kernels.store_keys(op, batch, step.segments);
+                Op::Attend(op) if step.only_stores(&self.plan, index) => {
+                    self.kernels.store_keys(op, batch, step.segments)
                 }
-                op => self.kernels.run(op, batch, step.segments),
+                op => self.kernels.run(op, batch, step.segments, &mut self.states),
             }
         }
     }
@@ -133,12 +137,16 @@ impl Backend for Host {
     fn grow(&mut self, kind: PageKind, count: usize) -> Pending<'_, ()> {
         assert!(count <= self.capacity.pages[kind]);
         let grown = self.plan.caches_of(kind).try_for_each(|cache| self.kernels.grow(cache, count));
+        let grown = grown.and_then(|()| self.plan.states_of(kind).try_for_each(|state| self.states[state].grow(count)));
         ready(grown.map(|()| self.pages[kind] = self.pages[kind].max(count)))
     }
 
     fn copy(&mut self, kind: PageKind, from: PageId, to: PageId) {
         for cache in self.plan.caches_of(kind) {
             self.kernels.copy(cache, from, to);
+        }
+        for state in self.plan.states_of(kind) {
+            self.states[state].copy(from, to);
         }
     }
 

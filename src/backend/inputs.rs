@@ -3,7 +3,7 @@
 use super::{Capacity, Input, Step, numerical_error};
 use crate::error::Result;
 use crate::exact::settle;
-use crate::plan::{Cut, Embed, Plan, Rope, TableKey, WeightId};
+use crate::plan::{AdapterId, Cut, Embed, Plan, Rope, RopeId, TableKey, WeightId};
 use futures_util::future::LocalBoxFuture;
 
 /// A table that stays in storage.
@@ -21,6 +21,7 @@ pub struct Row {
     /// The last position that its query sees.
     pub viewpoint: usize,
     pub segment: usize,
+    pub adapter: Option<AdapterId>,
 }
 
 impl Row {
@@ -44,6 +45,15 @@ pub struct Batch {
     pub angles: Vec<Vec<[f32; 2]>>,
 }
 
+impl Batch {
+    /// One row's cosines and sines.
+    #[inline(always)]
+    pub fn angles_of(&self, rope: RopeId, row: usize) -> &[[f32; 2]] {
+        let pairs = self.angles[rope].len() / self.rows.len();
+        &self.angles[rope][row * pairs..][..pairs]
+    }
+}
+
 pub struct Inputs {
     pub batch: Batch,
     capacity: Capacity,
@@ -63,7 +73,10 @@ impl Inputs {
     }
 
     pub fn divide_ropes(&mut self, weight: WeightId, divisors: &[u8]) -> Result<()> {
-        self.ropes.iter_mut().filter(|rope| rope.divisors == Some(weight)).try_for_each(|rope| rope.divide(divisors))
+        let divisors: Vec<f32> = divisors.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect();
+        let mut divided = self.ropes.iter_mut().filter(|rope| rope.divisors == Some(weight));
+        // The weight may be padded to whole blocks.
+        divided.try_for_each(|rope| rope.divide(&divisors[..rope.pairs()]))
     }
 
     pub fn attach(&mut self, rows: Box<dyn StoredRows>) {
@@ -87,7 +100,7 @@ impl Inputs {
             for (&token, position) in tokens.iter().zip(segment.position..) {
                 let viewpoint = position.max(sees_until.saturating_sub(1));
                 let token_type = usize::from(segment.second_text.is_some_and(|start| position >= start));
-                rows.push(Row { token, position, token_type, viewpoint, segment: index });
+                rows.push(Row { token, position, token_type, viewpoint, segment: index, adapter: segment.adapter });
             }
             segment_rows.push(segment.rows());
             logit_rows.extend(rows.len() - segment.logit_rows()..rows.len());

@@ -8,12 +8,14 @@ mod host;
 mod inputs;
 mod interface;
 mod reference;
+mod routing;
+mod states;
 mod step;
 mod target;
 
-pub use capacity::{Capacity, MAX_IN_FLIGHT, MAX_SEQUENCES, WINDOW_SLACK};
+pub use capacity::{Capacity, MAX_IN_FLIGHT, MAX_SEQUENCES, STEP_STATES, WINDOW_SLACK};
 pub use driver::{Driver, Piece, Started};
 pub use inputs::StoredRows;
 pub use interface::{Backend, Pending, Ticket, ready};
-pub use step::{Input, Outputs, Pages, Segment, Step, Wants, numerical_error};
+pub use step::{Input, Outputs, Pages, RecurrentPages, Segment, Step, Wants, numerical_error};
 pub use target::Target;

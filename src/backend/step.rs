@@ -1,11 +1,33 @@
 //! What a back end is asked to compute, and what it gives back.
 
 use crate::error::{Error, error};
-use crate::plan::{ByKind, PageId, Pick, Picked, Plan, ProgramId};
-use std::ops::Range;
+use crate::plan::{AdapterId, Op, PageId, PageKind, Pick, Picked, Plan, ProgramId};
+use std::ops::{Index, Range};
 
 /// Where the keys and values of one attention tile are.
-pub type Pages = ByKind<PageId>;
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Pages {
+    pub full: PageId,
+    pub sliding: PageId,
+}
+
+impl Index<PageKind> for Pages {
+    type Output = PageId;
+
+    #[inline(always)]
+    fn index(&self, kind: PageKind) -> &PageId {
+        debug_assert!(kind != PageKind::Recurrent, "a recurrent page belongs to no tile");
+        if kind == PageKind::Full { &self.full } else { &self.sliding }
+    }
+}
+
+/// Where a sequence's recurrent state is before a segment, and another page for the state after it.
+/// The first is never written, so the segment can be run again. At position 0 it is not read either.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RecurrentPages {
+    pub before: PageId,
+    pub after: PageId,
+}
 
 /// Some ops of a program, run on the rows of several sequences at once. No row's result depends on the other segments.
 #[derive(Clone)]
@@ -34,8 +56,9 @@ impl<'a> Step<'a> {
         self.is_chunk && (self.ops.start > 0 || self.segments[0].position > 0)
     }
 
-    pub(super) fn ends_by_storing(&self, plan: &Plan) -> bool {
-        self.is_chunk && !self.has_outputs(plan)
+    /// Whether the op of this index is the attention that ends a chunk, and only stores keys and values.
+    pub(super) fn only_stores(&self, plan: &Plan, index: usize) -> bool {
+        self.is_chunk && index + 1 == self.ops.end && matches!(plan.programs[self.program].ops[index], Op::Attend(_))
     }
 
     pub(super) fn has_outputs(&self, plan: &Plan) -> bool {
@@ -64,6 +87,8 @@ pub struct Segment<'a> {
     /// The sequence's page table: by tile, from position 0 to the segment's end. Sliding pages behind the window are
     /// never read.
     pub pages: &'a [Pages],
+    pub recurrent: RecurrentPages,
+    pub adapter: Option<AdapterId>,
     /// Of the first row.
     pub position: usize,
     pub input: Input<'a>,
@@ -95,7 +120,16 @@ pub enum Wants<'a> {
 impl<'a> Segment<'a> {
     /// Of a single text, whose tokens see only those before them.
     pub fn new(pages: &'a [Pages], position: usize, input: Input<'a>, wants: Wants<'a>) -> Self {
-        Self { pages, position, input, sees_until: None, second_text: None, wants }
+        Self {
+            pages,
+            recurrent: RecurrentPages::default(),
+            adapter: None,
+            position,
+            input,
+            sees_until: None,
+            second_text: None,
+            wants,
+        }
     }
 
     pub fn rows(&self) -> usize {

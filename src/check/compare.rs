@@ -111,6 +111,11 @@ fn describe(plan: &Plan, op: &Op) -> String {
             _ => "the norm with no gain".to_owned(),
         },
         Op::Attend(attend) => format!("attention over KV cache {}", attend.cache.0),
+        Op::Convolve(convolve) => format!("the convolution with {}", weight(&convolve.weights)),
+        Op::DeltaRule(rule) => format!("the delta rule with {}", weight(&rule.rates)),
+        Op::Adapt(_) => "an adapter".to_owned(),
+        Op::Route(_) => "the choice of experts".to_owned(),
+        Op::Mix(_) => "the sum of the experts".to_owned(),
         Op::Matmul(Matmul { weights, combine, .. }) | Op::Head(Matmul { weights, combine, .. }) => {
             let kind = if matches!(combine, Combine::Gate(_)) { "gated matmul" } else { "matmul" };
             format!("the {kind} with {}", weights.iter().map(weight).collect::<Vec<_>>().join(", "))

@@ -1,14 +1,14 @@
 //! The check at every load on a GPU: a miniature of the model, which runs the very pipelines that the model will.
 
 use super::compare::{Pair, first_wrong_pick, judge_model, start_model, start_picks};
-use super::{Logits, PickCase, Script, Shape, Synthetic, Values, Verdict, invent};
+use super::{Logits, PickCase, Script, Shape, Synthetic, Values, Verdict, invent, with_adapters};
 use crate::backend::cpu::Instructions;
 use crate::backend::gpu::Device;
 use crate::backend::{Backend, Target};
 use crate::error::{Result, error};
 use crate::exact::{ATTENTION_TILE, BLOCK};
-use crate::models::Settings;
-use crate::plan::{Draw, Ending, Layer, Pick, Plan};
+use crate::models::{Settings, layer_and_part};
+use crate::plan::{DeltaShape, Draw, Ending, Layer, Mixer, Mixture, Pick, Plan, RopeSettings};
 use crate::platform::Platform;
 use crate::quant::Format;
 use std::collections::BTreeMap;
@@ -44,7 +44,9 @@ pub async fn device(
     platform: Platform,
 ) -> Result<DeviceReport> {
     let model = Synthetic { plan: Rc::new(miniature(backend.plan(), settings)?), values: Values::Subnormal, seed: 1 };
-    let script = script(backend.capacity().batch, device.variants.get().staged_from);
+    // The script may run twice, and only position 0 clears a recurrent state.
+    let start = if model.plan.is_recurrent() { 0 } else { START };
+    let script = Script { start, steps: steps(backend.capacity().batch, device.variants.get().staged_from) };
     let pair = &mut [script.load(&model, &TRUSTED).await?, script.load(&model, &Target::Gpu(device.clone())).await?];
     let mut sampler = if with_sampler { Some(pair[1].backend.compile_sampler().await) } else { None };
 
@@ -74,12 +76,12 @@ pub async fn device(
 }
 
 /// A step for each form of the kernels that a back end with steps of `batch` rows has.
-fn script(batch: usize, staged_from: usize) -> Script {
+fn steps(batch: usize, staged_from: usize) -> Vec<Vec<usize>> {
     let most_unstaged = FEW_ROWS.min(batch).min(staged_from - 1);
     let sizes = [if batch >= staged_from { MANY_ROWS.min(batch) } else { 0 }, most_unstaged];
     // The second sequence has a third of the rows.
     let steps = sizes.into_iter().filter(|&rows| rows > 1).map(|rows| vec![rows - rows.div_ceil(3), rows.div_ceil(3)]);
-    Script { start: START, steps: steps.chain([vec![1]]).collect() }
+    steps.chain([vec![1]]).collect()
 }
 
 /// Every stage, and then top-p and the draw over all candidates, which top-k does in another way.
@@ -110,9 +112,7 @@ fn miniature(plan: &Plan, settings: &Settings) -> Result<Plan> {
     let (outside, small) = (layers.remove(&None).unwrap_or_default(), SHAPE.settings(settings.architecture));
     let mut kinds = Vec::new();
     for (layer, formats) in settings.layers.iter().zip(layers.into_values()) {
-        let window = layer.window.map(|_| WINDOW);
-        let reach = layer.reach.map(|_| WINDOW);
-        let kind = (Layer { window, reach, shares_cache: layer.shares_cache, ..small.layers[0] }, formats);
+        let kind = (shrink(layer, small.layers[0]), formats);
         if !kinds.contains(&kind) {
             kinds.push(kind);
         }
@@ -127,14 +127,47 @@ fn miniature(plan: &Plan, settings: &Settings) -> Result<Plan> {
         dense.rows = dense.rows.min(SHAPE.feed_forward);
     }
     let small = invent(
-        &Settings { layers, per_layer_width, soft_cap: settings.soft_cap, embedding, ..small },
+        &Settings {
+            layers,
+            per_layer_width,
+            soft_cap: settings.soft_cap,
+            multipliers: settings.multipliers,
+            embedding,
+            ..small
+        },
         SHAPE.vocabulary,
         &format,
     )?;
+    let adapted = plan.matmuls().filter(|matmul| matmul.addend.is_some()).flat_map(|matmul| &matmul.weights);
+    let adapted: Vec<_> = adapted.map(|&matrix| layer_and_part(&plan.weights[matrix].name).1).collect();
+    let small = with_adapters(small, &[3][..plan.adapters.min(1)], &|name| adapted.contains(&layer_and_part(name).1));
     Ok(if plan.main().stored.is_some() { small } else { small.with_table_in_memory() })
 }
 
-fn layer_and_part(name: &str) -> (Option<usize>, &str) {
-    let in_layer = name.strip_prefix("blk.").and_then(|rest| rest.split_once('.'));
-    in_layer.map_or((None, name), |(layer, part)| (layer.parse().ok(), part))
+/// A layer of the same kind in [`SHAPE`].
+fn shrink(layer: &Layer, small: Layer) -> Layer {
+    let mixer = layer.mixer.map(|mixer| match mixer {
+        Mixer::DeltaRule(shape) => {
+            Mixer::DeltaRule(DeltaShape { key_heads: 2, value_heads: 4, value_size: BLOCK, ..shape })
+        }
+        convolution => convolution,
+    });
+    // With two rows for each expert, the script's three steps take the three forms of matmul.
+    let mixture = layer.mixture.map(|mixture| Mixture {
+        experts: 4,
+        used: 2,
+        shared_width: mixture.shared_width.map(|_| small.feed_forward),
+        ..mixture
+    });
+    Layer {
+        window: layer.window.map(|_| WINDOW),
+        reach: layer.reach.map(|_| WINDOW),
+        rope: RopeSettings { rotary_size: layer.rope.rotary_size.map(|_| BLOCK), ..small.rope },
+        shares_cache: layer.shares_cache,
+        mixer,
+        mixture,
+        has_head_gates: layer.has_head_gates,
+        has_post_norms: layer.has_post_norms,
+        ..small
+    }
 }

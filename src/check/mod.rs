@@ -3,6 +3,7 @@
 mod compare;
 mod device;
 mod digest;
+mod hybrids;
 mod pick_cases;
 mod script;
 mod shape;
@@ -13,6 +14,6 @@ pub use compare::{Verdict, compare_model, compare_picks};
 pub use device::{DeviceReport, device};
 pub use pick_cases::{Logits, PickCase};
 pub use script::Script;
-pub use shape::{Shape, invent};
+pub use shape::{Shape, invent, with_adapters};
 pub use suite::{Case, suite};
 pub use synthetic::{Synthetic, Values};

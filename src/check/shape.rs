@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::models::{self, Settings};
-use crate::plan::{Builder, Invented, Layer, Plan, RopeSettings};
+use crate::plan::{AdapterId, Builder, Invented, Layer, Plan, RopeSettings, Update};
 use crate::quant::Format;
 
 #[derive(Clone, Copy, Debug)]
@@ -21,28 +21,8 @@ impl Shape {
     /// With every layer alike, and nothing special in any.
     pub fn settings(self, architecture: &'static str) -> Settings {
         let Self { layers, width, feed_forward, heads: [heads, kv_heads, head_size], .. } = self;
-        let rope = RopeSettings::plain(10_000.0);
-        let layer = Layer {
-            feed_forward,
-            heads,
-            kv_heads,
-            head_size,
-            window: None,
-            reach: None,
-            rope,
-            score_divisor: None,
-            shares_cache: false,
-        };
-        Settings {
-            architecture,
-            width,
-            layers: vec![layer; layers],
-            per_layer_width: 0,
-            norm_epsilon: 1e-5,
-            soft_cap: None,
-            trained_context: 256,
-            embedding: None,
-        }
+        let layer = Layer::plain(feed_forward, heads, kv_heads, head_size, RopeSettings::plain(10_000.0));
+        Settings::plain(architecture, width, vec![layer; layers], 1e-5, 256)
     }
 
     /// `format` is as in [`Invented`].
@@ -54,4 +34,16 @@ impl Shape {
 pub fn invent(settings: &Settings, vocabulary: usize, format: &dyn Fn(&str) -> Option<Format>) -> Result<Plan> {
     let builder = Builder::inventing(Invented { vocabulary, format }, settings.norm_epsilon);
     models::find(settings.architecture)?.record(builder, settings)
+}
+
+/// Adds an adapter of each rank to the matrices whose name `is_wanted`. All but the first leave out some of them.
+pub fn with_adapters(mut plan: Plan, ranks: &[usize], is_wanted: &dyn Fn(&str) -> bool) -> Plan {
+    let mut updates = Vec::new();
+    for (adapter, &rank) in AdapterId::each(ranks) {
+        for matrix in plan.adaptable().filter(|&matrix| is_wanted(&plan.weights[matrix].name)).step_by(1 + adapter.0) {
+            updates.push(Update { adapter, matrix, rank, scale: 0.3 / plan.weights[matrix].columns as f32 });
+        }
+    }
+    plan.add_adapters(ranks.len(), &updates);
+    plan
 }

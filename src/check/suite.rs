@@ -1,10 +1,13 @@
 //! The full comparison: every kernel in every format, over awkward shapes and values.
 
 use super::digest::{digest_model, digest_picks};
-use super::{Logits, PickCase, Script, Shape, Synthetic, Values, Verdict, compare_model, compare_picks, invent};
+use super::{
+    Logits, PickCase, Script, Shape, Synthetic, Values, Verdict, compare_model, compare_picks, hybrids, invent,
+    with_adapters,
+};
 use crate::backend::Target;
 use crate::error::Result;
-use crate::models::{Dense, Embedding, MODELS, Pooling, Settings};
+use crate::models::{Dense, Embedding, Pooling, Settings};
 use crate::plan::Layer;
 use crate::quant::Format;
 use std::rc::Rc;
@@ -123,11 +126,7 @@ pub fn suite() -> Result<Vec<Case>> {
             )?;
         }
     }
-    for architecture in MODELS
-        .map(|model| model.names()[0])
-        .into_iter()
-        .filter(|name| !matches!(*name, "smollm3" | "qwen2" | "roberta" | "gemma-embedding"))
-    {
+    for architecture in ["llama", "qwen3", "gemma3", "gemma4", "gpt2", "bert", "mpnet", "nomic-bert"] {
         for (shape, values) in [(RAGGED, Values::Ordinary), (UNEVEN, Values::Large), (RAGGED, Values::Tiny)] {
             let name = format!("{architecture} with every feature, {values:?} values");
             add_model(name, with_every_feature(architecture, shape, 5), &q8, values, Script::solo(&[7, 1, 2]))?;
@@ -165,6 +164,17 @@ pub fn suite() -> Result<Vec<Case>> {
         let script = Script { start: 0, steps: steps.map(<[usize]>::to_vec).into() };
         add_model(name, with_every_feature(architecture, RAGGED, 5), &q8, Values::Ordinary, script)?;
     }
+    for (name, settings) in hybrids::models() {
+        let model = (settings, hybrids::VOCABULARY);
+        let script = Script { start: 0, steps: steps.map(<[usize]>::to_vec).into() };
+        // Of these models' own kernels, only the experts' matmul depends on the format.
+        let format: &dyn Fn(&str) -> Format = if name == "lfm2moe" { &mixed } else { &q8 };
+        add_model(format!("{name}, several sequences in a step"), model.clone(), format, Values::Ordinary, script)?;
+        // Tiny values flush a router's logits to zero, so that every expert ties.
+        for values in [Values::Large, Values::Tiny] {
+            add_model(format!("{name}, {values:?} values"), model.clone(), &q8, values, Script::solo(&[1, 2, 9, 1]))?;
+        }
+    }
     // Several workgroups of the staged matmul, the last of them partly filled.
     for (name, values) in [("ordinary", Values::Ordinary), ("subnormal", Values::Subnormal)] {
         let (name, model) =
@@ -173,6 +183,13 @@ pub fn suite() -> Result<Vec<Case>> {
     }
     let (name, model) = ("IQ4_XS, Subnormal values".into(), llama(UNEVEN));
     add_model(name, model, &|_| Format::IQ4_XS, Values::Subnormal, Script::solo(&[5, 1]))?;
+
+    // Gemma 4's matmuls combine their products in every way.
+    let (settings, vocabulary) = with_every_feature("gemma4", RAGGED, 5);
+    let plan = with_adapters(invent(&settings, vocabulary, &|name| Some(mixed(name)))?, &[3, 33], &|_| true);
+    let model = Synthetic { plan: Rc::new(plan), values: Values::Ordinary, seed: 1 };
+    let script = Script { start: 0, steps: vec![vec![20, 3, 9], vec![1, 1, 1, 2], vec![1], vec![0, 1], vec![0, 0, 1]] };
+    cases.push(Case { name: "two adapters and none in a step".into(), kind: Kind::Model { model, script } });
 
     for vocabulary in [1, 255, 49_152, 151_936, 262_144, 262_147] {
         cases.push(Case { name: format!("argmax of {vocabulary}"), kind: Kind::Picks(PickCase::argmax(vocabulary)) });

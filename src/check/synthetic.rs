@@ -144,7 +144,10 @@ impl Synthetic {
 
 /// How large a random block's values get, and their multiples.
 fn reach_and_multiple(packing: Packing) -> (f32, f32) {
-    let reach = if packing.table.is_some() { 127.0 } else { (1 << (packing.low_bits + packing.high_bits - 1)) as f32 };
+    let reach = match packing.table {
+        Some(table) => table.unit * f32::from(table.values.into_iter().fold(0, |most, value| value.abs().max(most))),
+        None => (1 << (packing.low_bits + packing.high_bits - 1)) as f32,
+    };
     let multiple = match packing.scales {
         Scales::Scale | Scales::ScaleAndOffset => 1.0,
         Scales::Grouped | Scales::GroupedHalves => 128.0,

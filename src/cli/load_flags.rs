@@ -50,6 +50,9 @@ pub struct LoadFlags {
     /// A JSON object of fields for the requests that leave them out
     #[arg(long, value_name = "JSON", value_parser = |json: &str| serde_json::from_str::<Map<String, Value>>(json))]
     defaults: Option<Map<String, Value>>,
+    /// A LoRA adapter, for the requests whose model is NAME; may be repeated. run uses the first
+    #[arg(long, value_name = "NAME=SOURCE", value_parser = name_and_source)]
+    pub adapters: Vec<(String, String)>,
     /// The hub that owner/repo refers to
     #[arg(long, value_name = "URL", env = "HF_ENDPOINT")]
     hub: Option<String>,
@@ -81,6 +84,7 @@ impl LoadFlags {
             speculate: Some(!self.no_speculate),
             chat_template: self.chat_template.clone(),
             defaults: self.defaults.clone().unwrap_or_default(),
+            adapters: self.adapters.iter().cloned().collect(),
             hub,
             token,
             cache: self.cache,
@@ -88,6 +92,10 @@ impl LoadFlags {
             ..Default::default()
         }
     }
+}
+
+fn name_and_source(text: &str) -> std::result::Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, source)| (name.to_owned(), source.to_owned())).ok_or("it takes NAME=SOURCE")
 }
 
 /// The bar shows only on a terminal, and is cleared when it is dropped.

@@ -20,6 +20,9 @@ pub struct Pipelines {
     /// Compile those of a model in Qwen3-0.6B's shape and this format [default: every variant]
     #[arg(long, value_parser = parse_format)]
     format: Option<Format>,
+    /// Another shape for that model
+    #[arg(long, value_enum, default_value = "qwen3-0.6b")]
+    shape: Preset,
     #[arg(long, default_value = "")]
     kernels: String,
     /// Replace text in every shader
@@ -43,17 +46,17 @@ impl Pipelines {
         let device = Adapter::find().await?.open(options).await?;
         match self.format {
             Some(format) if self.count_work => {
-                return show(work(compile_model(format, &device).await?, &device).await?);
+                return show(work(compile_model(self.shape, format, &device).await?, &device).await?);
             }
-            Some(format) => drop(compile_model(format, &device).await?),
+            Some(format) => drop(compile_model(self.shape, format, &device).await?),
             None => device.compile(&Shader::all()).await?,
         }
         show(device.shaders().iter().map(|shader| format!("{shader:?}\n")).collect::<String>())
     }
 }
 
-async fn compile_model(format: Format, device: &Rc<Device>) -> Result<Gpu> {
-    let plan = Rc::new(Preset::Qwen3.plan(format)?.1);
+async fn compile_model(shape: Preset, format: Format, device: &Rc<Device>) -> Result<Gpu> {
+    let plan = Rc::new(shape.plan(format)?.1);
     let mut gpu = Gpu::allocate(plan, Capacity::new(GPU_BATCH, 2 * PROMPT_TOKENS, 1), device).await?;
     gpu.compile().await?;
     gpu.compile_sampler().await?;

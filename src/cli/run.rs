@@ -135,6 +135,9 @@ impl Run {
     async fn turn(&self, engine: &Engine, history: &mut Vec<Value>, text: &str) -> Result<()> {
         let question = json!({ "role": "user", "content": text });
         let mut body = serde_json::to_value(&self.sampling).map_err(internal)?;
+        if let Some((adapter, _)) = self.load.adapters.first() {
+            body["model"] = adapter.as_str().into();
+        }
         body["stream"] = (!self.json).into();
         body["logprobs"] = self.top_logprobs.is_some().into();
         body["top_logprobs"] = self.top_logprobs.into();

@@ -7,7 +7,7 @@ use super::guide::Guide;
 use super::mask;
 use super::outbox::{Outbox, Reporter};
 use crate::error::{Error, Result, error};
-use crate::plan::{Pick, Picked};
+use crate::plan::{AdapterId, Pick, Picked};
 use crate::request::{Event, FinishReason, Input, Logprob, TokenLogprobs};
 use crate::sample::{Sampler, logprob};
 use crate::schedule::{Note, Task, Want};
@@ -199,6 +199,10 @@ impl Task for Choice {
 
     fn known_ahead(&self) -> &[u32] {
         self.generation.prompts[self.prompt].get(self.tokens.len()..).unwrap_or_default()
+    }
+
+    fn adapter(&self) -> Option<AdapterId> {
+        self.generation.adapter
     }
 
     fn wants(&self) -> Want {

@@ -7,13 +7,15 @@ use super::model::Model;
 use super::prompt::Prompts;
 use crate::error::Result;
 use crate::exact::random;
+use crate::plan::AdapterId;
 use crate::request::{Input, Request};
-use crate::text::{AnswerDecoder, CallParser, Thinking};
+use crate::text::{AnswerDecoder, Thinking};
 use std::sync::Arc;
 
 pub struct Generation {
     pub model: Arc<Model>,
     pub request: Request,
+    pub adapter: Option<AdapterId>,
     pub prompts: Vec<Vec<u32>>,
     pub dropped_messages: Option<usize>,
     thinking: Thinking,
@@ -40,7 +42,9 @@ impl Generation {
         }
         let guide = (!constraint.is_empty()).then(|| guide(thinking)).transpose()?;
         let seed = request.sampling.seed.unwrap_or_else(|| model.entropy(&request));
+        let adapter = model.info().adapters.iter().position(|name| request.model.as_ref() == Some(name)).map(AdapterId);
         let mut generation = Self {
+            adapter,
             model,
             request,
             prompts,
@@ -91,7 +95,7 @@ impl Generation {
     pub fn decoder(&self) -> AnswerDecoder {
         let (constraint, chat) = (&self.request.constraint, &self.model.chat);
         let decoder = AnswerDecoder::new(&self.request.stops, self.thinking).with_options(self.request.text);
-        let calls = || CallParser::new(chat.call_syntax, chat.call_syntax.is_tagged && constraint.allows_free_text());
+        let calls = || constraint.call_parser(chat.call_syntax);
         if self.guide.is_some() {
             decoder.guided(chat.markers(), (!constraint.tools.is_empty()).then(calls))
         } else {

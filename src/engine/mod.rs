@@ -80,7 +80,7 @@ impl Engine {
             endpoint,
             id: format!("{prefix}-{:016x}", self.model.entropy(request)),
             created: self.model.unix_seconds(request),
-            model: info.model.clone(),
+            model: generation.adapter.map_or(&info.model, |adapter| &info.adapters[adapter]).clone(),
             fingerprint: info.system_fingerprint.clone(),
             with_logprobs: request.sampling.logprobs.is_some(),
             include_usage: request.include_usage,
@@ -181,8 +181,14 @@ impl Engine {
 
     /// The body of `GET /v1/models`.
     pub fn model_list(&self) -> Value {
-        let model = json!({ "id": self.info().model, "object": "model", "created": self.model.loaded_at, "owned_by": "samebit" });
-        json!({ "object": "list", "data": [model] })
+        json!({ "object": "list", "data": self.models() })
+    }
+
+    /// The model, and then its adapters.
+    pub(crate) fn models(&self) -> Vec<Value> {
+        let info = self.info();
+        let entry = |id| json!({ "id": id, "object": "model", "created": self.model.loaded_at, "owned_by": "samebit" });
+        [&info.model].into_iter().chain(&info.adapters).map(entry).collect()
     }
 
     /// The current GPU's work so far; all zero on the CPU route.

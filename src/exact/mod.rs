@@ -6,6 +6,7 @@
 mod activation;
 mod distance;
 mod functions;
+mod gates;
 mod norm;
 mod random;
 mod range;
@@ -15,7 +16,8 @@ mod scores;
 pub use activation::Activation;
 pub use distance::{DISTANCE_BUCKETS, distance_bucket};
 pub use functions::{exp, exp_of_reduced, merge_factors, reciprocal, reciprocal_sqrt, reduce_exponent, rescaled_sum};
-pub use norm::Norm;
+pub use gates::{sigmoid, softplus};
+pub use norm::{Norm, lane_sum};
 pub use random::{Random, random};
 pub use range::{SETTLED, flush, is_finite, order_key, power_of_two, settle, settle_weight};
 pub use rounding::{MASS_ONE, cache_half, half_to_float, mass, round_to_13_bits, round_to_integer};

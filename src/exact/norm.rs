@@ -36,7 +36,7 @@ impl Norm {
 
 /// Term i goes to lane i % 64. The lanes are then summed as four interleaved runs, joined pairwise.
 #[inline(always)]
-fn lane_sum(values: &[f32], term: impl Fn(f32) -> f32) -> f32 {
+pub fn lane_sum(values: &[f32], term: impl Fn(f32) -> f32) -> f32 {
     let (mut lanes, mut runs) = ([0.0; Norm::LANES], [0.0; 4]);
     for chunk in values.chunks(Norm::LANES) {
         lanes.iter_mut().zip(chunk).for_each(|(lane, &value)| *lane += term(value));

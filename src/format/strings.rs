@@ -24,6 +24,7 @@ impl Strings {
         self.ends.is_empty()
     }
 
+    #[inline(always)]
     pub fn get(&self, index: usize) -> Option<&str> {
         let end = *self.ends.get(index)? as usize;
         Some(&self.text[index.checked_sub(1).map_or(0, |before| self.ends[before] as usize)..end])
@@ -33,17 +34,20 @@ impl Strings {
         (0..self.len()).filter_map(|index| self.get(index))
     }
 
+    #[inline(always)]
     fn bounds_of_pair(&self, index: usize) -> [usize; 3] {
         let start = (2 * index).checked_sub(1).map_or(0, |before| self.ends[before]);
         [start as usize, self.ends[2 * index] as usize, self.ends[2 * index + 1] as usize]
     }
 
     /// Strings `2 * index` and the next.
+    #[inline(always)]
     pub fn pair(&self, index: usize) -> [&[u8]; 2] {
         let ([start, middle, end], text) = (self.bounds_of_pair(index), self.text.as_bytes());
         [&text[start..middle], &text[middle..end]]
     }
 
+    #[inline(always)]
     pub fn joined_pair(&self, index: usize) -> &str {
         let [start, _, end] = self.bounds_of_pair(index);
         &self.text[start..end]

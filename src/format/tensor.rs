@@ -2,6 +2,7 @@
 
 use crate::error::{Result, bail, error};
 use crate::quant::Format;
+use std::ops::Range;
 
 /// The most entries in a vocabulary, rows or columns in a tensor, and positions in a context.
 pub const MAX_DIMENSION: usize = 1 << 24;
@@ -15,6 +16,8 @@ pub struct Tensor {
     /// The matrix that the model reads: at first the last dimension's columns, and the others' rows.
     pub rows: usize,
     pub columns: usize,
+    /// Where its rows begin, if it is one piece of a stack of tensors that all have its name.
+    pub first_row: usize,
     pub format: Format,
     /// Which of the model's files holds it, and where.
     pub file: usize,
@@ -32,6 +35,10 @@ pub enum Arrangement {
     Transposed,
     /// A gain, with 1 subtracted.
     LessOne,
+    /// A convolution's weights, with so many taps of each column together.
+    Taps(usize),
+    /// The logarithm of minus each value.
+    LogOfNegated,
 }
 
 impl Tensor {
@@ -53,11 +60,27 @@ impl Tensor {
             shape: shape.to_vec(),
             rows: rows as usize,
             columns: columns as usize,
+            first_row: 0,
             format,
             file,
             offset,
             arrangement: Arrangement::Plain,
         })
+    }
+
+    /// Some of its rows, as a tensor of their own.
+    pub fn slice(&self, name: String, rows: Range<usize>) -> Self {
+        let offset = self.offset + rows.start as u64 * self.row_bytes();
+        Self { name, rows: rows.len(), offset, ..self.clone() }
+    }
+
+    /// Where a stored row belongs, or an element of a vector.
+    pub fn place_of(&self, index: usize) -> usize {
+        match self.arrangement {
+            Arrangement::Paired(head) => index - index % head + index % 2 * (head / 2) + index % head / 2,
+            Arrangement::Taps(taps) => index % taps * (self.columns / taps) + index / taps,
+            _ => index,
+        }
     }
 
     pub fn row_bytes(&self) -> u64 {

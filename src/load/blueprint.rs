@@ -1,6 +1,7 @@
 //! All that is known of a model before its weights are read.
 
 use super::Placement;
+use super::adapters::Adapters;
 use super::digest::Digest;
 use super::reader::Reader;
 use crate::api::{Info, Memory, Route};
@@ -20,6 +21,7 @@ pub struct Blueprint {
     /// Each weight file's location, and where its last tensor ends.
     pub files: Vec<(String, u64)>,
     pub context: usize,
+    pub(super) adapters: Adapters,
     pub(super) label: String,
     pub(super) vocabulary_size: usize,
     pub(super) header_digest: Digest,
@@ -59,6 +61,7 @@ impl Blueprint {
         Info {
             model: self.label.clone(),
             model_digest: format!("{digest:016x}"),
+            adapters: self.adapters.files.iter().map(|file| file.name.clone()).collect(),
             architecture: self.settings.architecture.to_owned(),
             route: if placed.backend.gpu().is_some() { Route::Gpu } else { Route::Cpu },
             system_fingerprint: placed.fingerprint(),

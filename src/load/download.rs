@@ -8,7 +8,7 @@ use crate::store::Fetcher;
 impl Loader {
     /// A model that could run nowhere is refused before its weights are fetched. Progress counts the weight files' bytes.
     pub async fn download(&self, on_progress: &dyn Fn(Progress)) -> Result<()> {
-        self.options.check()?;
+        let adapters = self.read_adapters(false).await?;
         let attempt = async |fetcher: &Fetcher| {
             on_progress(Progress { phase: Phase::Header, loaded: 0, total: 0 });
             check_storage(fetcher)?;
@@ -16,7 +16,7 @@ impl Loader {
                 let error = error!(InvalidOption, "only a name or a URL can be downloaded, and only with the cache on");
                 return Err(error.with_param("source"));
             }
-            let (Examined { blueprint, .. }, mut readers) = Examined::new(self, fetcher).await?;
+            let (Examined { blueprint, .. }, mut readers) = Examined::new(self, fetcher, &adapters).await?;
             fetcher.reserve(blueprint.missing_bytes(&mut readers), true).await;
             let total = blueprint.files.iter().map(|&(_, end)| end).fold(0, u64::saturating_add);
             let mut progress = Progress { phase: Phase::Weights, loaded: 0, total };

@@ -1,5 +1,7 @@
 //! Reads all of a model but its weights, and refuses one that cannot run.
 
+use super::adapter_file::AdapterFile;
+use super::adapters::Adapters;
 use super::blueprint::Blueprint;
 use super::digest::Digest;
 use super::reader::Reader;
@@ -24,22 +26,32 @@ pub struct Examined {
 impl Loader {
     /// Reads all but the weights.
     pub async fn examine(&self) -> Result<Examined> {
-        self.options.check()?;
-        self.fetching(None, async |fetcher| Ok(Examined::new(self, fetcher).await?.0)).await
+        let adapters = self.read_adapters(true).await?;
+        self.fetching(None, async |fetcher| Ok(Examined::new(self, fetcher, &adapters).await?.0)).await
     }
 }
 
 impl Examined {
     /// Also returns the weight files, which are open.
-    pub(super) async fn new(loader: &Loader, fetcher: &Fetcher) -> Result<(Self, Vec<Reader>)> {
+    pub(super) async fn new(
+        loader: &Loader,
+        fetcher: &Fetcher,
+        adapters: &Rc<Vec<AdapterFile>>,
+    ) -> Result<(Self, Vec<Reader>)> {
         let options = &loader.options;
         let found = checkpoint::find(fetcher, &loader.source, options.hub()).await?;
-        let checkpoint::Found { checkpoint: Checkpoint { settings, tensors, mut vocabulary }, mut readers, .. } = found;
+        let checkpoint::Found { checkpoint: Checkpoint { mut settings, tensors, mut vocabulary }, mut readers, .. } =
+            found;
+        let context = options.context_length.unwrap_or(settings.natural_context().min(DEFAULT_CONTEXT));
+        settings.set_context(context);
 
         let quantize = if found.is_safetensors { options.quantize.format() } else { None };
         let builder = Builder::new(&tensors, settings.norm_epsilon, quantize, options.integer_encoder);
         let plan = builder.and_then(|builder| models::find(settings.architecture)?.record(builder, &settings));
-        let plan = plan.map_err(|error| readers[0].blame(error))?;
+        let mut plan = plan.map_err(|error| readers[0].blame(error))?;
+        // A misfit is no reason to throw the model's own files away, which an error of any other code would do.
+        let adapters = Adapters::fit(adapters.clone(), &settings, &mut plan);
+        let adapters = adapters.map_err(|error| error!(InvalidOption, "{}", error.message).with_param("adapters"))?;
         let plan = Rc::new(plan.find_tails().arrange_encoder().share_values());
         let mut files: Vec<_> = readers.iter().map(|reader| (reader.location.clone(), 0)).collect();
         tensors.iter().for_each(|tensor| files[tensor.file].1 = tensor.end().max(files[tensor.file].1));
@@ -73,8 +85,6 @@ impl Examined {
         if settings.embedding.is_some() && plan.main().ending != Ending::Rows {
             bail!(UnsupportedArchitecture, "embeddings from {} models are not supported", settings.architecture);
         }
-        let tuned = settings.embedding.and_then(|embedding| embedding.max_tokens).unwrap_or(usize::MAX);
-        let context = options.context_length.unwrap_or(settings.trained_context.min(tuned).min(DEFAULT_CONTEXT));
         if let Some(most) = plan.max_context().or(settings.max_context()).filter(|&most| most < context) {
             let error = error!(InvalidOption, "contextLength is {context}, but this model has only {most} positions");
             return Err(error.with_param("contextLength"));
@@ -84,7 +94,8 @@ impl Examined {
             return Err(error.with_param("cacheTokens"));
         }
         let label = loader.source.label();
-        let blueprint = Blueprint { settings, plan, tensors, files, context, label, vocabulary_size, header_digest };
+        let blueprint =
+            Blueprint { settings, plan, tensors, files, context, adapters, label, vocabulary_size, header_digest };
         Ok((Self { blueprint, tokenizer, chat }, readers))
     }
 }

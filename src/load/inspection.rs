@@ -27,12 +27,13 @@ pub struct Inspection {
 impl Loader {
     /// Fails for a model that cannot be read, or that runs on no device.
     pub async fn inspect(&self) -> Result<Inspection> {
-        self.options.check()?;
+        let adapters = self.read_adapters(true).await?;
         let attempt = async |fetcher: &Fetcher| {
             fetcher.wants_headers_only.set(true);
-            let (Examined { blueprint, chat, .. }, mut readers) = Examined::new(self, fetcher).await?;
+            let (Examined { blueprint, chat, .. }, mut readers) = Examined::new(self, fetcher, &adapters).await?;
             readers.iter_mut().for_each(Reader::close);
-            let mut download_bytes = fetcher.small_file_bytes.get();
+            let mut download_bytes =
+                fetcher.small_file_bytes.get() + adapters.iter().map(|file| file.download_bytes).sum::<u64>();
             for (reader, &(_, end)) in readers.iter_mut().zip(&blueprint.files) {
                 if reader.remote().is_some() {
                     download_bytes = download_bytes.saturating_add(reader.size().unwrap_or(end));

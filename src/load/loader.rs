@@ -1,7 +1,8 @@
 //! A load's source, options and host, and its attempts.
 
 use crate::api::{CachePolicy, LoadOptions};
-use crate::error::Result;
+use crate::error::{Result, error};
+use crate::plan::MAX_ADAPTERS;
 use crate::platform::Platform;
 use crate::store::{Fetcher, Host, Listing, Source};
 use std::rc::Rc;
@@ -16,9 +17,25 @@ pub struct Loader {
     pub options: LoadOptions,
     pub host: Rc<dyn Host>,
     pub platform: Platform,
+    /// Each one's name, and where it is.
+    pub adapters: Vec<(String, Loader)>,
 }
 
 impl Loader {
+    pub fn new(source: Source, options: LoadOptions, host: Rc<dyn Host>, platform: Platform) -> Self {
+        Self { source, options, host, platform, adapters: Vec::new() }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        let is_unfit = |(name, _): &(String, Self)| name.is_empty() || *name == self.source.label();
+        if self.adapters.len() > MAX_ADAPTERS || self.adapters.iter().any(is_unfit) {
+            let error =
+                error!(InvalidOption, "adapters takes at most {MAX_ADAPTERS}, each with a name other than the model's");
+            return Err(error.with_param("adapters"));
+        }
+        self.options.check()
+    }
+
     /// Does `work`, and again where files that are fetched anew may mend its failure.
     pub(super) async fn fetching<T>(
         &self,

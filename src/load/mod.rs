@@ -1,5 +1,7 @@
 //! From a source to a model in a back end. Whatever can be refused is refused before the weights are fetched.
 
+mod adapter_file;
+mod adapters;
 mod blueprint;
 mod checkpoint;
 mod digest;

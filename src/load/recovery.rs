@@ -27,10 +27,10 @@ pub struct Loaded {
 
 impl Loader {
     pub async fn load(&self, on_progress: &dyn Fn(Progress)) -> Result<Loaded> {
-        self.options.check()?;
+        let adapters = self.read_adapters(false).await?;
         let attempt = async |fetcher: &Fetcher| {
             on_progress(Progress { phase: Phase::Header, loaded: 0, total: 0 });
-            let (Examined { blueprint, tokenizer, chat }, readers) = Examined::new(self, fetcher).await?;
+            let (Examined { blueprint, tokenizer, chat }, readers) = Examined::new(self, fetcher, &adapters).await?;
             let mut recovery = Recovery::new(self.clone(), blueprint, fetcher.listing());
             let (info, backend) = recovery.install(fetcher, readers, on_progress).await?;
             Ok(Loaded { info, tokenizer, chat, backend, recovery })

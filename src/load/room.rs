@@ -55,11 +55,10 @@ impl Room<'_> {
         });
         let fits = |capacity: &Capacity| {
             let bytes = self.fixed_bytes().saturating_add(plan.page_bytes(capacity.pages));
+            let is_bindable = |page_bytes: u64, kind| page_bytes * capacity.pages[kind] as u64 <= buffer_bytes;
             self.memory.is_none_or(|limit| bytes <= limit)
-                && plan
-                    .caches
-                    .iter()
-                    .all(|cache| cache.padded_tile_bytes() * capacity.pages[cache.kind()] as u64 <= buffer_bytes)
+                && plan.caches.iter().all(|cache| is_bindable(cache.padded_tile_bytes(), cache.kind()))
+                && plan.states.iter().all(|state| is_bindable(state.page_bytes(), state.kind()))
         };
         let [.., smallest] = choices;
         match choices.into_iter().find(fits) {

@@ -20,7 +20,8 @@ const MAX_TRANSPOSED_BYTES: u64 = 128 << 20;
 
 /// The tensors that the plan reads, in their files' order.
 pub fn needed(tensors: Vec<Tensor>, plan: &Plan) -> Result<Vec<(Tensor, WeightId)>> {
-    let ids: BTreeMap<&str, WeightId> = WeightId::each(&plan.weights).map(|(id, weight)| (&*weight.name, id)).collect();
+    let mut ids = BTreeMap::new();
+    ids.extend(WeightId::each(&plan.weights).map(|(id, weight)| (&*weight.name, id)));
     let with_id = |tensor: Tensor| ids.get(&*tensor.name).map(|&id| (tensor, id));
     let mut needed: Vec<_> = tensors.into_iter().filter_map(with_id).collect();
     needed.sort_unstable_by_key(|(tensor, id)| (tensor.file, tensor.offset, *id));
@@ -31,7 +32,7 @@ pub fn needed(tensors: Vec<Tensor>, plan: &Plan) -> Result<Vec<(Tensor, WeightId
             (Arrangement::Paired(head), _) => tensor.columns.is_multiple_of(head),
             (_, role) => role != Role::Divisors || tensor.format == Format::F32,
         };
-        if !is_possible {
+        if !is_possible || !tensor.first_row.is_multiple_of(BLOCK) {
             bail!(UnsupportedFormat, "tensor {} has a size or a format that cannot be rearranged", tensor.name);
         }
     }
@@ -74,6 +75,7 @@ pub async fn upload(
         return Err(error!(ReadFailed, "storage failed while it held the model's table; try again")
             .with_remedy(Remedy::Refetch));
     }
+    blueprint.adapters.upload(backend, &mut digest).await?;
     backend.confirm_uploads().await?;
     Ok(digest.finish())
 }
@@ -102,17 +104,10 @@ async fn upload_tensor(
             Role::Matrix => tensor.format.convert(matrix_rows(stored, tensor), weight.format),
             _ => vector(stored, tensor, &weight),
         };
-        backend.upload(id, first, &rows.map_err(|error| error.about(&format!("tensor {}", tensor.name)))?).await?;
+        let rows = rows.map_err(|error| error.about(&format!("tensor {}", tensor.name)))?;
+        backend.upload(id, tensor.first_row + first, &rows).await?;
     }
     Ok(())
-}
-
-/// Where an element or a row belongs, once RoPE's pairs are half a head apart.
-fn unpaired(index: usize, tensor: &Tensor) -> usize {
-    match tensor.arrangement {
-        Arrangement::Paired(head) => index - index % head + index % 2 * (head / 2) + index % head / 2,
-        _ => index,
-    }
 }
 
 fn padded_row_bytes(tensor: &Tensor) -> usize {
@@ -134,7 +129,7 @@ fn matrix_rows(stored: Vec<u8>, tensor: &Tensor) -> Vec<u8> {
         }
     } else {
         for (row, bytes) in stored.chunks_exact(stored_bytes).enumerate() {
-            arranged[unpaired(row, tensor) * padded_bytes..][..stored_bytes].copy_from_slice(bytes);
+            arranged[tensor.place_of(row) * padded_bytes..][..stored_bytes].copy_from_slice(bytes);
         }
     }
     arranged
@@ -149,9 +144,14 @@ fn vector(mut stored: Vec<u8>, tensor: &Tensor, weight: &Weight) -> Result<Vec<u
     let floats = tensor.format.convert(stored, Format::F32)?;
     let mut arranged = vec![[0; 4]; floats.len() / 4];
     for (index, &bytes) in floats.as_chunks().0[..tensor.columns].iter().enumerate() {
-        let is_less_one = tensor.arrangement == Arrangement::LessOne;
-        arranged[unpaired(index, tensor)] =
-            if is_less_one { (f32::from_le_bytes(bytes) + 1.0).to_le_bytes() } else { bytes };
+        let stored = f32::from_le_bytes(bytes);
+        let value = match tensor.arrangement {
+            Arrangement::LessOne => stored + 1.0,
+            Arrangement::LogOfNegated => -libm::expf(stored),
+            _ => stored,
+        };
+        arranged[tensor.place_of(index)] = value.to_le_bytes();
     }
-    Ok(arranged.into_flattened())
+    // An exponential may have left the arithmetic's range.
+    Format::F32.convert(arranged.into_flattened(), Format::F32)
 }

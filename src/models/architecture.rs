@@ -5,6 +5,7 @@ use super::common::Keys;
 use crate::error::Result;
 use crate::format::{Config, Tensor};
 use crate::plan::{Builder, Plan};
+use crate::vocabulary::Vocabulary;
 
 /// Transformers' name for a tensor and GGUF's, both without the layer and the `.weight` or `.bias`.
 pub type TensorNames = &'static [(&'static str, &'static str)];
@@ -32,6 +33,9 @@ pub trait Architecture: Sync {
 
     /// The same for a folder's tensors, which have GGUF's names by now.
     fn arrange_folder(&self, _tensors: &mut Vec<Tensor>, _config: &Config) {}
+
+    /// Adds what a GGUF file cannot say about its tokens.
+    fn complete_gguf_vocabulary(&self, _vocabulary: &mut Vocabulary) {}
 
     /// Whether a prompt needs the BOS token even where a folder does not ask for it.
     fn needs_bos(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use super::common::Keys;
 use super::common::config::bidirectional_key;
+use super::common::tensors::{layer_and_part, split_fused_experts};
 use super::{Architecture, Embedding, Pooling, Settings, find, find_reranker};
 use crate::error::{Result, bail};
 use crate::format::gguf::Header;
@@ -28,14 +29,17 @@ impl Checkpoint {
     pub fn from_gguf(header: Header) -> Result<Self> {
         let model = find(header.architecture()?)?;
         if header.string("general.type")? == Some("adapter") {
-            bail!(NotAModel, "the file is an adapter (general.type); merge it into its base model");
+            bail!(NotAModel, "the file is an adapter (general.type); load its base model, and name it in adapters");
         }
         let keys = Keys::new(&header)?;
         let mut settings = model.read_gguf(&keys)?.checked()?;
         if keys.count(Keys::CAUSAL)? == Some(0) {
             settings.attend_bidirectionally(&keys.name(Keys::CAUSAL))?;
         }
-        let mut tensors = header.needed_tensors(&|name| !is_in_tower(name))?;
+        let drafts = settings.layers.len()..settings.layers.len().saturating_add(keys.draft_layers()?);
+        let is_draft = |name: &str| layer_and_part(name).0.is_some_and(|layer| drafts.contains(&layer));
+        let mut tensors = header.needed_tensors(&|name| !is_in_tower(name) && !is_draft(name))?;
+        split_fused_experts(&mut tensors);
         model.arrange_gguf(&mut tensors, &settings);
         find_reranker(&mut settings, &tensors)?;
 
@@ -43,6 +47,7 @@ impl Checkpoint {
         let pools_last = settings.embedding.is_some_and(|embedding| embedding.pooling == Pooling::Last);
         let lacks_closing = pools_last && !header.values.contains_key("tokenizer.ggml.add_eos_token");
         let mut vocabulary = vocabulary::from_gguf(header)?;
+        model.complete_gguf_vocabulary(&mut vocabulary);
         if lacks_closing {
             vocabulary.closing = vocabulary.closing.or(vocabulary.end_of_text());
         }
@@ -81,17 +86,30 @@ fn is_in_tower(name: &str) -> bool {
 /// Gives the tensors of all of a folder's files GGUF's names, and notes how they are arranged.
 pub fn translate(model: &dyn Architecture, tensors: &mut Vec<Tensor>, config: &Config, embeds: bool) -> Result<()> {
     for tensor in tensors.iter_mut() {
+        let (name, expert) = without_expert_number(&tensor.name);
         // A name that has no GGUF twin stays as it is, and is reported as unused.
-        if let Some(name) = gguf_name(model, &tensor.name) {
+        if let Some(name) = gguf_name(model, &name) {
             tensor.name = name;
+            tensor.first_row = expert.saturating_mul(tensor.rows);
         }
     }
+    split_fused_experts(tensors);
     model.arrange_folder(tensors, config);
     let has_head = tensors.iter().any(|tensor| tensor.name == "output.weight");
     if !embeds && !has_head && config.flag("tie_word_embeddings") == Some(false) {
         bail!(InvalidModel, "the model lacks lm_head.weight, and config.json says that it is not the embedding table");
     }
     Ok(())
+}
+
+/// Experts that are stored one by one are the pieces of a stack. Any other tensor has the number 0.
+fn without_expert_number(name: &str) -> (String, usize) {
+    let numbered = || {
+        let (before, rest) = name.split_once(".experts.")?;
+        let (number, after) = rest.split_once('.')?;
+        Some((format!("{before}.experts.{after}"), number.parse().ok()?))
+    };
+    numbered().unwrap_or_else(|| (name.to_owned(), 0))
 }
 
 fn unwrapped(mut name: &str) -> &str {
@@ -101,7 +119,7 @@ fn unwrapped(mut name: &str) -> &str {
     name
 }
 
-fn gguf_name(model: &dyn Architecture, name: &str) -> Option<String> {
+pub(super) fn gguf_name(model: &dyn Architecture, name: &str) -> Option<String> {
     // TensorFlow's names for a LayerNorm's parts.
     let name = unwrapped(name).replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias");
     let (path, suffix) = match name.strip_suffix(".bias") {

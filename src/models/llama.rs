@@ -1,14 +1,13 @@
 //! Llama: RMS norm before each block, RoPE attention with grouped KV heads, and a SiLU-gated feed-forward.
 
-use super::common::{Keys, config, finish_decoder, self_attention};
+use super::common::{Keys, add_feed_forward, config, finish_decoder, self_attention};
 use super::{Architecture, Settings, TensorNames};
 use crate::error::Result;
-use crate::exact::Activation::Silu;
 use crate::format::{Arrangement, Config, Tensor};
 use crate::plan::{Builder, HeadNorms, Plan, RopeSettings};
 
 const NAME: &str = "llama";
-const DEFAULTS: &[(&str, f64)] = &[
+pub const DEFAULTS: &[(&str, f64)] = &[
     ("hidden_size", 4096.0),
     ("intermediate_size", 11_008.0),
     ("num_hidden_layers", 32.0),
@@ -76,17 +75,15 @@ pub fn forward(mut plan: Builder<'_>, settings: &Settings, head_norms: HeadNorms
     if settings.embedding.is_some_and(|embedding| embedding.is_bidirectional) {
         plan.attend_bidirectionally();
     }
-    let mut residual = plan.embed(settings.width, 1.0)?;
+    let multipliers = settings.multipliers();
+    let mut residual = plan.embed(settings.width, multipliers.embedding)?;
     for (index, layer) in settings.layers.iter().enumerate() {
         let plan = &mut plan.scope(format!("blk.{index}"));
 
         let normed = plan.rms_norm(residual, "attn_norm")?;
         let attended = self_attention(plan, layer, normed, head_norms)?;
-        residual = plan.add_projection(residual, attended.output, "attn_output")?;
-
-        let normed = plan.rms_norm(residual, "ffn_norm")?;
-        let hidden = plan.gated(normed, Silu, ["ffn_gate", "ffn_up"], layer.feed_forward)?;
-        residual = plan.add_projection(residual, hidden, "ffn_down")?;
+        residual = plan.add_scaled_projection(residual, attended.output, "attn_output", multipliers.residual)?;
+        residual = add_feed_forward(plan, layer, residual, multipliers.residual)?;
     }
     finish_decoder(plan, settings, residual)
 }

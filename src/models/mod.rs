@@ -1,5 +1,7 @@
 //! One file per architecture: the names that it goes by, its settings, its tensors and its forward pass.
 
+mod adapter;
+mod adapter_settings;
 mod architecture;
 mod bert;
 mod checkpoint;
@@ -8,21 +10,32 @@ mod embedding_gemma;
 mod gemma3;
 mod gemma4;
 mod gpt2;
+mod granite;
+mod lfm2;
+mod lfm2moe;
+mod lfm3;
 mod llama;
 mod mpnet;
 mod nomic_bert;
+mod phi3;
 mod pooling;
 mod qwen2;
 mod qwen3;
+mod qwen35;
+mod qwen35moe;
+mod qwen3moe;
 mod registry;
 mod reranker;
 mod roberta;
 mod settings;
 mod smollm3;
 
+pub use adapter::{Pair, pairs};
+pub use adapter_settings::AdapterSettings;
 pub use architecture::{Architecture, TensorNames};
 pub use checkpoint::{Checkpoint, is_needed, is_worth_fetching, translate, with_embedding};
+pub use common::tensors::layer_and_part;
 pub use pooling::{DENSE_TENSORS, Dense, Embedding, Modules, Pooling, max_tokens};
 pub use registry::{MODELS, find};
 pub use reranker::find_reranker;
-pub use settings::Settings;
+pub use settings::{Multipliers, Settings};

@@ -2,13 +2,22 @@
 
 use super::{Architecture, gemma3, gemma4, gpt2, llama, qwen2, qwen3, smollm3};
 use super::{bert, embedding_gemma, mpnet, nomic_bert, roberta};
+use super::{granite, lfm2, lfm2moe, lfm3, phi3, qwen3moe, qwen35, qwen35moe};
 use crate::error::{Result, error};
 
-pub const MODELS: [&dyn Architecture; 12] = [
+pub const MODELS: [&dyn Architecture; 20] = [
     &llama::Llama,
     &smollm3::SmolLm3,
     &qwen2::Qwen2,
     &qwen3::Qwen3,
+    &qwen3moe::Qwen3Moe,
+    &qwen35::Qwen35,
+    &qwen35moe::Qwen35Moe,
+    &lfm2::Lfm2,
+    &lfm2moe::Lfm2Moe,
+    &lfm3::Lfm3,
+    &granite::Granite,
+    &phi3::Phi3,
     &gemma3::Gemma3,
     &gemma4::Gemma4,
     &gpt2::Gpt2,

@@ -41,9 +41,14 @@ static MEMORY: LazyLock<Option<u64>> = LazyLock::new(|| {
 
 /// For use on this thread.
 pub fn loader(source: &str, options: LoadOptions) -> Result<Loader> {
-    let options = with_environment(options);
+    let mut options = with_environment(options);
+    let adapters = std::mem::take(&mut options.adapters);
     let host = Rc::new(NativeHost::new(options.on_event.clone()));
-    Ok(Loader { source: host::source(source, options.hub())?, options, host, platform: PLATFORM })
+    let of = |source: &str| {
+        Result::Ok(Loader::new(host::source(source, options.hub())?, options.clone(), host.clone(), PLATFORM))
+    };
+    let adapters = adapters.into_iter().map(|(name, source)| Ok((name, of(&source)?))).collect::<Result<_>>()?;
+    Ok(Loader { adapters, ..of(source)? })
 }
 
 /// Loads a model from a path, a URL, `owner/repo` or `owner/repo:Q8_0`. It works under any async executor, and

@@ -3,7 +3,7 @@
 
 use super::weights::Weights;
 use super::{Cache, Combine, Embed, Ending, Invented, Matmul, Op, Pack, Plan, Program, ProgramId, Role, Rope};
-use super::{TableKey, Value, ValueId, WeightId, fusion};
+use super::{Experts, State, TableKey, Value, ValueId, WeightId, fusion};
 use crate::error::Result;
 use crate::exact::{Activation, BLOCK, Norm};
 use crate::format::Tensor;
@@ -37,10 +37,34 @@ impl Span {
 #[derive(Clone, Copy)]
 pub struct Operand {
     value: ValueId,
-    width: usize,
+    /// Of the matrices that it meets.
+    pub(super) width: usize,
     norm: Option<Norm>,
-    /// Its matrices are floats, so that it is not rounded to 8 bits.
-    is_fine: bool,
+    scale: f32,
+    pub(super) experts: Option<Experts>,
+    precision: Precision,
+}
+
+/// What an operand asks of its matrices.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Precision {
+    Usual,
+    /// They stay in the file's format.
+    AsStored,
+    /// They are floats, so that the operand is not rounded to 8 bits.
+    Fine,
+}
+
+impl Operand {
+    /// Its products are multiplied by `scale`.
+    pub fn times(self, scale: f32) -> Self {
+        Self { scale, ..self }
+    }
+
+    /// For small matrices that decide much, which loading must not quantise.
+    pub fn unquantised(self) -> Self {
+        Self { precision: Precision::AsStored, ..self }
+    }
 }
 
 #[derive(Default)]
@@ -53,7 +77,10 @@ pub struct Builder<'a> {
     prefix: String,
     values: Vec<Value>,
     pub(super) caches: Vec<Cache>,
+    pub(super) states: Vec<State>,
     pub(super) ropes: Vec<Rope>,
+    /// LongRoPE's, where they come from config.json.
+    pub(super) rope_factors: Vec<f32>,
     programs: Vec<Program>,
     // The rest is of the program that is being recorded.
     stored: Option<Embed>,
@@ -137,7 +164,7 @@ impl<'a> Builder<'a> {
 
     /// The same for an input with a few large values, which would leave 8 bits too coarse for the rest.
     pub fn pack_finely(&mut self, input: Span) -> Operand {
-        Operand { is_fine: true, ..self.pack(input) }
+        Operand { precision: Precision::Fine, ..self.pack(input) }
     }
 
     /// `input` over its root mean square, times the tensor `gain`.
@@ -173,7 +200,12 @@ impl<'a> Builder<'a> {
 
     /// residual + matrix × input.
     pub fn add_projection(&mut self, residual: Span, input: Span, matrix: &str) -> Result<Span> {
-        let input = self.pack(input);
+        self.add_scaled_projection(residual, input, matrix, 1.0)
+    }
+
+    /// residual + scale * (matrix × input).
+    pub fn add_scaled_projection(&mut self, residual: Span, input: Span, matrix: &str, scale: f32) -> Result<Span> {
+        let input = self.pack(input).times(scale);
         self.matmul(input, &[(matrix, residual.width)], Combine::AddTo(self.whole(residual)), residual.width)
     }
 
@@ -185,8 +217,11 @@ impl<'a> Builder<'a> {
         let head = Matmul {
             input: input.value,
             norm: input.norm,
+            scale: input.scale,
+            experts: None,
             weights: vec![self.table(name, (vocabulary, input.width))?],
             biases: vec![None],
+            addend: None,
             combine: soft_cap.map_or(Combine::Concatenate, |cap| Combine::Activate(Activation::soft_cap(cap), None)),
             output: logits.value,
             pack: None,
@@ -206,8 +241,8 @@ impl<'a> Builder<'a> {
         assert!(self.ops.is_empty() && !self.programs.is_empty(), "every program has been ended");
         self.weights.check_all_used()?;
         let vocabulary = self.weights.vocabulary(EMBEDDING)?;
-        let Self { weights, values, caches, ropes, programs, .. } = self;
-        Ok(Plan { weights: weights.list, values, caches, ropes, programs, vocabulary })
+        let Self { weights, values, caches, states, ropes, programs, .. } = self;
+        Ok(Plan { weights: weights.list, values, caches, states, ropes, programs, vocabulary, adapters: 0 })
     }
 
     fn end(&mut self, ending: Ending, output: Span) -> ProgramId {
@@ -223,6 +258,10 @@ impl<'a> Builder<'a> {
             cuts: Vec::new(),
         };
         ProgramId::push(&mut self.programs, program)
+    }
+
+    pub(super) fn tensor_name(&self, name: &str) -> String {
+        [&self.prefix, name].concat()
     }
 
     pub(super) fn weight_name(&self, name: &str) -> String {
@@ -244,34 +283,57 @@ impl<'a> Builder<'a> {
         Ok(output)
     }
 
-    fn matmul(&mut self, input: Operand, matrices: &[(&str, usize)], combine: Combine, width: usize) -> Result<Span> {
+    pub(super) fn matmul(
+        &mut self,
+        input: Operand,
+        matrices: &[(&str, usize)],
+        combine: Combine,
+        width: usize,
+    ) -> Result<Span> {
         let mut weights = Vec::new();
         let mut biases = Vec::new();
         for &(name, rows) in matrices {
             let matrix = self.weight_name(name);
-            let format = self.conversion(&matrix, input.is_fine);
+            let format = self.conversion(&matrix, input.precision);
             weights.push(self.weights.take(&matrix, (rows, input.width), Role::Matrix, format)?);
-            biases.push(self.bias(name, rows)?);
+            // A bias would be neither scaled nor chosen, so there it stays unused, which refuses the model.
+            let takes_bias = input.scale == 1.0 && input.experts.is_none();
+            biases.push(if takes_bias { self.bias(name, rows)? } else { None });
         }
         let output = self.floats(width);
-        let Operand { value: input, norm, .. } = input;
-        self.ops.push(Op::Matmul(Matmul { input, norm, weights, biases, combine, output: output.value, pack: None }));
+        let Operand { value: input, norm, scale, experts, .. } = input;
+        let op = Matmul {
+            input,
+            norm,
+            scale,
+            experts,
+            weights,
+            biases,
+            addend: None,
+            combine,
+            output: output.value,
+            pack: None,
+        };
+        self.ops.push(Op::Matmul(op));
         Ok(output)
     }
 
     /// The format that a matrix is converted to while it loads, if any.
-    fn conversion(&self, matrix: &str, has_fine_input: bool) -> Option<Format> {
+    fn conversion(&self, matrix: &str, precision: Precision) -> Option<Format> {
+        if precision == Precision::AsStored {
+            return None;
+        }
         let is_integer = self.quantize.is_some() || !self.weights.is_float(matrix);
         if self.integer_encoder && self.is_bidirectional {
             return if is_integer { self.quantize } else { Some(Format::Q8_0) };
         }
-        if has_fine_input && is_integer { Some(Format::F16) } else { self.quantize }
+        if precision == Precision::Fine && is_integer { Some(Format::F16) } else { self.quantize }
     }
 
     fn pack_with(&mut self, input: Span, gain: Option<WeightId>, norm: Option<Norm>) -> Operand {
         let output = ValueId::push(&mut self.values, Value { blocks: input.width.div_ceil(BLOCK), packed: true });
         self.ops.push(Op::Pack(Pack { input: self.whole(input), gain, output }));
-        Operand { value: output, width: input.width, norm, is_fine: false }
+        Operand { value: output, width: input.width, norm, scale: 1.0, experts: None, precision: Precision::Usual }
     }
 
     pub(super) fn whole(&self, span: Span) -> ValueId {

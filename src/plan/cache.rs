@@ -1,4 +1,4 @@
-//! The shape of a layer's KV cache, which is kept in pages of one attention tile each.
+//! The shapes of what a layer keeps of a sequence, in pages: a KV cache, or a state.
 
 use crate::exact::ATTENTION_TILE;
 use std::ops::{Index, IndexMut, Range};
@@ -58,17 +58,42 @@ impl Cache {
     }
 }
 
-/// Sliding layers give up their pages sooner than the others, so each kind has pages of its own.
+/// The floats that a convolution or the delta rule keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct State {
+    /// A page has `slots` times `width` floats.
+    pub slots: usize,
+    pub width: usize,
+    /// For a state that is kept by position: how many a row sees, its own among them. Any other is recurrent.
+    pub window: Option<usize>,
+}
+
+impl State {
+    pub fn kind(self) -> PageKind {
+        if self.window.is_some() { PageKind::Sliding } else { PageKind::Recurrent }
+    }
+
+    pub fn page_bytes(self) -> u64 {
+        4 * self.slots as u64 * self.width as u64
+    }
+}
+
+/// Each kind is given up at its own time, so each has pages of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PageKind {
+    /// One attention tile.
     Full,
+    /// The same, until it is behind the window.
     Sliding,
+    /// All that recurrent layers know of a sequence at one position. A step reads one such page, and writes another.
+    Recurrent,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ByKind<T> {
     pub full: T,
     pub sliding: T,
+    pub recurrent: T,
 }
 
 impl<T> Index<PageKind> for ByKind<T> {
@@ -79,6 +104,7 @@ impl<T> Index<PageKind> for ByKind<T> {
         match kind {
             PageKind::Full => &self.full,
             PageKind::Sliding => &self.sliding,
+            PageKind::Recurrent => &self.recurrent,
         }
     }
 }
@@ -88,6 +114,7 @@ impl<T> IndexMut<PageKind> for ByKind<T> {
         match kind {
             PageKind::Full => &mut self.full,
             PageKind::Sliding => &mut self.sliding,
+            PageKind::Recurrent => &mut self.recurrent,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Joins ops that a GPU can do in one dispatch. Results do not change.
 
-use super::{Attend, Matmul, Normalize, Op};
+use super::{Attend, Convolve, Matmul, Mix, Normalize, Op};
 
 /// A workgroup that makes whole blocks can pack them on the spot.
 pub fn fuse(ops: Vec<Op>) -> Vec<Op> {
@@ -11,6 +11,8 @@ pub fn fuse(ops: Vec<Op>) -> Vec<Op> {
                 Some(
                     Op::Matmul(Matmul { output, pack: place @ None, .. })
                     | Op::Normalize(Normalize { output, pack: place @ None, .. })
+                    | Op::Convolve(Convolve { output, pack: place @ None, .. })
+                    | Op::Mix(Mix { output, pack: place @ None, .. })
                     | Op::Attend(Attend { output, pack: place @ None, .. }),
                 ),
                 Op::Pack(pack),

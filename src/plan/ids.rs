@@ -39,11 +39,13 @@ macro_rules! ids {
 }
 
 ids! {
+    AdapterId,
     CacheId,
-    /// Room for one attention tile in every KV cache of one [`PageKind`](super::PageKind).
+    /// Room in every KV cache and every state of one [`PageKind`](super::PageKind).
     PageId,
     ProgramId,
     RopeId,
+    StateId,
     ValueId,
     WeightId,
 }

@@ -2,6 +2,7 @@
 //!
 //! Every width and row count is padded with zeros to whole blocks of 32.
 
+mod adapt;
 mod builder;
 mod cache;
 mod cut;
@@ -14,19 +15,22 @@ mod ops;
 mod pick;
 mod program;
 mod record_attention;
+mod record_experts;
+mod record_recurrence;
 mod record_rows;
 mod rope;
 mod tail;
 mod weights;
 
+pub use adapt::{MAX_ADAPTERS, MAX_RANK, Update};
 pub use builder::{Builder, Operand, Span};
-pub use cache::{ByKind, Cache, MAX_HEAD_SIZE, PageKind};
-pub use ids::{CacheId, PageId, ProgramId, RopeId, ValueId, WeightId};
-pub use layer::Layer;
-pub use ops::{Attend, Combine, Embed, HeadPart, MAX_ROW_STEPS, Matmul, Normalize, Op, Pack};
-pub use ops::{RowNorm, RowStep, TableKey};
+pub use cache::{ByKind, Cache, MAX_HEAD_SIZE, PageKind, State};
+pub use ids::{AdapterId, CacheId, PageId, ProgramId, RopeId, StateId, ValueId, WeightId};
+pub use layer::{DeltaShape, Layer, MAX_EXPERTS, MAX_KEY_SIZE, MAX_USED_EXPERTS, Mixer, Mixture, Routing};
+pub use ops::{Adapt, Attend, Combine, Embed, HeadPart, LowRank, MAX_ROW_STEPS, Matmul, Normalize, Op, Pack};
+pub use ops::{Convolve, ConvolveGates, DeltaRule, Experts, Gate, Mix, Route, RowNorm, RowStep, TableKey};
 pub use pick::{Adjustment, Draw, MAX_TOP_LOGITS, MAX_UNSEEN, Pick, Picked, Unseen};
 pub use program::{Cut, Ending, Plan, Program, Value};
 pub use record_attention::{Attended, HeadNorms, KeysAndValues};
-pub use rope::{Rope, RopeScaling, RopeSettings};
+pub use rope::{LongRope, Rope, RopeScaling, RopeSettings, Yarn};
 pub use weights::{Invented, Role, Weight};

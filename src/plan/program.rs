@@ -1,6 +1,7 @@
 //! A plan, its programs, and what follows from them.
 
-use super::{ByKind, Cache, CacheId, Embed, Matmul, Op, PageKind, ProgramId, Role, Rope, TableKey, ValueId, Weight};
+use super::{ByKind, Cache, CacheId, Embed, Matmul, Op, PageKind, ProgramId, Role, Rope, State, StateId};
+use super::{TableKey, ValueId, Weight};
 use crate::exact::{ATTENTION_TILE, BLOCK};
 
 #[derive(Clone, Debug)]
@@ -8,10 +9,12 @@ pub struct Plan {
     pub weights: Vec<Weight>,
     pub values: Vec<Value>,
     pub caches: Vec<Cache>,
+    pub states: Vec<State>,
     pub ropes: Vec<Rope>,
     pub programs: Vec<Program>,
     /// How many tokens have an embedding, and how many logits there are.
     pub vocabulary: usize,
+    pub adapters: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -80,7 +83,7 @@ impl Plan {
 
     /// For one row.
     pub fn multiply_adds(&self, op: &Matmul) -> u64 {
-        op.weights.iter().map(|&id| self.weights[id].rows as u64 * self.weights[id].columns as u64).sum()
+        op.weights.iter().map(|&id| op.rows_used(self.weights[id].rows) as u64 * self.weights[id].columns as u64).sum()
     }
 
     /// The same plan with its stored table, if it has one, among the weights that a back end holds.
@@ -110,23 +113,39 @@ impl Plan {
         CacheId::each(&self.caches).filter(move |(_, cache)| cache.kind() == kind).map(|(id, _)| id)
     }
 
-    /// The widest window of any sliding layer.
+    pub fn states_of(&self, kind: PageKind) -> impl Iterator<Item = StateId> {
+        StateId::each(&self.states).filter(move |(_, state)| state.kind() == kind).map(|(id, _)| id)
+    }
+
+    /// Whether a sequence can go on only from a position whose state was kept.
+    pub fn is_recurrent(&self) -> bool {
+        self.states_of(PageKind::Recurrent).next().is_some()
+    }
+
+    /// The widest window of any layer that slides.
     pub fn window(&self) -> Option<usize> {
-        self.caches.iter().filter_map(|cache| cache.window).max()
+        let of_states = self.states.iter().filter_map(|state| state.window);
+        self.caches.iter().filter_map(|cache| cache.window).chain(of_states).max()
     }
 
-    /// The size of so many pages of the KV caches.
+    /// The size of so many pages of the KV caches and the states.
     pub fn page_bytes(&self, pages: ByKind<usize>) -> u64 {
-        self.caches.iter().map(|cache| 2 * cache.tile_bytes() * pages[cache.kind()] as u64).sum()
+        let caches = self.caches.iter().map(|cache| 2 * cache.tile_bytes() * pages[cache.kind()] as u64);
+        let states = self.states.iter().map(|state| state.page_bytes() * pages[state.kind()] as u64);
+        caches.sum::<u64>() + states.sum::<u64>()
     }
 
-    /// The size of the keys and values that one full context needs, in steps of `batch` tokens.
+    /// The size of the keys, values and states that one full context needs, in steps of `batch` tokens.
     pub fn context_bytes(&self, context: usize, batch: usize) -> u64 {
         let bytes = |cache: &Cache| {
             let needed = cache.window.map_or(context, |window| (window + batch).next_multiple_of(ATTENTION_TILE));
             4 * (cache.kv * cache.size) as u64 * needed.min(context) as u64
         };
-        self.caches.iter().map(bytes).sum()
+        let state_bytes = |state: &State| {
+            let pages = state.window.map_or(2, |window| (window + batch).min(context).div_ceil(ATTENTION_TILE));
+            state.page_bytes() * pages as u64
+        };
+        self.caches.iter().map(bytes).sum::<u64>() + self.states.iter().map(state_bytes).sum::<u64>()
     }
 
     /// How many positions the model has learned embeddings for, if it has any.

@@ -1,12 +1,16 @@
 //! Records an [`Attend`], with its KV cache and its RoPE.
 
-use super::{Attend, Builder, Cache, CacheId, HeadPart, Layer, MAX_HEAD_SIZE, Op, Role, Rope, RopeId, Span};
+use super::{
+    Attend, Builder, Cache, CacheId, HeadPart, Layer, MAX_HEAD_SIZE, Op, Role, Rope, RopeId, RopeScaling, Span,
+};
 use crate::error::{Result, bail};
 use crate::exact::{DISTANCE_BUCKETS, Norm};
 use crate::quant::Format;
 
 /// How GGUF spells any scaling that differs by frequency. Sliding layers do without.
 const DIVISORS: &str = "rope_freqs.weight";
+/// LongRoPE's, for a context within the original one and for a longer one.
+const LONG_ROPE_DIVISORS: [&str; 2] = ["rope_factors_short.weight", "rope_factors_long.weight"];
 
 #[derive(Clone, Copy)]
 pub enum KeysAndValues {
@@ -44,6 +48,12 @@ impl Builder<'_> {
         Ok(())
     }
 
+    /// Takes the place of LongRoPE's tensor in a folder.
+    pub fn set_rope_factors(&mut self, factors: &[f32]) {
+        self.rope_factors = factors.to_vec();
+    }
+
+    /// Each head's share of `queries` starts with its query, and may go on with other columns.
     pub fn attention(
         &mut self,
         layer: &Layer,
@@ -63,19 +73,21 @@ impl Builder<'_> {
         }
         let window = if self.is_bidirectional { None } else { layer.window };
         let shape = Cache { queries: layer.heads, kv: layer.kv_heads, size, window, reach: layer.reach };
-        let mut parts =
-            [self.head_part(queries, norms, "attn_q_norm", size)?, HeadPart::default(), HeadPart::default()];
+        let mut parts = [HeadPart::default(); 3];
+        parts[0] = self.head_part(queries, norms, "attn_q_norm", size)?;
+        parts[0].stride = queries.width() / layer.heads;
         let cache = match source {
             KeysAndValues::Own(keys, values) => {
                 assert!(keys.value == queries.value && values.value == queries.value, "one projection makes all three");
                 parts[1] = self.head_part(keys, norms, "attn_k_norm", size)?;
-                parts[2] = HeadPart { start: values.start, is_normed: norms == HeadNorms::All, gain: None };
+                parts[2] =
+                    HeadPart { start: values.start, stride: size, is_normed: norms == HeadNorms::All, gain: None };
                 CacheId::push(&mut self.caches, shape)
             }
             KeysAndValues::Shared(cache) if self.caches[cache] == shape => cache,
             KeysAndValues::Shared(_) => bail!(InvalidModel, "layers that share a KV cache have different heads"),
         };
-        let output = self.floats(queries.width());
+        let output = self.floats(layer.heads * size);
         let op = Attend {
             input: queries.value,
             parts,
@@ -95,16 +107,23 @@ impl Builder<'_> {
     fn head_part(&mut self, heads: Span, norms: HeadNorms, gain: &str, size: usize) -> Result<HeadPart> {
         let is_normed = norms != HeadNorms::None;
         let gain = is_normed.then(|| self.vector(gain, size)).transpose()?;
-        Ok(HeadPart { start: heads.start, is_normed, gain })
+        Ok(HeadPart { start: heads.start, stride: size, is_normed, gain })
     }
 
     fn rope(&mut self, layer: &Layer) -> Result<RopeId> {
-        let mut divisors = None;
-        if layer.window.is_none() && self.weights.has(DIVISORS) {
-            divisors =
-                Some(self.weights.take(DIVISORS, (1, layer.head_size / 2), Role::Divisors, Some(Format::F32))?);
+        let mut wanted = Rope::new(layer.head_size, layer.rope)?;
+        let mut tensor = (layer.window.is_none() && self.weights.has(DIVISORS)).then_some(DIVISORS);
+        if let RopeScaling::Long(long) = layer.rope.scaling {
+            if self.rope_factors.is_empty() {
+                tensor = Some(LONG_ROPE_DIVISORS[usize::from(long.is_extended)]);
+                self.weights.ignore(LONG_ROPE_DIVISORS[usize::from(!long.is_extended)].to_owned());
+            } else {
+                wanted.divide(&self.rope_factors)?;
+            }
         }
-        let wanted = Rope::new(layer.head_size, layer.rope, divisors);
+        if let Some(name) = tensor {
+            wanted.divisors = Some(self.weights.take(name, (1, wanted.pairs()), Role::Divisors, Some(Format::F32))?);
+        }
         let known = self.ropes.iter().position(|rope| *rope == wanted);
         Ok(known.map_or_else(|| RopeId::push(&mut self.ropes, wanted), RopeId))
     }

@@ -1,6 +1,6 @@
 //! Records a [`Normalize`]: a norm whose result goes anywhere but into a matmul, and element-wise steps.
 
-use super::{Builder, MAX_ROW_STEPS, Normalize, Op, RowNorm, RowStep, Span};
+use super::{Builder, Gate, MAX_ROW_STEPS, Normalize, Op, RowNorm, RowStep, Span};
 use crate::error::{Result, bail};
 use crate::exact::{BLOCK, Norm};
 
@@ -47,8 +47,26 @@ impl Rows<'_, '_> {
     }
 
     pub fn plus(mut self, addend: Span) -> Self {
-        assert!(!self.steps.iter().any(|step| matches!(step, RowStep::Plus(_))), "a GPU binds one addend");
         self.steps.push(RowStep::Plus(self.plan.whole(addend)));
+        self
+    }
+
+    /// `gates` has an equal share for each of so many `heads`: one gate for all of the head, or else one for each of its
+    /// elements, which are the share's last columns.
+    pub fn times_sigmoid(self, gates: Span, heads: usize) -> Self {
+        self.gate(gates, heads, false)
+    }
+
+    pub fn times_silu(self, gates: Span) -> Self {
+        self.gate(gates, 1, true)
+    }
+
+    fn gate(mut self, gates: Span, heads: usize, is_silu: bool) -> Self {
+        let head_size = self.input.width() / heads;
+        let stride = gates.width() / heads;
+        let start = gates.start + stride.saturating_sub(head_size);
+        let gate = Gate { value: gates.value, start, stride, head_size, is_per_head: stride == 1, is_silu };
+        self.steps.push(RowStep::Gate(gate));
         self
     }
 
@@ -71,8 +89,9 @@ impl Rows<'_, '_> {
     }
 
     pub fn finish(self) -> Span {
-        let Self { plan, input, size, norm, steps } = self;
+        let Self { plan, input, size, norm, mut steps } = self;
         assert!(steps.len() <= MAX_ROW_STEPS);
+        assert!(steps.iter_mut().filter_map(RowStep::value_mut).count() <= 1, "a GPU binds one other value");
         let output = plan.floats(input.width());
         let op = Normalize { input: plan.whole(input), size, norm, steps, output: output.value, pack: None };
         plan.ops.push(Op::Normalize(op));

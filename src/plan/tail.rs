@@ -14,7 +14,7 @@ impl Plan {
 
 /// Only whole layers are worth moving rows for, so a tail has to have attention in it.
 fn tail_of(program: &mut Program, value_count: usize) -> Option<Cut> {
-    let start = 1 + program.ops.iter().rposition(|op| matches!(op, Op::Attend(attend) if attend.stores))?;
+    let start = 1 + program.ops.iter().rposition(Op::stores)?;
     if program.ending != Ending::Logits || !program.ops[start..].iter().any(|op| matches!(op, Op::Attend(_))) {
         return None;
     }

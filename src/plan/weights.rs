@@ -64,11 +64,19 @@ pub struct Invented<'a> {
     pub format: &'a dyn Fn(&str) -> Option<Format>,
 }
 
+/// A tensor, or all the pieces of a stack.
+#[derive(Clone, Copy)]
+struct Stored {
+    rows: usize,
+    columns: usize,
+    format: Format,
+}
+
 #[derive(Default)]
 pub(super) struct Weights<'a> {
     pub list: Vec<Weight>,
     invented: Option<Invented<'a>>,
-    tensors: BTreeMap<&'a str, &'a Tensor>,
+    tensors: BTreeMap<&'a str, Stored>,
     /// The weight that each tensor has become; none for one that is known not to matter.
     used: BTreeMap<String, Option<WeightId>>,
 }
@@ -76,9 +84,21 @@ pub(super) struct Weights<'a> {
 impl<'a> Weights<'a> {
     pub fn of(tensors: &'a [Tensor]) -> Result<Self> {
         let mut weights = Self::default();
-        for tensor in tensors {
-            if weights.tensors.insert(&tensor.name, tensor).is_some() {
-                bail!(InvalidModel, "tensor {} appears twice", tensor.name);
+        // A folder lists expert 10 before expert 2.
+        let mut order: Vec<_> = tensors.iter().map(|tensor| tensor.first_row).zip(0..tensors.len()).collect();
+        order.sort_unstable();
+        for (_, index) in order {
+            let tensor = &tensors[index];
+            let &Tensor { ref name, first_row, rows, columns, format, .. } = tensor;
+            let earlier =
+                weights.tensors.insert(name, Stored { rows: first_row.saturating_add(rows), columns, format });
+            if first_row == 0 && earlier.is_some() {
+                bail!(InvalidModel, "tensor {name} appears twice");
+            }
+            let follows =
+                |earlier: Stored| (earlier.rows, earlier.columns, earlier.format) == (first_row, columns, format);
+            if first_row > 0 && !earlier.is_some_and(follows) {
+                bail!(InvalidModel, "an expert of {name} is missing, or differs from the others in shape or type");
             }
         }
         Ok(weights)
@@ -144,7 +164,7 @@ impl<'a> Weights<'a> {
         bail!(UnsupportedArchitecture, "the model has parts that are not supported: {name} and {} more", unused.count())
     }
 
-    fn find(&self, name: &str) -> Result<&Tensor> {
+    fn find(&self, name: &str) -> Result<Stored> {
         self.tensors.get(name).copied().ok_or_else(|| error!(InvalidModel, "the model lacks the tensor {name}"))
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! A file's bytes are *stored*. Loading turns them into *blocks* of 32 weights, which is what kernels read.
 
+mod codebook;
+mod grids;
 mod layout;
 mod packing;
 mod row;
@@ -9,7 +11,7 @@ mod row;
 use crate::error::{Result, bail};
 use crate::exact::BLOCK;
 pub use layout::Layout;
-pub use packing::{GROUP, Integers, Packing, Scales};
+pub use packing::{GROUP, Integers, Packing, Scales, Table};
 pub use row::{FormatRow, Kind};
 
 macro_rules! formats {
@@ -38,8 +40,14 @@ macro_rules! formats {
 mod bf16;
 mod f16;
 mod f32;
+mod iq2_s;
+mod iq2_xs;
+mod iq2_xxs;
+mod iq3_s;
+mod iq3_xxs;
 mod iq4_nl;
 mod iq4_xs;
+mod mxfp4;
 mod q2_k;
 mod q3_k;
 mod q4_0;
@@ -67,6 +75,12 @@ formats! {
     Q6_K: q6_k,
     IQ4_NL: iq4_nl,
     IQ4_XS: iq4_xs,
+    IQ2_XXS: iq2_xxs,
+    IQ2_XS: iq2_xs,
+    IQ2_S: iq2_s,
+    IQ3_XXS: iq3_xxs,
+    IQ3_S: iq3_s,
+    MXFP4: mxfp4,
 }
 
 /// What 32 weights mean, whatever their format.

@@ -19,8 +19,15 @@ pub struct Packing {
     /// What is subtracted from each value.
     pub zero: u8,
     /// What the values stand for, if not themselves.
-    pub table: Option<[i8; 16]>,
+    pub table: Option<Table>,
     pub scales: Scales,
+}
+
+#[derive(Clone, Copy)]
+pub struct Table {
+    pub values: [i8; 16],
+    /// A power of two that a group's scale is multiplied by.
+    pub unit: f32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -102,12 +109,13 @@ impl Packing {
         };
         let values = from_fn(|index| {
             let value = read(low, self.low_bits, index) | read(high, self.high_bits, index) << self.low_bits;
-            self.table.map_or((value as u8).wrapping_sub(self.zero) as i8, |table| table[value as usize % 16])
+            self.table.map_or((value as u8).wrapping_sub(self.zero) as i8, |table| table.values[value as usize % 16])
         });
 
         let halves = if group.is_empty() { scales } else { group };
+        let unit = self.table.map_or(1.0, |table| table.unit);
         let factor = |index: usize, multiples| Factor {
-            unit: half_to_float(u16::from_le_bytes([halves[2 * index], halves[2 * index + 1]])),
+            unit: unit * half_to_float(u16::from_le_bytes([halves[2 * index], halves[2 * index + 1]])),
             multiples,
         };
         let bytes = [scales[0], scales[1]].map(|byte| i32::from(byte as i8));

@@ -14,6 +14,8 @@ const MAX_STOPS: usize = 64;
 const MAX_STOP_BYTES: usize = 1024;
 
 pub struct Request {
+    /// It may name an adapter.
+    pub model: Option<String>,
     pub input: Input,
     pub sampling: Settings,
     pub constraint: Constraint,
@@ -67,7 +69,7 @@ impl Request {
         if body.get("best_of").count(0..=usize::MAX)?.is_some_and(|count| count != 1 && count != choices) {
             return Err(body.get("best_of").unsupported("use n, and choose by logprobs"));
         }
-        body.get("model").read("a string", Value::as_str)?;
+        let model = body.get("model").read("a string", Value::as_str)?.map(str::to_owned);
         body.get("stream_options").object()?;
 
         let constraint = Constraint::parse(&body, is_chat)?;
@@ -78,6 +80,7 @@ impl Request {
         let mut stop_tokens = body.get("stop_token_ids").token_ids(vocabulary)?;
         stop_tokens.sort_unstable();
         Ok(Self {
+            model,
             input,
             sampling,
             constraint,

@@ -3,7 +3,7 @@
 use super::kv_cache::KvCache;
 use super::part::{Goal, Part, RunId, Source};
 use super::prompts::{Hit, common_prefix};
-use super::sequence::{Ahead, Run, Sequence};
+use super::sequence::{Ahead, Run, Sequence, Stops};
 use super::{Note, Want, draft};
 use crate::backend::Backend;
 use crate::error::Result;
@@ -14,6 +14,9 @@ const TURN_OF_THE_OLDEST: u64 = 4;
 /// Fewer of another request's tokens than this are not worth waiting for, or changing pages for.
 const WORTH_SHARING: usize = 16;
 const LONGEST_DRAFT: usize = 15;
+/// A recurrent state cannot be rewound, so it is kept this many tokens before the prompt's end. A chat's next turn
+/// may spell the opening of the answer in another way.
+const STATE_SLACK: usize = 8;
 
 pub struct Composer<'a> {
     pub backend: &'a mut dyn Backend,
@@ -45,7 +48,8 @@ impl Composer<'_> {
         for index in self.prefill_order(step) {
             self.add_prefill(index).await?;
         }
-        if speculates {
+        // A wrong guess could not be taken out of a recurrent state.
+        if speculates && !self.cache.is_recurrent {
             for part in 0..self.parts.len() {
                 self.add_draft(part);
             }
@@ -67,9 +71,15 @@ impl Composer<'_> {
         let Some(run) = &mut sequence.run else { return Ok(()) };
         // Only the step just before can feed a token. A sequence that missed it waits for its own to land.
         let Some(feeder) = self.previous.iter().position(|part| part.run == run.id) else { return Ok(()) };
-        if self.cache.reserve(self.backend, &mut run.table, run.computed, run.sent + 1).await? {
+        if self.cache.reserve(self.backend, &mut run.table, run.computed, run.sent..run.sent + 1).await? {
             let source = Source::LastPicked(feeder);
-            self.parts.push(Part { run: run.id, position: run.sent, source, goal: Goal::Pick(pick) });
+            self.parts.push(Part {
+                run: run.id,
+                adapter: sequence.task.adapter(),
+                position: run.sent,
+                source,
+                goal: Goal::Pick(pick),
+            });
         }
         Ok(())
     }
@@ -125,11 +135,11 @@ impl Composer<'_> {
         fits
     }
 
-    /// Whether `other`'s prompt, whose last piece is on its way, will spare `sequence` work that `hit` does not.
+    /// Whether `other`'s prompt, whose last piece before a stop is on its way, will spare `sequence` work that `hit` does not.
     fn is_about_to_cache(&self, other: &Sequence, sequence: &Sequence, hit: Hit) -> bool {
         let Some(run) = &other.run else { return false };
         let sent = self.parts.iter().find(|part| part.run == run.id).map_or(run.sent, Part::end);
-        let is_landing = run.computed < other.prompt_length && sent >= other.prompt_length;
+        let is_landing = run.stops.next_after(run.computed).is_some_and(|stop| sent >= stop);
         let least_gain = if other.request == sequence.request { 1 } else { WORTH_SHARING };
         is_landing
             && other.audience == sequence.audience
@@ -138,17 +148,30 @@ impl Composer<'_> {
 
     fn begin_run(&mut self, index: usize, hit: Hit) {
         let table = self.cache.prompts.pages(hit);
+        let stops = self.stops(&self.running[index], hit);
         self.cache.prompts.touch(hit);
         *self.runs += 1;
         let sequence = &mut self.running[index];
         sequence.run =
-            Some(Run { id: RunId(*self.runs), table, computed: hit.length, sent: hit.length, suspect_rows: 0 });
+            Some(Run { id: RunId(*self.runs), table, computed: hit.length, sent: hit.length, suspect_rows: 0, stops });
         sequence.task.note(Note::Reused { end: hit.length });
+    }
+
+    fn stops(&self, sequence: &Sequence, hit: Hit) -> Stops {
+        if matches!(sequence.task.wants(), Want::Rows { .. }) {
+            return Stops::default();
+        }
+        let prompt = sequence.prompt_length.saturating_sub(if self.cache.is_recurrent { STATE_SLACK } else { 0 });
+        let branch = self.cache.prompts.branch(sequence.reusable_tokens(), sequence.audience);
+        let is_worth_a_stop = branch >= hit.length + WORTH_SHARING && branch < prompt;
+        Stops { branch: if is_worth_a_stop { branch } else { 0 }, prompt }
     }
 
     /// Adds up to `most` of a sequence's known tokens.
     async fn add_tokens(&mut self, index: usize, most: usize) -> Result<()> {
-        let count = self.running[index].unsent().min(most);
+        let Some(run) = &self.running[index].run else { return Ok(()) };
+        let until_stop = run.stops.next_after(run.sent).map_or(usize::MAX, |stop| stop - run.sent);
+        let count = self.running[index].unsent().min(most).min(until_stop);
         if !self.make_room(index, count).await? {
             return Ok(());
         }
@@ -160,7 +183,7 @@ impl Composer<'_> {
             _ => task.pick(0).filter(|pick| self.backend.can_pick(pick)).map_or(Goal::Logits, Goal::Pick),
         };
         let source = Source::Tokens { tokens: task.tokens()[run.sent..end].to_vec(), drafted: 0 };
-        self.parts.push(Part { run: run.id, position: run.sent, source, goal });
+        self.parts.push(Part { run: run.id, adapter: task.adapter(), position: run.sent, source, goal });
         Ok(())
     }
 
@@ -169,7 +192,7 @@ impl Composer<'_> {
         let (older, rest) = self.running.split_at_mut(index);
         let [sequence, younger @ ..] = rest else { return Ok(false) };
         let Some(run) = &mut sequence.run else { return Ok(false) };
-        while !self.cache.reserve(self.backend, &mut run.table, run.computed, run.sent + count).await? {
+        while !self.cache.reserve(self.backend, &mut run.table, run.computed, run.sent..run.sent + count).await? {
             let Some(victim) = younger.iter_mut().rfind(|other| other.run.is_some()) else {
                 if run.sent == run.computed && older.iter().all(|other| other.run.is_none()) {
                     sequence.failure = Some(self.cache.take_refusal());

@@ -9,7 +9,7 @@ use crate::backend::{numerical_error, ready};
 use crate::error::{Error, Result, error};
 use crate::exact::{ATTENTION_TILE as TILE, random};
 use crate::plan::{ByKind, Cache, Combine, Ending, Matmul, Op, PageId, PageKind, Pick, Picked, Plan, Program, Role};
-use crate::plan::{ValueId, Weight, WeightId};
+use crate::plan::{State, ValueId, Weight, WeightId};
 use crate::quant::Format;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
@@ -36,6 +36,8 @@ pub fn clock() -> f64 {
 pub struct Machine {
     pub capacity: Capacity,
     pub window: Option<usize>,
+    /// A hash of every position so far counts too.
+    pub is_recurrent: bool,
     /// 1 makes it a CPU.
     pub max_in_flight: usize,
     /// Answers use only the tokens below this. With 2 they repeat themselves, which leads to drafts.
@@ -68,8 +70,11 @@ impl Machine {
         let matmul = Matmul {
             input: output,
             norm: None,
+            scale: 1.0,
+            experts: None,
             weights: vec![WeightId(0)],
             biases: vec![None],
+            addend: None,
             combine: Combine::Concatenate,
             output,
             pack: None,
@@ -90,9 +95,11 @@ impl Machine {
             weights: vec![weight],
             values: Vec::new(),
             caches,
+            states: vec![State { slots: 1, width: 1, window: None }; self.is_recurrent.into()],
             ropes: Vec::new(),
             programs: vec![program],
             vocabulary: VOCABULARY,
+            adapters: 0,
         }
     }
 
@@ -104,7 +111,10 @@ impl Machine {
     pub fn answer(self, prompt: &[u32], count: usize) -> Vec<u32> {
         let mut tokens = prompt.to_vec();
         for _ in 0..count {
-            tokens.push(self.next(tokens.len() - 1, |_, position| entry(tokens[position], position)));
+            tokens.push(self.next(tokens.len() - 1, |kind, position| match kind {
+                PageKind::Recurrent => taken_in(0, &tokens),
+                _ => entry(tokens[position], position),
+            }));
         }
         tokens.split_off(prompt.len())
     }
@@ -112,13 +122,18 @@ impl Machine {
     fn next(self, position: usize, stored: impl Fn(PageKind, usize) -> u64) -> u32 {
         let window = self.window.map_or(0..0, |window| (position + 1).saturating_sub(window)..position + 1);
         let full = (0..=position).map(|seen| stored(PageKind::Full, seen));
-        let hash = full.chain(window.map(|seen| stored(PageKind::Sliding, seen))).fold(0, random);
+        let state = if self.is_recurrent { stored(PageKind::Recurrent, position) } else { 0 };
+        let hash = full.chain(window.map(|seen| stored(PageKind::Sliding, seen))).fold(state, random);
         (hash % u64::from(self.alphabet)) as u32
     }
 }
 
 fn entry(token: u32, position: usize) -> u64 {
     random(token.into(), position as u64)
+}
+
+fn taken_in(state: u64, tokens: &[u32]) -> u64 {
+    tokens.iter().fold(state, |state, &token| random(state, token.into()))
 }
 
 pub struct Fake {
@@ -168,6 +183,12 @@ impl Fake {
                 self.pages[kind][segment.pages[position / TILE][kind]][position % TILE] = entry(token, position);
             }
         }
+        if self.machine.is_recurrent {
+            let pages = segment.recurrent;
+            assert!(segment.position == 0 || pages.before != pages.after);
+            let before = if segment.position == 0 { 0 } else { self.pages.recurrent[pages.before][0] };
+            self.pages.recurrent[pages.after][0] = taken_in(before, &tokens);
+        }
         tokens.contains(&POISON)
     }
 
@@ -180,7 +201,10 @@ impl Fake {
         let mut outputs = Outputs::default();
         let mut picked = Vec::new();
         for segment in segments {
-            let stored = |kind, seen: usize| self.pages[kind][segment.pages[seen / TILE][kind]][seen % TILE];
+            let stored = |kind, seen: usize| match kind {
+                PageKind::Recurrent => self.pages.recurrent[segment.recurrent.after][0],
+                _ => self.pages[kind][segment.pages[seen / TILE][kind]][seen % TILE],
+            };
             let end = segment.position + segment.rows();
             let is_masked = matches!(segment.wants, Wants::Pick(pick) if !pick.allowed.is_empty());
             picked.push(self.machine.next(end - 1, stored) + u32::from(is_masked));
@@ -212,7 +236,7 @@ impl Backend for Fake {
     }
 
     fn pages(&self) -> ByKind<usize> {
-        ByKind { full: self.pages.full.len(), sliding: self.pages.sliding.len() }
+        ByKind { full: self.pages.full.len(), sliding: self.pages.sliding.len(), recurrent: self.pages.recurrent.len() }
     }
 
     fn grow(&mut self, kind: PageKind, count: usize) -> Pending<'_, ()> {

@@ -1,11 +1,12 @@
 //! Finds pages for sequences: free ones first, then new ones, then those of the oldest cached prompt.
 
 use super::pages::{Page, PageTable, Pool, tiles};
-use super::prompts::Prompts;
-use crate::backend::{Backend, Capacity};
+use super::prompts::{MAX_ENTRIES, Prompts};
+use crate::backend::{Backend, Capacity, STEP_STATES};
 use crate::error::{Error, ErrorCode, Result, error};
 use crate::plan::{ByKind, PageKind};
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 pub struct KvCache {
     pub prompts: Prompts,
@@ -16,6 +17,7 @@ pub struct KvCache {
     refusal: Option<Error>,
     window: Option<usize>,
     window_pages: usize,
+    pub is_recurrent: bool,
 }
 
 impl KvCache {
@@ -23,8 +25,12 @@ impl KvCache {
     pub fn new(backend: &dyn Backend) -> Self {
         let capacity = backend.capacity();
         let window = backend.plan().window();
+        let is_recurrent = backend.plan().is_recurrent();
+        // Each entry then holds a state of many megabytes, and every turn of a chat leaves two.
+        let most_entries = if is_recurrent { (capacity.pages.recurrent / 2).max(2) } else { MAX_ENTRIES };
         Self {
-            prompts: Prompts::new(window),
+            prompts: Prompts::new(window, most_entries),
+            is_recurrent,
             capacity,
             pools: ByKind::default(),
             limits: capacity.pages,
@@ -42,18 +48,26 @@ impl KvCache {
             held.extend(table.lasting_pages().iter().map(Page::id));
             wanted.full += tiles(length).saturating_sub(table.lasting_pages().len());
             wanted.sliding += tiles(length).min(self.window_pages);
+            wanted.recurrent += if self.is_recurrent { STEP_STATES } else { 0 };
         }
-        held.len() + wanted.full <= self.limits.full && wanted.sliding <= self.limits.sliding
+        held.len() + wanted.full <= self.limits.full
+            && wanted.sliding <= self.limits.sliding
+            && wanted.recurrent <= self.limits.recurrent
     }
 
-    /// Readies `table` for writing the positions before `end`. It will never go back before `computed`.
+    /// Whether so many sequences could each have so many steps in flight. Each step writes a recurrent page of its own.
+    pub fn has_states_for(&self, sequences: usize, steps: usize) -> bool {
+        !self.is_recurrent || sequences * (steps + 1) <= self.limits.recurrent
+    }
+
+    /// Readies `table` for writing `positions`. It will never go back before `computed`.
     /// Returns false if running sequences hold the room that this takes.
     pub async fn reserve(
         &mut self,
         backend: &mut dyn Backend,
         table: &mut PageTable,
         computed: usize,
-        end: usize,
+        positions: Range<usize>,
     ) -> Result<bool> {
         let mut kinds = &[PageKind::Full][..];
         if let Some(window) = self.window {
@@ -69,13 +83,16 @@ impl KvCache {
             table.is_tail_borrowed = false;
         }
         for &kind in kinds {
-            while table.end(kind) < tiles(end) {
-                match self.unused_page(backend, kind).await? {
-                    Some(page) => table.push(kind, page),
-                    None if self.prompts.evict() => {}
-                    None => return Ok(false),
-                }
+            while table.end(kind) < tiles(positions.end) {
+                let Some(page) = self.page(backend, kind).await? else { return Ok(false) };
+                table.push(kind, page);
             }
+        }
+        if self.is_recurrent {
+            // Later states are of steps that were given up.
+            table.keep_states(computed..positions.start + 1);
+            let Some(page) = self.page(backend, PageKind::Recurrent).await? else { return Ok(false) };
+            table.push_state(positions.end, page);
         }
         Ok(true)
     }
@@ -106,6 +123,16 @@ impl KvCache {
             }
         }
         Ok(true)
+    }
+
+    /// Evicts as many prompts as it takes.
+    async fn page(&mut self, backend: &mut dyn Backend, kind: PageKind) -> Result<Option<Page>> {
+        loop {
+            let page = self.unused_page(backend, kind).await?;
+            if page.is_some() || !self.prompts.evict() {
+                return Ok(page);
+            }
+        }
     }
 
     async fn unused_page(&mut self, backend: &mut dyn Backend, kind: PageKind) -> Result<Option<Page>> {

@@ -129,7 +129,12 @@ fn works(plan: &Plan, size: StepSize) -> impl Iterator<Item = f64> {
                 let visible = cache.most_visible().unwrap_or(usize::MAX).min(size.context + 1);
                 2 * (cache.queries * cache.size) as u64 * visible as u64
             }
-            Op::Embed(_) | Op::Pack(_) | Op::Normalize(_) => 0,
+            // Its tokens run one after another, and in floats, so each entry costs more than its three multiply-adds.
+            Op::DeltaRule(op) => 16 * (op.shape.key_size * op.shape.value_width()) as u64,
+            Op::Adapt(op) => {
+                (op.most_rank * (op.matrices * plan.values[op.input].width() + plan.values[op.output].width())) as u64
+            }
+            Op::Embed(_) | Op::Pack(_) | Op::Normalize(_) | Op::Convolve(_) | Op::Route(_) | Op::Mix(_) => 0,
         };
         rows as f64 * of_a_row as f64
     })

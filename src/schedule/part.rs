@@ -2,9 +2,9 @@
 
 use super::long_text::LongText;
 use super::pace::StepSize;
-use crate::backend::{Backend, Input, Pages, Segment, Step, Ticket, Wants};
+use crate::backend::{Backend, Input, Pages, RecurrentPages, Segment, Step, Ticket, Wants};
 use crate::error::Result;
-use crate::plan::Pick;
+use crate::plan::{AdapterId, Pick};
 use std::ops::Range;
 
 /// Names one stay of a sequence in the KV cache. A part whose run has ended is computed for nobody.
@@ -13,6 +13,7 @@ pub struct RunId(pub u64);
 
 pub struct Part {
     pub run: RunId,
+    pub adapter: Option<AdapterId>,
     pub position: usize,
     pub source: Source,
     pub goal: Goal,
@@ -55,8 +56,7 @@ impl Part {
         self.position + self.rows()
     }
 
-    /// `pages` is its sequence's page table.
-    pub fn segment<'a>(&'a self, pages: &'a [Pages], is_bidirectional: bool) -> Segment<'a> {
+    pub fn segment<'a>(&'a self, pages: &'a PartPages, is_bidirectional: bool) -> Segment<'a> {
         let input = match &self.source {
             Source::Tokens { tokens, .. } => Input::Tokens(tokens),
             &Source::LastPicked(segment) => Input::LastPicked(segment),
@@ -68,7 +68,16 @@ impl Part {
             Goal::Rows { second_text } => (Wants::Rows, *second_text),
         };
         let sees_until = is_bidirectional.then_some(self.end());
-        Segment { pages, position: self.position, input, sees_until, second_text, wants }
+        Segment {
+            pages: &pages.tiles,
+            recurrent: pages.recurrent,
+            adapter: self.adapter,
+            position: self.position,
+            input,
+            sees_until,
+            second_text,
+            wants,
+        }
     }
 
     /// How many rows of the step's outputs are this part's.
@@ -81,11 +90,16 @@ impl Part {
     }
 }
 
+/// What a part reads and writes of its sequence's page table.
+pub struct PartPages {
+    pub tiles: Vec<Pages>,
+    pub recurrent: RecurrentPages,
+}
+
 /// A step that has been composed, and not yet sent to its end.
 pub struct Outgoing {
     pub parts: Vec<Part>,
-    /// Each part's page table.
-    pub pages: Vec<Vec<Pages>>,
+    pub pages: Vec<PartPages>,
     /// The first op that has not been sent, and how long those before it took.
     pub next_op: usize,
     pub milliseconds: f64,

@@ -3,20 +3,19 @@
 use super::RequestId;
 use super::pages::{PageTable, tiles};
 use crate::exact::ATTENTION_TILE;
+use crate::plan::AdapterId;
 use std::collections::VecDeque;
 
 /// A lookup reads every entry, so their number is bounded whatever the room.
-const MAX_ENTRIES: usize = 1024;
+pub const MAX_ENTRIES: usize = 1024;
 
 /// Which sequences may reuse an entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Audience {
-    Everyone,
+    /// All that have this adapter.
+    Everyone(Option<AdapterId>),
     /// The choices of one prompt of a request with `cache_prompt: false`, for as long as one of them is left.
-    Only {
-        request: RequestId,
-        prompt: usize,
-    },
+    Only { request: RequestId, prompt: usize },
 }
 
 struct Entry {
@@ -36,6 +35,7 @@ pub struct Prompts {
     /// The one that was used longest ago is first.
     entries: VecDeque<Entry>,
     window: Option<usize>,
+    most_entries: usize,
 }
 
 pub fn common_prefix(first: &[u32], second: &[u32]) -> usize {
@@ -43,8 +43,8 @@ pub fn common_prefix(first: &[u32], second: &[u32]) -> usize {
 }
 
 impl Prompts {
-    pub fn new(window: Option<usize>) -> Self {
-        Self { entries: VecDeque::new(), window }
+    pub fn new(window: Option<usize>, most_entries: usize) -> Self {
+        Self { entries: VecDeque::new(), window, most_entries }
     }
 
     /// The longest hit. Of equals it takes the newest, so that the others grow old.
@@ -55,6 +55,12 @@ impl Prompts {
             Hit { length, entry: index }
         });
         hits.max_by_key(|hit| hit.length).unwrap_or_default()
+    }
+
+    /// Where `tokens` part from the entry that they follow longest, whether or not it can be rewound to there.
+    pub fn branch(&self, tokens: &[u32], audience: Audience) -> usize {
+        let visible = self.entries.iter().filter(|entry| entry.audience == audience);
+        visible.map(|entry| common_prefix(&entry.tokens, tokens)).max().unwrap_or(0)
     }
 
     pub fn pages(&self, hit: Hit) -> PageTable {
@@ -78,7 +84,7 @@ impl Prompts {
             return self.renew(index);
         }
         self.entries.retain(|entry| !new.covers(entry));
-        if self.entries.len() == MAX_ENTRIES {
+        if self.entries.len() == self.most_entries {
             self.entries.pop_front();
         }
         self.entries.push_back(new);

@@ -24,20 +24,22 @@ impl Request {
         if let Some(parked) = self.parked.pop() {
             return Some(parked);
         }
-        let sequence = Sequence::new(self.id, self.made, self.tasks.next()?, self.audience_of(self.made));
+        let task = self.tasks.next()?;
+        let audience = self.next_private_audience().unwrap_or(Audience::Everyone(task.adapter()));
+        let sequence = Sequence::new(self.id, self.made, task, audience);
         self.made += 1;
         Some(sequence)
     }
 
-    fn audience_of(&self, task: usize) -> Audience {
+    fn next_private_audience(&self) -> Option<Audience> {
         match self.sharing {
-            Sharing::Open => Audience::Everyone,
-            Sharing::Private { choices } => Audience::Only { request: self.id, prompt: task / choices },
+            Sharing::Open => None,
+            Sharing::Private { choices } => Some(Audience::Only { request: self.id, prompt: self.made / choices }),
         }
     }
 
     fn has_waiting(&self, audience: Audience) -> bool {
-        let is_next = self.tasks.len() > 0 && self.audience_of(self.made) == audience;
+        let is_next = self.tasks.len() > 0 && self.next_private_audience() == Some(audience);
         is_next || self.parked.iter().any(|sequence| sequence.audience == audience)
     }
 }
@@ -82,7 +84,7 @@ impl Roster {
             }
         }
         for mut sequence in self.running.extract_if(.., |sequence| sequence.task.wants() == Want::Nothing) {
-            if sequence.audience == Audience::Everyone {
+            if matches!(sequence.audience, Audience::Everyone(_)) {
                 sequence.park(prompts);
             }
         }
@@ -120,7 +122,7 @@ impl Roster {
     }
 
     fn has(&self, audience: Audience) -> bool {
-        audience == Audience::Everyone
+        matches!(audience, Audience::Everyone(_))
             || self.running.iter().any(|sequence| sequence.audience == audience)
             || self.requests.iter().any(|request| request.has_waiting(audience))
     }

@@ -5,7 +5,7 @@ use super::flights::{Flight, Flights, Timed};
 use super::kv_cache::KvCache;
 use super::long_text::LongText;
 use super::pace::{FEW_ROWS, Pace};
-use super::part::{Goal, Outgoing, Part, RunId};
+use super::part::{Goal, Outgoing, Part, PartPages, RunId};
 use super::roster::Roster;
 use super::sequence::{Ahead, Landing, Sequence};
 use super::{Note, RequestId, Sharing, Tasks};
@@ -180,6 +180,7 @@ impl Scheduler {
             sequence.failure.is_some() || sequence.run.as_ref().is_some_and(|run| run.suspect_rows > 0)
         };
         self.flights.sent.len() < backend.max_in_flight()
+            && self.cache.has_states_for(running.len(), self.flights.sent.len() + 1)
             && self.flights.has_room(running.iter().any(Sequence::is_prefilling))
             && self.flights.last_parts().iter().all(|part| part.output_rows() == 0)
             && !running.iter().any(is_troubled)
@@ -210,7 +211,13 @@ impl Scheduler {
             run.sent = parts.iter().find(|part| part.run == run.id).map_or(run.sent, Part::end);
         }
         let runs = || running.iter().filter_map(|sequence| sequence.run.as_ref());
-        let pages_of = |part: &Part| Some(runs().find(|run| run.id == part.run)?.table.ids(part.end()));
+        let pages_of = |part: &Part| {
+            let table = &runs().find(|run| run.id == part.run)?.table;
+            Some(PartPages {
+                tiles: table.ids(part.end()),
+                recurrent: table.recurrent_pages(part.position..part.end()),
+            })
+        };
         let pages = parts.iter().filter_map(pages_of).collect();
         self.stats.steps += 1;
         self.stats.batched_steps += u64::from(parts.len() > 1);

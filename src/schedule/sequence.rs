@@ -33,6 +33,22 @@ pub struct Run {
     pub sent: usize,
     /// After a fault in a shared step, how many rows have to run alone to clear this sequence.
     pub suspect_rows: usize,
+    pub stops: Stops,
+}
+
+/// Where a step of the prefill ends, and the prompt so far is kept. 0 stands for none.
+#[derive(Clone, Copy, Default)]
+pub struct Stops {
+    /// Where the prompt parts from a cached one that could not be rewound so far. The next to part there finds it.
+    pub branch: usize,
+    /// Serves the request's other choices and a chat's next turn, and holds on to its window however long the answer.
+    pub prompt: usize,
+}
+
+impl Stops {
+    pub fn next_after(self, position: usize) -> Option<usize> {
+        [self.branch, self.prompt].into_iter().filter(|&stop| stop > position).min()
+    }
 }
 
 /// Whether a sequence whose next token is still on the GPU can take another step.
@@ -118,8 +134,8 @@ impl Sequence {
         run.computed = part.end() - draft.len();
         run.suspect_rows = 0;
         self.task.note(Note::Computed { end: run.computed, step: landing.step, milliseconds: landing.milliseconds });
-        // Kept now, a prompt serves the request's other choices, and holds on to its window however long the answer.
-        if run.computed == self.prompt_length && !matches!(part.goal, Goal::Rows { .. }) {
+        run.table.keep_states(run.computed..usize::MAX);
+        if run.stops.next_after(part.position) == Some(run.computed) {
             prompts.keep(&self.task.tokens()[..run.computed], &run.table, self.audience);
         }
         match part.goal {

@@ -1,7 +1,7 @@
 //! What the scheduler runs.
 
 use crate::error::Error;
-use crate::plan::{Pick, Picked};
+use crate::plan::{AdapterId, Pick, Picked};
 
 /// Rises in the order that requests came.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,6 +31,10 @@ pub trait Task {
 
     /// As [`crate::backend::Segment::second_text`].
     fn second_text(&self) -> Option<usize> {
+        None
+    }
+
+    fn adapter(&self) -> Option<AdapterId> {
         None
     }
 

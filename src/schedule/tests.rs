@@ -15,7 +15,7 @@ const CONTEXT: usize = 512;
 /// With room for two contexts.
 fn cpu(sequences: usize) -> Machine {
     let capacity = Capacity::new(32, CONTEXT, sequences);
-    Machine { capacity, window: None, max_in_flight: 1, alphabet: 90 }.with_pages(16, 1)
+    Machine { capacity, window: None, is_recurrent: false, max_in_flight: 1, alphabet: 90 }.with_pages(16, 1)
 }
 
 fn gpu(sequences: usize) -> Machine {
@@ -262,6 +262,36 @@ fn a_sliding_layer_keeps_only_its_window_and_that_of_the_prompts_end() {
     assert_eq!(rig.answer(ask(0, 70, 1)).reused(), 0);
 }
 
+fn recurrent(machine: Machine) -> Machine {
+    Machine { is_recurrent: true, ..machine }.with_pages(16, 18)
+}
+
+#[test]
+fn a_recurrent_state_serves_a_regenerate_the_next_turn_and_other_choices() {
+    for machine in [cpu(4), gpu(4)].map(recurrent) {
+        let mut rig = Rig::new(machine);
+        let first = rig.answer(Ask { choices: 3, ..ask(0, 200, 20) });
+        assert_eq!(rig.rows_computed(), 192 + 3 * (8 + 19));
+        assert_eq!(rig.probe.borrow().fed_rows > 40, machine.max_in_flight > 1);
+        assert_eq!(rig.answer(ask(0, 200, 1)).reused(), 192);
+
+        let answer = first.outcomes[0].borrow().answer.clone();
+        let same_history = [prompt(0, 200), answer.clone(), prompt(1, 30)].concat();
+        assert_eq!(rig.answer(Ask { prompt: same_history, ..ask(0, 0, 1) }).reused(), 219);
+        let respelt_history = [prompt(0, 196), vec![98], answer].concat();
+        assert_eq!(rig.answer(Ask { prompt: respelt_history, ..ask(0, 0, 1) }).reused(), 192);
+    }
+}
+
+#[test]
+fn a_common_start_that_cannot_be_rewound_to_is_kept_once_two_prompts_have_parted_there() {
+    for machine in [recurrent(cpu(4)), Machine { window: Some(3), ..cpu(4) }.with_pages(16, 18)] {
+        let mut rig = Rig::new(machine);
+        let question = |stem| Ask { prompt: [prompt(0, 100), prompt(stem, 160)].concat(), ..ask(0, 0, 1) };
+        assert_eq!([91, 92, 93].map(|stem| rig.answer(question(stem)).reused()), [0, 0, 100]);
+    }
+}
+
 #[test]
 fn a_fault_in_a_shared_step_fails_only_its_own_request() {
     for machine in [cpu(8), gpu(8)] {
@@ -410,11 +440,12 @@ fn a_device_that_refuses_more_pages_fails_only_what_cannot_fit_alone() {
 
 #[test]
 fn random_arrivals_pauses_cancels_faults_and_losses_change_no_answer() {
-    for seed in 0..400 {
+    for seed in 0..600 {
         let mut random = Random::new(seed);
         let machine = Machine {
             capacity: Capacity::new([1, 8, 32, 64][random.below(4)], CONTEXT, 1 + random.below(8)),
             window: [None, Some(1), Some(20), Some(130)][random.below(4)],
+            is_recurrent: random.below(3) == 0,
             max_in_flight: [1, MAX_IN_FLIGHT][random.below(2)],
             alphabet: [2, 90][random.below(2)],
         };

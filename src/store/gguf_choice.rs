@@ -45,8 +45,8 @@ fn precision(path: &str) -> Option<Precision> {
         let (family, bits) = word.split_at(word.find(|character: char| character.is_ascii_digit())?);
         let bits: u8 = bits.parse().ok()?;
         match (family, bits) {
-            ("q" | "iq" | "f" | "bf" | "fp", 4..) => Some(Precision::FourBitsOrMore),
-            ("q", 2 | 3) => Some(Precision::Fewer),
+            ("q" | "iq" | "f" | "bf" | "fp" | "mxfp", 4..) => Some(Precision::FourBitsOrMore),
+            ("q" | "iq", 2 | 3) => Some(Precision::Fewer),
             ("q" | "iq" | "tq" | "mxfp", _) => Some(Precision::Unsupported),
             _ => None,
         }

@@ -28,5 +28,5 @@ pub use location::{is_url, without_query, without_secrets};
 pub use manifest::{BLOCK_BYTES, Listing, MANIFEST, Manifest, Record};
 pub use response::{HeaderLookup, Response};
 pub use shelf::Shelf;
-pub use source::{INDEX, Source, WEIGHTS, has_safetensors};
+pub use source::{ADAPTER_WEIGHTS, INDEX, Source, WEIGHTS, has_safetensors};
 pub use storage::{Scratch, Storage};

@@ -8,6 +8,7 @@ use crate::error::{Result, bail};
 
 pub const WEIGHTS: &str = "model.safetensors";
 pub const INDEX: &str = "model.safetensors.index.json";
+pub const ADAPTER_WEIGHTS: &str = "adapter_model.safetensors";
 const MAIN: &str = "main";
 /// The query of a repository's page while it shows one file's tensors.
 const SHOWN_FILE: &str = "show_file_info=";
@@ -103,7 +104,9 @@ impl Source {
         let (folder, name) =
             location.split_at(location.rfind(['/', std::path::MAIN_SEPARATOR]).map_or(0, |slash| slash + 1));
         match name {
-            "" | "config.json" | WEIGHTS | INDEX => Self::Folder(folder.to_owned(), String::new()),
+            "" | "config.json" | "adapter_config.json" | WEIGHTS | INDEX | ADAPTER_WEIGHTS => {
+                Self::Folder(folder.to_owned(), String::new())
+            }
             _ => Self::Gguf(location.to_owned()),
         }
     }

@@ -28,7 +28,7 @@ pub use delta::{CallDelta, Delta};
 pub use reasoning::{Tags, Thinking};
 pub use template::Template;
 pub use tokenizer::{Tokenizer, too_long};
-pub use tools::{CallParser, CallSyntax, GEMMA_QUOTE, gemma_value};
+pub use tools::{CallParser, CallSyntax, GEMMA_QUOTE, Notation, ParameterTypes, Types, xml};
 
 /// Writes bytes that are only part of a character as `\xNN`, which keeps such tokens apart.
 pub fn escape_invalid(bytes: &[u8]) -> String {

@@ -23,7 +23,7 @@ pub fn from_gguf(mut header: Header) -> Result<Vocabulary> {
         unnamed @ (None | Some("default")) if model == "gpt2" => implied_pre(architecture, &tokens).or(unnamed),
         named => named,
     };
-    let is_llama3 = model == "gpt2" && matches!(pre, Some("llama3" | "llama-v3" | "llama-bpe" | "falcon3"));
+    let is_llama3 = model == "gpt2" && matches!(pre, Some("llama3" | "llama-v3" | "llama-bpe" | "falcon3" | "lfm2"));
     // Gemma puts no space before a text, and Ollama's converter does not say so.
     let adds_space = flag(&header, "add_space_prefix").unwrap_or(!architecture.starts_with("gemma"));
     let scheme = match &*model {
@@ -74,7 +74,7 @@ pub fn from_gguf(mut header: Header) -> Result<Vocabulary> {
         kinds,
         merges,
         scheme,
-        composes: flag(&header, "normalizer.nfc").unwrap_or(scheme == Scheme::Bytes(SplitRule::Qwen)),
+        composes: flag(&header, "normalizer.nfc").unwrap_or(scheme.is_qwens()),
         charsmap: if model == "t5" { charsmap(&header)? } else { Vec::new() },
         prefixes: Prefixes::default(),
         ignore_merges: is_llama3,
@@ -199,12 +199,14 @@ fn take_strings(header: &mut Header, key: &str) -> Result<Strings> {
 fn split_rule(pre: Option<&str>) -> Result<SplitRule> {
     Ok(match pre {
         Some("gpt-2" | "roberta-bpe") => SplitRule::Gpt2,
-        Some("smollm") => SplitRule::SmolLm,
+        Some("smollm" | "refact") => SplitRule::SmolLm,
         Some("smaug-bpe" | "dbrx") => SplitRule::Llama3,
         Some("qwen2" | "deepseek-r1-qwen") => SplitRule::Qwen,
+        Some("qwen35") => SplitRule::Qwen35,
+        Some("gpt-4o") => SplitRule::Gpt4o,
         Some(other) => bail!(
             UnsupportedTokenizer,
-            "the splitting rule {other:?} is not supported; GPT-2's, SmolLM's, Llama 3's and Qwen's are"
+            "the splitting rule {other:?} is not supported; GPT-2's, SmolLM's, GPT-4o's, Llama 3's and Qwen's are"
         ),
         None => bail!(UnsupportedTokenizer, "the file names no splitting rule (tokenizer.ggml.pre); convert it again"),
     })

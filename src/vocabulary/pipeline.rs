@@ -5,9 +5,23 @@ use crate::error::{Result, bail, error};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
 
-/// Llama 3's expression and Qwen's differ only in how many digits they take at once.
-const BEFORE_DIGITS: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}";
-const AFTER_DIGITS: &str = r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+/// What the expressions below are made of, and the name that each piece has there.
+const PIECES: [(&str, &str); 5] = [
+    (r"(?i:'s|'t|'re|'ve|'m|'ll|'d)", "CONTRACTION"),
+    (r"[^\r\n\p{L}\p{N}]?", "LEADER "),
+    (r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", "UPPER"),
+    (r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]", "LOWER"),
+    (r"\s*[\r\n]+|\s+(?!\S)|\s+", "SPACES"),
+];
+const EXPRESSIONS: [(&str, SplitRule); 4] = [
+    (r"CONTRACTION|LEADER \p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|SPACES", SplitRule::Llama3),
+    (r"CONTRACTION|LEADER \p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|SPACES", SplitRule::Qwen),
+    (r"CONTRACTION|LEADER [\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|SPACES", SplitRule::Qwen35),
+    (
+        r"LEADER UPPER*LOWER+CONTRACTION?|LEADER UPPER+LOWER*CONTRACTION?|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|SPACES",
+        SplitRule::Gpt4o,
+    ),
+];
 
 /// The steps of a pipeline stage that is absent, one step, or a sequence under `key`.
 pub fn steps<'a>(stage: &'a Value, key: &str) -> &'a [Value] {
@@ -45,7 +59,7 @@ pub fn scheme(normalizer: &Value, pre_tokenizer: &Value, byte_fallback: bool) ->
         Some(scheme) => Ok((scheme, composes)),
         None => bail!(
             UnsupportedTokenizer,
-            "the splitting rule of tokenizer.json is none of GPT-2's, SmolLM's, Llama's, Qwen's and Gemma's: {pre_tokenizer}"
+            "the splitting rule of tokenizer.json is none of GPT-2's, GPT-4o's, SmolLM's, Llama's, Qwen's and Gemma's: {pre_tokenizer}"
         ),
     }
 }
@@ -139,12 +153,11 @@ fn split_rule(steps: &[Value]) -> Option<SplitRule> {
     match (before, bytes["use_regex"] != false) {
         ([], true) => Some(SplitRule::Gpt2),
         ([digits], true) if digits["individual_digits"] == true => Some(SplitRule::SmolLm),
-        ([split], false) if split["behavior"] == "Isolated" && split["invert"] != true => {
-            match split["pattern"]["Regex"].as_str()?.strip_prefix(BEFORE_DIGITS)?.strip_suffix(AFTER_DIGITS)? {
-                "" => Some(SplitRule::Qwen),
-                "{1,3}" => Some(SplitRule::Llama3),
-                _ => None,
-            }
+        // The expressions match all of a text, so to drop what they do not match is to drop nothing.
+        ([split], false) if split["behavior"] == if split["invert"] == true { "Removed" } else { "Isolated" } => {
+            let spelt =
+                |short: &str| PIECES.iter().fold(short.to_owned(), |text, (piece, name)| text.replace(name, piece));
+            EXPRESSIONS.into_iter().find(|(short, _)| split["pattern"]["Regex"] == spelt(short)).map(|(_, rule)| rule)
         }
         _ => None,
     }

@@ -26,6 +26,10 @@ pub enum SplitRule {
     Llama3,
     /// As Llama 3, with every digit alone.
     Qwen,
+    /// As Qwen, with combining marks as letters.
+    Qwen35,
+    /// As Llama 3, but a capital after a small letter starts a word, and a contraction stays with its word.
+    Gpt4o,
 }
 
 /// What merging starts from.
@@ -39,6 +43,12 @@ pub enum Scheme {
     WordPiece { lowercases: bool, strips_accents: bool, unknown: u32 },
     /// SentencePiece's other model, which has scores and no merges.
     Unigram { unknown: u32, spaces: Spaces },
+}
+
+impl Scheme {
+    pub(super) fn is_qwens(self) -> bool {
+        matches!(self, Self::Bytes(SplitRule::Qwen | SplitRule::Qwen35))
+    }
 }
 
 /// What becomes of white space before Unigram's pieces are found. Every word starts with U+2581.
@@ -125,7 +135,7 @@ pub struct Vocabulary {
 impl Vocabulary {
     /// The token that ends a document. Qwen's `eos` may be the one that ends a chat's turn instead.
     pub fn end_of_text(&self) -> Option<u32> {
-        if self.scheme != Scheme::Bytes(SplitRule::Qwen) {
+        if !self.scheme.is_qwens() {
             return self.eos;
         }
         let id = self.tokens.iter().position(|token| token == "<|endoftext|>");

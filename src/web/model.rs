@@ -75,7 +75,12 @@ impl WebModel {
         };
         let files = names.iter().flatten().map(|file| format!("{name}{file}")).zip(blobs).collect();
         let host = WebHost { files, storage: hooks.storage(), grammars: hooks.grammars(), on_event: hooks.on_event() };
-        Ok(Self { loader: Loader { source, options, host: Rc::new(host), platform: PLATFORM }, hooks })
+        Ok(Self { loader: Loader::new(source, options, Rc::new(host), PLATFORM), hooks })
+    }
+
+    #[wasm_bindgen(js_name = addAdapter)]
+    pub fn add_adapter(&mut self, name: String, adapter: Self) {
+        self.loader.adapters.push((name, adapter.loader));
     }
 
     /// Of the cache's entry for it, which need not exist.

@@ -20,8 +20,13 @@ pub async fn assert_exact(target: Target) {
 /// The same for a repeat on a software adapter, which spends minutes compiling each format's pipelines. Only
 /// `make test-full` takes every case.
 pub async fn assert_sample_exact(target: Target) {
-    let sample =
-        ["Q8_0, Ordinary", "gemma4, several", "attention over three tiles, heads [2, 1, 130], L", "sampling from 19"];
+    let sample = [
+        "Q8_0, Ordinary",
+        "gemma4, several",
+        "attention over three tiles, heads [2, 1, 130], L",
+        "sampling from 19",
+        "qwen35moe, several",
+    ];
     let is_wanted =
         |name: &str| option_env!("SAMEBIT_FULL").is_some() || sample.iter().any(|start| name.starts_with(start));
     assert_cases_exact(target, is_wanted).await;

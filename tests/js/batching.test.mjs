@@ -120,7 +120,6 @@ const QUICK_MIXES = [
   ["serve", "gpu", SLIDING, LARGE],
   ["Chromium", "cpu", TINY, LARGE],
   ["Chromium", "cpu", SLIDING, TIGHT],
-  ["Chromium", "gpu", TINY, TIGHT],
 ];
 for (const mix of FULL ? ALL_MIXES : QUICK_MIXES) testMixes(...mix);
 

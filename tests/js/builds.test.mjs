@@ -9,7 +9,9 @@ import { serve, TEST_SITE } from "../../scripts/site.mjs";
 import { ask, post, UNTIMED, until } from "./support.mjs";
 
 const REQUEST = ask("it is raining in the north, 12; ".repeat(6), { temperature: 0.8, seed: 1, top_logprobs: 20 });
-const MODELS = ["qwen3-k-mix.gguf", "gemma4.gguf"];
+const MODELS = ["qwen3-k-mix.gguf", "gemma4.gguf", "qwen35moe.gguf", "lfm2moe.gguf", "tiny-q8_0.gguf"];
+/** It has the fewest pipelines, each of which a software adapter takes seconds to compile. */
+const QUICKEST = MODELS.length - 1;
 const fetched = [];
 const expected = [];
 const sites = {};
@@ -110,13 +112,13 @@ test("the build with threads runs the GPU route where auto finds one, and starts
       }
       return { routes, answers };
     },
-    [MODELS[1], REQUEST, { threads: 2, ...UNTIMED }],
+    [MODELS[QUICKEST], REQUEST, { threads: 2, ...UNTIMED }],
   );
   assert.deepEqual(routes, [
     ["gpu", 1],
     ["cpu", 2],
   ]);
-  assert.deepEqual(answers, [expected[1], expected[1]]);
+  assert.deepEqual(answers, [expected[QUICKEST], expected[QUICKEST]]);
   await until(() => page.workers().some((worker) => worker.url().endsWith("/thread.js")));
   await page.close();
 });
@@ -126,11 +128,14 @@ test("threads that fail to start after a lost GPU leave the count", async (conte
   const page = await browser.newPage();
   context.after(() => page.close().finally(site.close));
   await page.goto(site.url);
-  await page.evaluate(async (request) => {
-    globalThis.engine = await (await import("/samebit/index.js")).load("/models/tiny/", { threads: 2 });
-    await engine.loseGpu();
-    await engine.completions.create(request);
-  }, ask("a hat"));
+  await page.evaluate(
+    async ([request, options]) => {
+      globalThis.engine = await (await import("/samebit/index.js")).load("/models/tiny-q8_0.gguf", options);
+      await engine.loseGpu();
+      await engine.completions.create(request);
+    },
+    [ask("a hat"), { threads: 2, ...UNTIMED }],
+  );
   await until(() => page.evaluate(() => engine.info.reason.endsWith("not all of its threads could be started")));
   assert.deepEqual(await page.evaluate(() => [engine.info.route, engine.info.threads]), ["cpu", 1]);
 });

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import OpenAI from "openai";
 import { assertSameOnEveryRoute, generated, loadIn, postersOf, replyOf, serveModel, useChromium } from "./routes.mjs";
-import { ask, assertRefused, CHAT, inFull, post, RAW } from "./support.mjs";
+import { ask, assertRefused, CHAT, FULL, inFull, post, RAW } from "./support.mjs";
 import {
   cosine,
   EMBEDDINGS,
@@ -87,7 +87,7 @@ for (const name of ["bert", "bert.gguf", ...OVERLAYS, "qwen3-embedding", "qwen3-
 }
 
 for (const [name, model, cases, quantize] of [
-  ["the generated bert, unquantised,", BERT, CASES, "none"],
+  ["the generated bert, unquantised,", BERT, FULL ? CASES : CASES.slice(0, 3), "none"],
   ...inFull(
     ["the generated bert, at int8,", BERT, CASES, "int8"],
     ...["mpnet", "embeddinggemma", "nomic-bert", "xlm-roberta", "roberta"].map((name) => [

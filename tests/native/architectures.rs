@@ -10,12 +10,12 @@ async fn unquantised(path: &str, route: Route) -> Engine {
     load(path, route, |options| options.quantize = Quantize::None).await
 }
 
-async fn raw(engine: &Engine, prompt: &Value, more: Value) -> Value {
+pub async fn raw(engine: &Engine, prompt: &Value, more: Value) -> Value {
     complete(engine, Endpoint::Text, with(ask("", json!({ "prompt": prompt })), more)).await.unwrap()
 }
 
 /// The mean |Δlogp| of Transformers' tokens. Where ours part from them, the rest is asked for after theirs.
-async fn distance(engine: &Engine, cases: &Value) -> f64 {
+pub async fn distance(engine: &Engine, cases: &Value) -> f64 {
     let mut deltas = Vec::new();
     for case in list(cases) {
         let mut ids = list(&case["prompt_ids"]).to_vec();
@@ -23,7 +23,7 @@ async fn distance(engine: &Engine, cases: &Value) -> f64 {
         let from_text = raw(engine, &case["text"], json!({ "max_tokens": 1 })).await;
         assert_eq!(from_text["usage"]["prompt_tokens"], ids.len());
         let from_ids = raw(engine, &json!([&ids[..], &[json!(0)]].concat()), json!({ "max_tokens": 1 })).await;
-        assert!(from_ids["usage"]["prompt_tokens_details"]["cached_tokens"].as_u64().unwrap() >= ids.len() as u64);
+        assert!(cached(&from_ids) >= ids.len() as u64);
 
         for theirs in list(&case["tokens"]) {
             let forced = json!({ "max_tokens": 1, "logit_bias": { theirs["id"].to_string(): 100 } });
@@ -68,7 +68,7 @@ async fn slow_real_gpt2_follows_transformers() {
     assert!(mean <= 0.003, "{mean}");
 }
 
-async fn long_answer(engine: &Engine) -> Value {
+pub async fn long_answer(engine: &Engine) -> Value {
     let prompt = json!((0..150).map(|index| 10 + index * 7 % 200).collect::<Vec<_>>());
     raw(engine, &prompt, json!({ "top_logprobs": 20, "max_tokens": 4 })).await["choices"].take()
 }

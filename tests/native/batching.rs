@@ -79,11 +79,14 @@ async fn alone(name: &str) -> Engine {
     .await
 }
 
-async fn assert_mixes_have_solo_bits(route: Route, mixes: usize) {
+/// The Gemmas have windows of 20, and Gemma 4 a stored table.
+const TRANSFORMERS: &[&str] = &["gemma3.gguf", "tiny-q4_0.gguf", "gemma4.gguf", "gpt2.gguf"];
+const HYBRIDS: &[&str] = &["qwen35moe.gguf", "lfm2.gguf", "qwen35.gguf", "lfm3.gguf", "qwen3moe.gguf"];
+
+async fn assert_mixes_have_solo_bits(names: &[&str], route: Route, mixes: usize) {
     for seed in 0..mixes {
         let mut random = Random::new(seed as u64);
-        // The Gemmas have windows of 20, and Gemma 4 a stored table.
-        let name = ["gemma3.gguf", "tiny-q4_0.gguf", "gemma4.gguf", "gpt2.gguf"][seed % 4];
+        let name = names[seed % names.len()];
         let solo = alone(name).await;
         let engine = load(&model(name), route, |options| {
             options.context_length = Some(CONTEXT);
@@ -117,12 +120,14 @@ async fn assert_mixes_have_solo_bits(route: Route, mixes: usize) {
 
 #[tokio::test]
 async fn random_mixes_have_their_solo_bits_on_the_cpu() {
-    assert_mixes_have_solo_bits(Route::Cpu, rounds(24, 240)).await;
+    assert_mixes_have_solo_bits(TRANSFORMERS, Route::Cpu, rounds(24, 240)).await;
+    assert_mixes_have_solo_bits(HYBRIDS, Route::Cpu, rounds(15, 150)).await;
 }
 
 #[tokio::test]
 async fn random_mixes_have_their_solo_bits_on_the_gpu() {
-    assert_mixes_have_solo_bits(Route::Gpu, rounds(3, 24)).await;
+    assert_mixes_have_solo_bits(TRANSFORMERS, Route::Gpu, rounds(2, 24)).await;
+    assert_mixes_have_solo_bits(HYBRIDS, Route::Gpu, rounds(2, 15)).await;
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! What the tests of tool calls share with those of the publishers' templates.
 
 use samebit::request::{Endpoint, Request, normalize};
-use samebit::text::{AnswerDecoder, CallParser, CallSyntax, Delta, Thinking};
+use samebit::text::{AnswerDecoder, CallSyntax, Delta, Thinking};
 use serde_json::{Value, json};
 
 pub fn tools() -> Value {
@@ -24,6 +24,12 @@ pub fn arguments() -> Value {
     json!({ "at": { "x": -1.5, "y": 2 }, "note": "é \"}]\\\n😀 <|\" a:b, </tool_call", "tags": ["a", true], "void": null })
 }
 
+pub fn parse(fields: &Value) -> Result<Request, String> {
+    let mut body = fields.clone();
+    body["messages"] = json!([{ "role": "user", "content": "" }]);
+    Request::parse(Endpoint::Chat, &normalize(body), 1).map_err(|error| error.message)
+}
+
 /// The grammar of a request, over a vocabulary of single bytes.
 pub struct Grammar(samebit_grammar::Matcher);
 
@@ -31,9 +37,7 @@ const END: u32 = 255;
 
 impl Grammar {
     pub fn new(fields: &Value, syntax: &CallSyntax, thinking: Thinking) -> Result<Self, String> {
-        let mut body = fields.clone();
-        body["messages"] = json!([{ "role": "user", "content": "" }]);
-        let request = Request::parse(Endpoint::Chat, &normalize(body), 1).map_err(|error| error.message)?;
+        let request = parse(fields)?;
         let bytes = (0..=u8::MAX).flat_map(|byte| [1, 0, 0, 0, byte]);
         let vocabulary: Vec<u8> = [1, END].into_iter().flat_map(u32::to_le_bytes).chain(bytes).collect();
         let grammar = request.constraint.grammar(thinking, syntax).map_err(|error| error.message)?;
@@ -62,10 +66,11 @@ pub fn assert_parses(
     content: &str,
     calls: &[(&str, Value)],
 ) {
+    let request = parse(&json!({ "tools": tools() })).unwrap();
     let bytes = text.as_bytes();
     let halves = (0..=bytes.len()).map(|cut| vec![&bytes[..cut], &bytes[cut..]]);
     for pieces in halves.chain([bytes.chunks(1).collect()]) {
-        let parser = CallParser::new(syntax, syntax.is_tagged);
+        let parser = request.constraint.call_parser(syntax);
         let (mut decoder, mut all) =
             (AnswerDecoder::new(&[], thinking).guided(Vec::new(), Some(parser)), Delta::default());
         pieces.iter().for_each(|piece| all.append(&decoder.push_bytes(piece).0));

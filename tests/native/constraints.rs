@@ -3,20 +3,22 @@
 use crate::calls::*;
 use crate::support::*;
 use samebit::request::Request;
-use samebit::text::{CallSyntax, Tags, Thinking, gemma_value};
+use samebit::text::{CallSyntax, Notation, Tags, Thinking};
 use samebit::{Endpoint, ErrorCode, Route};
 use serde_json::{Value, json};
 
 const THINKING: Thinking = Thinking::Possible(Tags::THINK);
+const OWN_NOTATIONS: [&CallSyntax; 3] = [&CallSyntax::GEMMA, &CallSyntax::PYTHON, &CallSyntax::XML];
 
 pub fn written(syntax: &CallSyntax, name: &str, arguments: &Value) -> String {
-    let arguments = if syntax.is_json { arguments.to_string() } else { gemma_value(arguments) };
+    let arguments =
+        if syntax.notation == Notation::Json { arguments.to_string() } else { syntax.notation.arguments(arguments) };
     [syntax.openers[0], syntax.before_name, name, syntax.after_name, &arguments, syntax.closer].concat()
 }
 
 #[test]
 fn each_familys_calls_pass_their_grammar_and_parse_wherever_they_are_cut() {
-    for syntax in [&CallSyntax::TAGGED, &CallSyntax::LLAMA, &CallSyntax::GEMMA, &CallSyntax::PLAIN] {
+    for syntax in [&CallSyntax::TAGGED, &CallSyntax::LLAMA, &CallSyntax::PLAIN].into_iter().chain(OWN_NOTATIONS) {
         let (first, second) = (written(syntax, "mark", &arguments()), written(syntax, "mark_all", &json!({})));
         let both = [("mark", arguments()), ("mark_all", json!({}))];
         let mut cases = vec![
@@ -25,7 +27,9 @@ fn each_familys_calls_pass_their_grammar_and_parse_wherever_they_are_cut() {
             ("No call, <tool_ or {\"name\"".to_owned(), "No call, <tool_ or {\"name\"", &[]),
         ];
         if syntax.is_tagged {
-            cases.push((format!("At once.\n{first}\n{second}"), "At once.", &both));
+            let apart = format!("{}\n{}", syntax.closer, syntax.openers[0]);
+            let text = format!("At once.\n{first}\n{second}").replace(&apart, syntax.joiner.unwrap_or(&apart));
+            cases.push((text, "At once.", &both));
         }
         for (text, content, calls) in cases {
             assert!(is_allowed(&json!({ "tools": tools() }), syntax, THINKING, &text), "{text}");
@@ -36,7 +40,7 @@ fn each_familys_calls_pass_their_grammar_and_parse_wherever_they_are_cut() {
             |more: Value, text: &str| is_allowed(&with(json!({ "tools": tools() }), more), syntax, THINKING, text);
         for wrong in [
             json!({}),
-            json!({ "note": 1 }),
+            json!({ "note": "", "at": 1 }),
             json!({ "at": { "y": -1 }, "note": "" }),
             json!({ "note": "", "tags": ["c"] }),
         ] {
@@ -54,7 +58,7 @@ fn each_familys_calls_pass_their_grammar_and_parse_wherever_they_are_cut() {
 }
 
 #[test]
-fn gemmas_notation_is_held_to_strings_references_and_bounds() {
+fn each_notation_is_held_to_strings_references_and_bounds() {
     let node = json!({ "type": "object", "properties": { "next": { "$ref": "#/$defs/node" } } });
     let properties = json!({
         "code": { "type": "string", "pattern": "^[A-Z]/\\d+$", "maxLength": 4 },
@@ -74,10 +78,74 @@ fn gemmas_notation_is_held_to_strings_references_and_bounds() {
         ("map", json!({ "k": [1, "v", { "z": null }] }), json!([[], "v"])),
         ("tree", json!({ "next": { "next": {} } }), json!([{ "next": 1 }])),
     ] {
-        let syntax = &CallSyntax::GEMMA;
-        let allows =
-            |value: &Value| is_allowed(&fields, syntax, Thinking::Never, &written(syntax, "f", &json!({ key: value })));
-        assert!(allows(&right) && !list(&wrong).iter().any(allows), "{key}");
+        for syntax in OWN_NOTATIONS {
+            let grammar = Grammar::new(&fields, syntax, Thinking::Never).unwrap();
+            let allows = |value: &Value| grammar.allows(&written(syntax, "f", &json!({ key: value })));
+            assert!(allows(&right) && !list(&wrong).iter().any(allows), "{key} in {:?}", syntax.notation);
+        }
+    }
+}
+
+#[test]
+fn calls_are_read_as_models_spell_them() {
+    let xml = |arguments: &[(&str, &str)]| {
+        let tagged = arguments.iter().map(|(key, text)| format!("<parameter={key}>\n{text}\n</parameter>\n"));
+        format!("<tool_call>\n<function=mark>\n{}</function>\n</tool_call>", tagged.collect::<String>())
+    };
+    let python = |arguments: &str| format!("<|tool_call_start|>[mark({arguments})]<|tool_call_end|>");
+    for (syntax, text, expected) in [
+        // Only the schema tells a string from what it looks like.
+        (&CallSyntax::XML, xml(&[("note", "5"), ("void", "null")]), json!({ "note": "5", "void": null })),
+        (
+            &CallSyntax::XML,
+            xml(&[("note", "[1]\n"), ("void", "nullable")]),
+            json!({ "note": "[1]\n", "void": "nullable" }),
+        ),
+        (&CallSyntax::XML, xml(&[("note", ""), ("void", "None")]), json!({ "note": "", "void": null })),
+        (&CallSyntax::XML, xml(&[("note", "None"), ("at", "{\"y\":1}")]), json!({ "note": "None", "at": { "y": 1 } })),
+        (
+            &CallSyntax::PYTHON,
+            python(r#"note='a\'s "b")\n',at={'x':1}"#),
+            json!({ "note": "a's \"b\")\n", "at": { "x": 1 } }),
+        ),
+        (
+            &CallSyntax::PYTHON,
+            python("note=\"=\", tags=['a', False, true]"),
+            json!({ "note": "=", "tags": ["a", false, true] }),
+        ),
+    ] {
+        assert!(is_allowed(&json!({ "tools": tools() }), syntax, Thinking::Never, &text), "{text}");
+        assert_parses(syntax, Thinking::Never, &text, "", &[("mark", expected)]);
+    }
+}
+
+#[tokio::test]
+async fn whatever_lfm2_and_qwen35_write_under_a_tools_grammar_fits_its_schema() {
+    let properties = json!({
+        "city": { "type": "string", "maxLength": 6 },
+        "days": { "anyOf": [{ "type": "integer", "minimum": 1, "maximum": 9 }, { "$ref": "#/$defs/word" }] },
+        "flags": { "type": "array", "items": { "type": ["boolean", "null"] }, "maxItems": 2 },
+    });
+    let definitions = json!({ "word": { "type": "string", "maxLength": 2 } });
+    let parameters = json!({ "properties": properties, "required": ["city", "days", "flags"], "$defs": definitions });
+    let tool = json!({ "type": "function", "function": { "name": "plan", "parameters": parameters, "strict": true } });
+    let request = json!({
+        "tools": [tool], "tool_choice": "required", "parallel_tool_calls": false, "max_tokens": 250,
+        "temperature": 2, "seed": 1, "n": 24, "chat_template_kwargs": { "enable_thinking": false }, "reasoning_budget_tokens": 0,
+    });
+    for name in ["lfm2", "qwen35.gguf"] {
+        let engine = load(&model(name), Route::Cpu, |options| options.context_length = Some(1024)).await;
+        let reply = chat(&engine, ask("hi", request.clone())).await;
+        for choice in list(&reply["choices"]) {
+            assert_eq!(choice["finish_reason"], "tool_calls", "{name}: {}", choice["message"]);
+            let call = &choice["message"]["tool_calls"][0]["function"];
+            let arguments: Value = serde_json::from_str(call["arguments"].as_str().unwrap()).unwrap();
+            let is_short = |key: &str, most| arguments[key].as_str().is_some_and(|text| text.chars().count() <= most);
+            let days_fit =
+                is_short("days", 2) || arguments["days"].as_u64().is_some_and(|days| (1..=9).contains(&days));
+            let flags_fit = list(&arguments["flags"]).iter().all(|flag| flag.is_boolean() || flag.is_null());
+            assert!(is_short("city", 6) && days_fit && flags_fit, "{name}: {arguments}");
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Every fixture model's bits, held to committed digests. Where they can be, prompts are token ids, so only the arithmetic counts.
 
+use crate::adapters::with_adapters;
 use crate::pinned::unpinned;
 use crate::reranking::rerank;
 use crate::support::*;
@@ -83,6 +84,16 @@ async fn every_fixture_model_has_the_pinned_bits() {
                 results(&engine).await.into_iter().map(|(kind, digest)| (format!("{name}, int8, {kind}"), digest)),
             );
         }
+    }
+    for (base, name) in [("llama3", "llama3-all"), ("llama3.gguf", "llama3-all.gguf"), ("qwen35", "qwen35-all")] {
+        let engine = load(&model(base), Route::Cpu, |options| {
+            with_adapters(options, &[name]);
+            options.defaults.insert("model".to_owned(), name.into());
+        })
+        .await;
+        found.extend(
+            answers(&engine).await.into_iter().map(|(kind, digest)| (format!("{base} with {name}, {kind}"), digest)),
+        );
     }
     found.sort();
     let lines = unpinned(include_str!("../fixtures/digests/models.txt"), &found);

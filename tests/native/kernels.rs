@@ -6,7 +6,7 @@ use samebit::backend::cpu::Instructions;
 use samebit::backend::gpu::DeviceOptions;
 use samebit::backend::{Capacity, Input, Pages, Piece, Segment, Step, Target, Wants};
 use samebit::check::{Logits, PickCase, Script, Shape, Synthetic, Values, Verdict, compare_model, invent};
-use samebit::plan::{Op, PageId, PageKind, Pick, Plan};
+use samebit::plan::{Mixture, Op, PageId, PageKind, Pick, Plan, Routing};
 use samebit::quant::Format;
 use samebit::{ErrorCode, Route};
 use serde_json::json;
@@ -60,6 +60,17 @@ async fn gpu_kernels_at_default_limits_with_split_matrices_equal_the_reference()
         gpu(DeviceOptions { default_limits: true, weight_binding_bytes: Some(40_000), ..Default::default() }).await,
     )
     .await;
+}
+
+#[tokio::test]
+async fn stacks_of_experts_are_split_between_experts() {
+    let target = gpu(DeviceOptions { weight_binding_bytes: Some(15_000), ..Default::default() }).await;
+    let mut settings = Shape { width: 64, feed_forward: 96, ..Shape::SMALLEST }.settings("qwen3moe");
+    settings.layers[0].mixture =
+        Some(Mixture { experts: 7, used: 3, shared_width: None, routing: Routing::softmax(true) });
+    let plan = invent(&settings, 32, &|name| (!name.ends_with(".bias")).then_some(Format::Q8_0)).unwrap();
+    let model = Synthetic { plan: Rc::new(plan), values: Values::Ordinary, seed: 1 };
+    assert_eq!(compare_model(&model, &Script::solo(&[1, 9, 70]), &target).await.unwrap(), Verdict::Exact);
 }
 
 #[tokio::test]

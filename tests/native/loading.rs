@@ -75,9 +75,9 @@ async fn a_file_that_is_no_model_is_named_for_what_it_is() {
 async fn what_is_not_supported_is_named() {
     assert_refused(patch("general.architecture", 12, b"mamba"), UnsupportedArchitecture, "mamba").await;
     assert_refused(
-        patch("blk.0.attn_q.weight", 20, &[16]),
+        patch("blk.0.attn_q.weight", 20, &[19]),
         UnsupportedFormat,
-        "blk.0.attn_q.weight is stored as IQ2_XXS",
+        "blk.0.attn_q.weight is stored as IQ1_S",
     )
     .await;
     assert_refused(patch("blk.0.attn_q.weight", 20, &[200]), UnsupportedFormat, "type 200").await;
@@ -87,7 +87,7 @@ async fn what_is_not_supported_is_named() {
     assert_refused(patch("tokenizer.ggml.model", 12, b"rwkv"), UnsupportedTokenizer, "rwkv").await;
 
     assert_refused(config("model_type", json!("mamba")), UnsupportedArchitecture, "mamba").await;
-    assert_refused(config("rope_scaling", json!({ "type": "yarn" })), UnsupportedArchitecture, "yarn").await;
+    assert_refused(config("rope_scaling", json!({ "type": "longrope" })), UnsupportedArchitecture, "longrope").await;
     assert_refused(config("hidden_act", json!("relu")), UnsupportedArchitecture, "relu").await;
     assert_refused(config("num_hidden_layers", json!(1)), UnsupportedArchitecture, "blk.1.").await;
     assert_refused(config("quantization_config", json!({ "quant_method": "gptq" })), UnsupportedFormat, "gptq").await;

@@ -1,5 +1,6 @@
 //! The native tests, as one binary so that they link once. Those with `slow_` in their name run in `make test-full`.
 
+mod adapters;
 mod agree;
 mod ahead;
 mod architectures;
@@ -11,6 +12,7 @@ mod digests;
 mod embeddings;
 mod encoders;
 mod fields;
+mod hybrids;
 mod imports;
 mod kernels;
 mod lifecycle;

@@ -112,8 +112,8 @@ impl Gguf {
 
     /// Adds a tensor in a format that does not run.
     fn with_tensor(mut self, name: &str) -> Self {
-        const IQ2_XXS: u32 = 16;
-        let fields = [&1u32.to_le_bytes()[..], &256u64.to_le_bytes(), &IQ2_XXS.to_le_bytes(), &0u64.to_le_bytes()];
+        const IQ1_S: u32 = 19;
+        let fields = [&1u32.to_le_bytes()[..], &256u64.to_le_bytes(), &IQ1_S.to_le_bytes(), &0u64.to_le_bytes()];
         self.tensors.push((name.to_owned(), fields.concat()));
         self
     }

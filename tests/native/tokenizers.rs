@@ -1,6 +1,8 @@
 //! Ids against Hugging Face's `tokenizers`, on seeded texts.
 
 use crate::support::*;
+use samebit::format::gguf::Parser;
+use samebit::models::Checkpoint;
 use samebit::text::Tokenizer;
 use serde_json::json;
 
@@ -36,6 +38,12 @@ fn each_family_gives_the_ids_of_tokenizers_from_both_containers() {
         let tokenizer = Tokenizer::new(gguf_vocabulary(&model(&format!("{name}.gguf")))).unwrap();
         assert_ids(&tokenizer, "tokenizer-families.json", name, is_comparable);
     }
+    for name in ["granite", "phi3", "lfm2", "qwen35"] {
+        let header = Parser::default().push(&std::fs::read(model(&format!("{name}.gguf"))).unwrap()).unwrap().unwrap();
+        let twin = Tokenizer::new(Checkpoint::from_gguf(header).unwrap().vocabulary).unwrap();
+        assert_ids(&from_json(&model(&format!("{name}/tokenizer.json"))), "tokenizer-recent.json", name, |_| true);
+        assert_ids(&twin, "tokenizer-recent.json", name, |_| true);
+    }
     for name in ["prepend", "metaspace"] {
         let tokenizer = from_json(&format!("{ROOT}/tests/fixtures/tokenizers/{name}.json"));
         assert_ids(&tokenizer, "tokenizer-families.json", name, |_| true);
@@ -45,9 +53,15 @@ fn each_family_gives_the_ids_of_tokenizers_from_both_containers() {
 
 #[test]
 fn a_megabyte_of_one_word_encodes_and_decodes() {
-    for name in ["tiny-q4_0", "llama3", "qwen3", "gemma3", "gemma4"] {
+    for name in ["tiny-q4_0", "llama3", "qwen3", "gemma3", "gemma4", "phi3", "qwen35"] {
         let tokenizer = Tokenizer::new(gguf_vocabulary(&model(&format!("{name}.gguf")))).unwrap();
-        for text in ["the".repeat(350_000), " ".repeat(1 << 20), "<|im_".repeat(200_000), "1 \n".repeat(350_000)] {
+        for text in [
+            "the".repeat(350_000),
+            " ".repeat(1 << 20),
+            "<|im_".repeat(200_000),
+            "1 \n".repeat(350_000),
+            "A\u{20dd}B".repeat(200_000),
+        ] {
             let tokens = tokenizer.encode(&text);
             assert!(tokenizer.decode(&tokens) == text.as_bytes() && tokens.len() <= text.len(), "{name}");
         }
@@ -59,7 +73,7 @@ fn a_gguf_header_reads_the_same_in_pieces_of_any_size() {
     let (bytes, text) = (std::fs::read(model("gemma4.gguf")).unwrap(), "the cat's <|turn> hat, 東京");
     let expected = Tokenizer::new(gguf_vocabulary(&model("gemma4.gguf"))).unwrap().encode(text);
     for size in [1, 3, 8, 1000] {
-        let mut parser = samebit::format::gguf::Parser::default();
+        let mut parser = Parser::default();
         let header = bytes.chunks(size).find_map(|piece| parser.push(piece).unwrap()).unwrap();
         assert_eq!(Tokenizer::new(samebit::vocabulary::from_gguf(header).unwrap()).unwrap().encode(text), expected);
     }

@@ -95,6 +95,9 @@ fn every_format_dequantises_as_in_pythons_gguf() {
         assert_eq!(expected.len(), 4 * 768);
         assert_eq!(format.convert(from_hex(&theirs["bytes"]), Format::F32).unwrap(), expected, "{format:?}");
         let (in_memory, stored) = (format.row_bytes(8) as u64, format.stored_row_bytes(256).unwrap());
-        assert!(100 * in_memory <= 109 * stored, "{format:?} takes {in_memory} bytes for {stored}");
+        // The formats with a codebook are written out as IQ4_XS is.
+        let has_codebook = ["IQ2", "IQ3"].iter().any(|family| format.row().name.starts_with(family));
+        let least = if has_codebook { Format::IQ4_XS.stored_row_bytes(256).unwrap() } else { stored };
+        assert!(100 * in_memory <= 109 * least, "{format:?} takes {in_memory} bytes for {stored}");
     }
 }

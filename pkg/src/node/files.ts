@@ -5,7 +5,7 @@ import type { Files } from "../protocol.js";
 import { fs, paths } from "./builtins.js";
 
 const GGUF_PART = /-\d{5}-of-\d{5}\.gguf$/i;
-const STANDS_FOR_FOLDER = /^(config\.json|model\.safetensors(\.index\.json)?)$/;
+const STANDS_FOR_FOLDER = /^(adapter_)?(config\.json|model\.safetensors(\.index\.json)?)$/;
 
 /** What the engine uses of a `Blob`. Node's own `openAsBlob` wraps sizes at 4 GiB. */
 export class DiskFile {

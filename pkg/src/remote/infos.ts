@@ -25,6 +25,7 @@ export function noInfo(): EngineInfo {
     answeredBy: "nobody",
     model: "",
     modelDigest: "",
+    adapters: [],
     architecture: "",
     route: "cpu",
     reason: "the server has not answered, and this device is not ready",

@@ -68,8 +68,11 @@ export class Server {
     start: async (moved) => {
       [this.#instance, this.#grammars] = [await this.#instantiate(moved), new GrammarEngine(moved)];
     },
-    name: async (source, options) => {
-      this.#model = await this.#modelOf(source, options);
+    name: async (source, options, adapters) => {
+      const hooks = this.#hooks();
+      this.#model = await this.#modelOf(source, options, hooks);
+      for (const [name, adapter] of adapters)
+        this.#model.addAdapter(name, await this.#modelOf(adapter, options, hooks));
       return this.#model.entryId();
     },
     load: async () => {
@@ -127,7 +130,8 @@ export class Server {
     return work;
   }
 
-  async #modelOf(source: Source, options: string): Promise<Wasm.WebModel> {
+  /** What src/web/model.rs declares as `Hooks`. */
+  #hooks(): object {
     const stop = new Promise((resolve) => {
       this.#requestStop = resolve;
     });
@@ -142,9 +146,12 @@ export class Server {
       const info = await this.#startThreads(event.info);
       if (info.threads !== event.info.threads) this.#answer({ info: { ...event.info, ...info } });
     };
+    return { storage: this.#storage, grammars: this.#grammars, onEvent, onProgress, stop };
+  }
+
+  async #modelOf(source: Source, options: string, hooks: object): Promise<Wasm.WebModel> {
     const found = "path" in source ? await filesAt(source.path) : source;
     const [name, files] = "name" in found ? [found.name] : [found.folder, found];
-    const hooks = { storage: this.#storage, grammars: this.#grammars, onEvent, onProgress, stop };
     return new this.#instance.wasm.WebModel(name, files?.names, files?.blobs ?? [], options, hooks);
   }
 

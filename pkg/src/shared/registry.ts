@@ -19,9 +19,16 @@ export function shareOf(recipe: Recipe): Share {
   const registry = holder[Symbol.for(VERSION)] ?? { shares: new Map<string, Share>(), blobIds: new WeakMap() };
   holder[Symbol.for(VERSION)] = registry;
   const { shares, blobIds } = registry;
-  const blobs = "blobs" in recipe.source ? recipe.source.blobs : [];
+  const sources = [recipe.source, ...recipe.adapters.map(([, source]) => source)];
+  const blobs = sources.flatMap((source) => ("blobs" in source ? source.blobs : []));
   for (const blob of blobs) blobIds.set(blob, blobIds.get(blob) ?? Math.random());
-  const key = JSON.stringify([VERSION, recipe.source, blobs.map((blob) => blobIds.get(blob)), recipe.options]);
+  const key = JSON.stringify([
+    VERSION,
+    recipe.source,
+    recipe.adapters,
+    blobs.map((blob) => blobIds.get(blob)),
+    recipe.options,
+  ]);
 
   const known = shares.get(key);
   if (known) return known;

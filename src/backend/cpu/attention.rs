@@ -100,7 +100,7 @@ fn attend_bundle<S: Simd>(simd: S, head: Head<'_>, queries: &[Query<'_>], mixed:
 #[inline(always)]
 fn read_head(op: &Attend, kind: usize, index: usize, row: &[f32], vectors: &[Vec<f32>], head: &mut [f32]) -> bool {
     let part = op.parts[kind];
-    let input = &row[part.start + index * head.len()..][..head.len()];
+    let input = &row[part.start + index * part.stride..][..head.len()];
     let factor = if part.is_normed { op.norm.factor_of(input, 0.0) } else { 1.0 };
     combine_with(head, Some(input), |_, value| value * factor)
         | combine_with(head, vector(vectors, part.gain), |value, gain| value * gain)
@@ -154,7 +154,7 @@ impl<S: Simd> Cpu<S> {
                         let head = kv_head * bundles.group_size + index % bundles.group_size;
                         let elements = &mut query.elements[..shape.size];
                         fault |= read_head(op, 0, head, &input[row * input_width..], vectors, elements);
-                        fault |= rotate(elements, &batch.angles[op.rope][row * shape.size / 2..][..shape.size / 2]);
+                        fault |= rotate(elements, batch.angles_of(op.rope, row));
                         for element in elements {
                             *element = round_to_13_bits(settle(*element * op.score_scale, &mut fault));
                         }
@@ -194,7 +194,7 @@ impl<S: Simd> Cpu<S> {
         let cache = &mut self.caches[op.cache];
         let shape = cache.shape;
         let inputs = self.floats[op.input].chunks_exact(self.plan.values[op.input].width());
-        let angles = batch.angles[op.rope].chunks_exact(shape.size / 2);
+        let angles = batch.angles[op.rope].chunks_exact(self.plan.ropes[op.rope].pairs());
         let key = &mut [0.0; MAX_HEAD_SIZE][..shape.size];
         let value = &mut [0.0; MAX_HEAD_SIZE][..shape.size];
         self.fault |= self.simd.vectorize(

@@ -67,6 +67,13 @@ pub fn combine_with(values: &mut [f32], partners: Option<&[f32]>, join: impl Fn(
     fault
 }
 
+#[inline(always)]
+pub fn add_products(sums: &mut [f32], values: &[f32], factor: f32) {
+    for (sum, value) in sums.iter_mut().zip(values) {
+        *sum += value * factor;
+    }
+}
+
 /// Settles whole blocks, and gathers their faults in a vector.
 pub struct Settler<S: Lanes> {
     simd: S,

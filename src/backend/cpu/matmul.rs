@@ -1,40 +1,54 @@
 //! Matmul: sums by tile, then what the op makes of them.
 
 use super::elementwise::{Settler, activate_each};
+use super::grouping::Group;
 use super::simd::Simd;
 use super::state::{Cpu, vector};
 use super::tile;
-use crate::exact::{BLOCK, row_sum};
+use crate::exact::BLOCK;
 use crate::plan::{Combine, Matmul, ValueId};
 
 impl<S: Simd> Cpu<S> {
     pub(super) fn matmul(&mut self, op: &Matmul, tokens: usize) {
-        self.multiply(op, tokens);
-        self.combine(op, tokens);
+        let mut rows = tokens;
+        if let Some(experts) = op.experts {
+            self.grouping.gather(experts, &self.packed[op.input]);
+            // From here on, each pair of a token and an expert counts as a token.
+            rows *= experts.used;
+        }
+        let blocks = self.plan.values[op.output].blocks * tokens / rows;
+        self.multiply(op, rows, blocks);
+        self.combine(op, rows, blocks);
         op.pack.iter().for_each(|pack| self.pack(pack, tokens));
     }
 
     /// Leaves the products in the scratch, by block of the output, matrix and token, so that each thread writes a run
     /// of its own. Activations are taken here too, where the work is shared out even for one token.
-    fn multiply(&mut self, op: &Matmul, tokens: usize) {
+    fn multiply(&mut self, op: &Matmul, tokens: usize, blocks: usize) {
         let (simd, shapes, weights, vectors) = (self.simd, &self.plan.weights, &self.weights, &self.vectors);
-        let (packed, factors) = (&self.packed[op.input], &mut self.factors[..tokens]);
-        for (token, factor) in factors.iter_mut().enumerate() {
-            *factor = op.norm.map_or(1.0, |norm| {
-                let squares = packed.squares(token);
-                norm.factor(row_sum(squares.len(), |block| squares[block]))
-            });
-        }
-        let (input, factors, run) = (packed.tokens(), &*factors, products_per_block(op) * tokens);
-        let sums = &mut self.scratch.as_chunks_mut().0[..self.plan.values[op.output].blocks * run];
-        self.fault |= self.pool.for_each_chunk(sums, run, |mut block, sums| {
+        let all_tokens = [Group { expert: 0, rows: 0..tokens }];
+        let (packed, groups) = match op.experts {
+            Some(_) => (&self.grouping.sorted, &self.grouping.groups[..]),
+            None => (&self.packed[op.input], &all_tokens[..]),
+        };
+        let factors = &mut self.factors[..tokens];
+        packed.fill_factors(op.norm, op.scale, factors);
+        let addend = op.addend.map(|value| (self.floats[value].as_chunks().0, self.plan.values[value].blocks));
+        let factors = &*factors;
+        let run = products_per_block(op) * tokens;
+        let sums = &mut self.scratch.as_chunks_mut().0[..blocks * run];
+        self.fault |= self.pool.for_each_chunk(sums, run, |output_block, sums| {
+            let mut block = output_block;
             let mut first = 0;
             while let Some(later) = block.checked_sub(shapes[op.weights[first]].tiles()) {
                 (block, first) = (later, first + 1);
             }
             for (sums, &weight) in sums.chunks_mut(tokens).zip(&op.weights[first..]) {
                 let kernel = tile::kernel(shapes[weight].format);
-                kernel(simd, weights[weight].tile(block), input, sums);
+                for Group { expert, rows } in groups {
+                    let tile = weights[weight].tile(expert * blocks + block);
+                    kernel(simd, tile, packed.tokens_from(rows.start), &mut sums[rows.clone()]);
+                }
             }
             simd.vectorize(
                 #[inline(always)]
@@ -47,6 +61,12 @@ impl<S: Simd> Cpu<S> {
                             if let Some(bias) = bias {
                                 settler.add(sums, bias);
                             }
+                        }
+                    }
+                    if let Some((addends, width)) = addend {
+                        for (index, sums) in sums.iter_mut().enumerate() {
+                            settler
+                                .add(sums, &addends[index % tokens * width + index / tokens * blocks + output_block]);
                         }
                     }
                     let (products, ups) = sums.split_at_mut(tokens);
@@ -63,12 +83,14 @@ impl<S: Simd> Cpu<S> {
     }
 
     /// Puts the products in rows.
-    fn combine(&mut self, op: &Matmul, tokens: usize) {
+    fn combine(&mut self, op: &Matmul, tokens: usize, blocks: usize) {
         let mut output = std::mem::take(&mut self.floats[op.output]);
         let (simd, floats, values) = (self.simd, &self.floats, &self.plan.values);
         let (products, run) = (self.scratch.as_chunks::<BLOCK>().0, products_per_block(op) * tokens);
-        let width = values[op.output].width();
+        let places = &self.grouping.places;
+        let width = blocks * BLOCK;
         self.fault |= self.pool.for_each_chunk(&mut output[..tokens * width], width, |token, row| {
+            let place = if op.experts.is_some() { places[token] } else { token };
             let block_of =
                 |value: ValueId, block: usize| &floats[value].as_chunks().0[token * values[value].blocks + block];
             simd.vectorize(
@@ -76,7 +98,7 @@ impl<S: Simd> Cpu<S> {
                 || {
                     let mut settler = Settler::new(simd);
                     for (block, output) in row.as_chunks_mut().0.iter_mut().enumerate() {
-                        *output = products[block * run + token];
+                        *output = products[block * run + place];
                         match op.combine {
                             Combine::AddTo(residual) => settler.add(output, block_of(residual, block)),
                             Combine::Activate(_, Some((other, start))) => {

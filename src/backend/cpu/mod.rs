@@ -1,12 +1,17 @@
 //! The CPU back end: SIMD kernels over repacked weights, in memory that is allocated up front, but for the
 //! KV cache's pages.
 
+mod adapt;
 mod attention;
 mod cache;
+mod convolve;
+mod delta_rule;
 mod dot;
 mod elementwise;
 mod embed;
+mod experts;
 mod float_dot;
+mod grouping;
 mod headcount;
 mod matmul;
 mod matrix;
@@ -24,10 +29,12 @@ mod unpack;
 
 use super::host::{Kernels, move_rows};
 use super::inputs::Batch;
+use super::states::StatePages;
 use super::{Capacity, Segment};
 use crate::error::Result;
-use crate::plan::{Attend, CacheId, Matmul, Op, PageId, Pick, Picked, Plan, Role, ValueId, Weight, WeightId};
+use crate::plan::{Attend, CacheId, MAX_USED_EXPERTS, Op, PageId, Pick, Picked, Plan, Role, ValueId, Weight, WeightId};
 use crate::reserve::filled;
+use grouping::Grouping;
 use matrix::Matrix;
 pub use pick::Picker;
 pub use pool::HAS_THREADS;
@@ -103,11 +110,8 @@ impl<S: Simd> Cpu<S> {
         let matrix = |weight: &Weight| {
             Matrix::new(weight.format, weight.blocks(), if weight.role == Role::Matrix { weight.tiles() } else { 0 })
         };
-        let sums = |op: &Matmul| {
-            let rows: u64 = op.weights.iter().map(|&weight| plan.weights[weight].padded_rows() as u64).sum();
-            rows * capacity.rows(&plan, op.output) as u64
-        };
-        let mixed = plan.caches.iter().map(|&cache| attention::scratch_size(cache, capacity));
+        let scratch = plan.ops().map(|op| scratch_size(&plan, op, capacity)).max().unwrap_or(0);
+        let grouping = Grouping::new(&plan, capacity.batch)?;
         let packed = ValueId::each(&plan.values).map(|(value, _)| packed::Packed::new(&plan, value, capacity.batch));
         Ok(Self {
             simd,
@@ -117,13 +121,29 @@ impl<S: Simd> Cpu<S> {
             floats: floats.collect::<Result<_>>()?,
             packed: packed.collect::<Result<_>>()?,
             caches: plan.caches.iter().map(|&shape| cache::Cache::new(shape)).collect(),
-            scratch: filled(0.0, plan.matmuls().map(sums).chain(mixed).max().unwrap_or(0), "activations")?,
-            factors: vec![1.0; capacity.batch],
+            scratch: filled(0.0, scratch, "activations")?,
+            factors: vec![1.0; capacity.batch * MAX_USED_EXPERTS],
+            grouping,
             picker: Picker::new(plan.vocabulary)?,
             fault: false,
             plan,
         })
     }
+}
+
+/// The floats that an op needs in the scratch.
+fn scratch_size(plan: &Plan, op: &Op, capacity: Capacity) -> u64 {
+    let of_a_row = match op {
+        Op::Matmul(op) | Op::Head(op) => {
+            op.weights.iter().map(|&id| op.rows_used(plan.weights[id].padded_rows())).sum()
+        }
+        Op::Attend(op) => return attention::scratch_size(plan.caches[op.cache], capacity),
+        Op::Adapt(op) => op.lowered_width(),
+        Op::Convolve(op) => op.width,
+        Op::DeltaRule(op) => op.shape.readied_width() + op.shape.value_width(),
+        Op::Embed(_) | Op::Pack(_) | Op::Normalize(_) | Op::Route(_) | Op::Mix(_) => 0,
+    };
+    of_a_row as u64 * capacity.rows(plan, op.output()) as u64
 }
 
 impl<S: Simd> Kernels for Cpu<S> {
@@ -143,13 +163,18 @@ impl<S: Simd> Kernels for Cpu<S> {
         self.caches[cache].copy(from, to);
     }
 
-    fn run(&mut self, op: &Op, batch: &Batch, segments: &[Segment<'_>]) {
+    fn run(&mut self, op: &Op, batch: &Batch, segments: &[Segment<'_>], states: &mut [StatePages]) {
         match op {
             Op::Embed(op) => self.embed(op, &batch.rows),
             Op::Pack(op) => self.pack(op, batch.rows.len()),
             Op::Matmul(op) => self.matmul(op, batch.rows.len()),
             Op::Normalize(op) => self.normalize(op, batch.rows.len()),
             Op::Attend(op) => self.attend(op, batch, segments),
+            Op::Convolve(op) => self.convolve(op, batch, segments, &mut states[op.state.0]),
+            Op::DeltaRule(op) => self.delta_rule(op, batch.rows.len(), segments, &mut states[op.state.0]),
+            Op::Route(op) => self.route(op, batch.rows.len()),
+            Op::Mix(op) => self.mix_experts(op, batch.rows.len()),
+            Op::Adapt(op) => self.adapt(op, &batch.rows),
             Op::Head(_) if batch.logit_rows.is_empty() => {}
             Op::Head(op) => {
                 self.packed[op.input].move_to_front(&batch.logit_rows);

@@ -3,15 +3,17 @@
 use super::elementwise::combine_with;
 use super::simd::Simd;
 use super::state::Cpu;
-use crate::exact::{BLOCK, flush};
-use crate::plan::{Normalize, RowStep};
+use crate::exact::{BLOCK, flush, settle};
+use crate::plan::{Gate, Normalize, RowStep};
 
 impl<S: Simd> Cpu<S> {
     pub(super) fn normalize(&mut self, op: &Normalize, tokens: usize) {
         let mut output = std::mem::take(&mut self.floats[op.output]);
         let Self { simd, floats, vectors, .. } = self;
         let stride = op.size.next_multiple_of(BLOCK);
-        let rows = &mut output[..tokens * self.plan.values[op.output].width()];
+        let values = &self.plan.values;
+        let width = values[op.output].width();
+        let rows = &mut output[..tokens * width];
         self.fault |= self.pool.for_each_chunk(rows, stride, |span, output| {
             simd.vectorize(
                 #[inline(always)]
@@ -31,6 +33,11 @@ impl<S: Simd> Cpu<S> {
                             RowStep::Plus(addend) => {
                                 combine_with(output, Some(&floats[addend][span * stride..]), |a, b| a + b)
                             }
+                            RowStep::Gate(gate) => {
+                                let token = span * stride / width;
+                                let gates = &floats[gate.value][token * values[gate.value].width()..];
+                                multiply_by_gates(*simd, gate, gates, span * stride % width, output)
+                            }
                             RowStep::Scale(scale) => combine_with(output, Some(input), |value, _| value * scale),
                             RowStep::LearnedScale(scale) => {
                                 let scale = vectors[scale][0];
@@ -47,4 +54,26 @@ impl<S: Simd> Cpu<S> {
             self.pack(pack, tokens);
         }
     }
+}
+
+/// `values` start at the column `first` of their row, and `gates` is that row of the gate's value. Returns the fault flag.
+#[inline(never)]
+fn multiply_by_gates<S: Simd>(simd: S, gate: Gate, gates: &[f32], first: usize, values: &mut [f32]) -> bool {
+    simd.vectorize(
+        #[inline(always)]
+        || {
+            let mut fault = false;
+            // A span is whole heads, or lies within one.
+            for (index, head) in values.chunks_mut(gate.head_size).enumerate() {
+                let gates = &gates[gate.column(first + index * gate.head_size)..];
+                if gate.is_per_head {
+                    let factor = gate.factor(gates[0]);
+                    head.iter_mut().for_each(|value| *value = settle(*value * factor, &mut fault));
+                } else {
+                    fault |= combine_with(head, Some(gates), |value, own| value * gate.factor(own));
+                }
+            }
+            fault
+        },
+    )
 }

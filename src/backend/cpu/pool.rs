@@ -160,6 +160,19 @@ impl Pool {
         self.for_each_index(count, threads, &|index| work(index, unsafe { chunks.take(index) }))
     }
 
+    /// As [`Self::for_each_chunk`], for two buffers with equally many chunks. Each comes with the size of its chunks.
+    pub fn for_each_chunk_of_both<T: Send>(
+        &mut self,
+        (first, first_size): (&mut [T], usize),
+        (second, size): (&mut [T], usize),
+        work: impl Fn(usize, &mut [T], &mut [T]) -> bool + Sync,
+    ) -> bool {
+        assert_eq!(first.len().div_ceil(first_size), second.len().div_ceil(size));
+        let chunks = Chunks { start: second.as_mut_ptr(), length: second.len(), size };
+        // SAFETY: `second` stays borrowed until this returns, and each index of its chunks comes once.
+        self.for_each_chunk(first, first_size, |index, chunk| work(index, chunk, unsafe { chunks.take(index) }))
+    }
+
     fn for_each_index(&mut self, count: usize, threads: usize, work: &(dyn Fn(usize) -> bool + Sync)) -> bool {
         let Self { shared, headcount, has_paused } = self;
         let seats = &shared.seats[..threads];

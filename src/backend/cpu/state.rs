@@ -1,6 +1,7 @@
 //! What the CPU back end holds between ops, and what its ops share.
 
 use super::cache::Cache;
+use super::grouping::Grouping;
 use super::matrix::Matrix;
 use super::packed::Packed;
 use super::pick::Picker;
@@ -22,8 +23,9 @@ pub struct Cpu<S: Simd> {
     pub caches: Vec<Cache>,
     /// Where threads leave an op's sums before they are put in rows.
     pub scratch: Vec<f32>,
-    /// What a matmul's norm multiplies each token's sums by.
+    /// What a matmul multiplies the sums of each of its input's rows by.
     pub factors: Vec<f32>,
+    pub grouping: Grouping<S>,
     pub picker: Picker,
     pub fault: bool,
 }

@@ -36,7 +36,9 @@ pub fn kernel<S: Simd>(format: Format) -> Kernel<S> {
             [$(float_tile::<S, $float>,)* $(integer_tile::<S, $integer>,)*]
         };
     }
-    let kernels: [Kernel<S>; Format::ALL.len()] = kernels!(floats: 0 1 2, integers: 3 4 5 6 7 8 9 10 11 12 13 14);
+    // The three IQ2 formats are alike in memory.
+    let kernels: [Kernel<S>; Format::ALL.len()] =
+        kernels!(floats: 0 1 2, integers: 3 4 5 6 7 8 9 10 11 12 13 14 15 15 15 18 19 20);
     kernels[format as usize]
 }
 

@@ -37,7 +37,7 @@ pub fn weights<S: Simd, const F: usize>(simd: S, block: &[u8], row: usize, quad:
         values = simd.or(values, simd.bits(high, shift, high_bits, low_bits));
     }
     match &table {
-        Some(table) => simd.signed(simd.look_up(table, values)),
+        Some(table) => simd.signed(simd.look_up(&table.values, values)),
         None => simd.unsigned(values),
     }
 }
@@ -66,6 +66,9 @@ impl<S: Simd, const F: usize> Factors<S, F> {
         let both = [simd.load_f16(&group[2 * row..]), simd.load_f16(&group[HALVES + 2 * row..])];
         if packing::<F>().scales.has_halves() {
             [self.scale, self.offset] = both;
+            if let Some(table) = packing::<F>().table {
+                self.scale = simd.mul(self.scale, simd.splat(table.unit));
+            }
         } else {
             self.group = both;
         }

@@ -127,8 +127,7 @@ impl Gpu {
         for index in step.ops.clone() {
             let of_op = programs[step.program.0][index].dispatches(extent);
             // It is attention's first dispatch that stores.
-            let only_stores = index + 1 == step.ops.end && step.ends_by_storing(&self.plan);
-            dispatches.extend(if only_stores { &of_op[..1] } else { of_op });
+            dispatches.extend(if step.only_stores(&self.plan, index) { &of_op[..1] } else { of_op });
         }
         let buffers = [&self.collector.last_picked, &self.memory.table].map(Buffer::clone);
         Forward { step, extent, dispatches, buffers }
@@ -235,18 +234,17 @@ impl Backend for Gpu {
     }
 
     fn pages(&self) -> ByKind<usize> {
-        let pages = |kind| {
-            let counts = self.plan.caches_of(kind).map(|cache| self.memory.caches[cache].pages);
-            counts.min().unwrap_or(0)
-        };
-        ByKind { full: pages(PageKind::Full), sliding: pages(PageKind::Sliding) }
+        let pages =
+            |kind| self.memory.paged().filter(|paged| paged.kind == kind).map(|paged| paged.pages).min().unwrap_or(0);
+        ByKind { full: pages(PageKind::Full), sliding: pages(PageKind::Sliding), recurrent: pages(PageKind::Recurrent) }
     }
 
     fn grow(&mut self, kind: PageKind, count: usize) -> Pending<'_, ()> {
         later(async move {
-            for cache in self.plan.caches_of(kind) {
+            for paged in self.memory.caches.iter_mut().chain(&mut self.memory.states).filter(|paged| paged.kind == kind)
+            {
                 let dispatches = self.programs.iter_mut().flatten().flat_map(Lowered::all_mut);
-                self.memory.caches[cache].grow(count, &self.resources, dispatches).await?;
+                paged.grow(count, &self.resources, dispatches).await?;
             }
             Ok(())
         })
@@ -254,8 +252,8 @@ impl Backend for Gpu {
 
     fn copy(&mut self, kind: PageKind, from: PageId, to: PageId) {
         self.resources.device.send(|encoder| {
-            for cache in self.plan.caches_of(kind) {
-                self.memory.caches[cache].copy(encoder, &self.memory.spare, from, to);
+            for paged in self.memory.paged().filter(|paged| paged.kind == kind) {
+                paged.copy(encoder, &self.memory.spare, from, to);
             }
         });
     }

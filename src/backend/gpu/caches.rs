@@ -1,11 +1,11 @@
-//! A KV cache's buffers, which double in size as more pages are needed.
+//! The buffers of a KV cache or of a state, which double in size as more pages are needed.
 
 use super::dispatch::Dispatch;
 use super::resources::Resources;
-use crate::backend::Capacity;
+use crate::backend::{Capacity, STEP_STATES};
 use crate::error::Result;
 use crate::exact::ATTENTION_TILE;
-use crate::plan::{Cache, PageId};
+use crate::plan::{Cache, PageId, PageKind, State};
 use wgpu::{Buffer, CommandEncoder};
 
 const PURPOSE: &str = "the KV cache";
@@ -17,8 +17,9 @@ pub fn window_tiles(shape: Cache) -> usize {
 }
 
 pub struct CacheBuffers {
-    /// Keys and values.
-    pub buffers: [Buffer; 2],
+    /// Keys and values, or a state's one.
+    pub buffers: Vec<Buffer>,
+    pub kind: PageKind,
     pub pages: usize,
     max_pages: usize,
     page_bytes: u64,
@@ -26,12 +27,25 @@ pub struct CacheBuffers {
 
 impl CacheBuffers {
     pub fn new(resources: &Resources, shape: Cache, capacity: Capacity) -> Result<Self> {
-        let max_pages = capacity.pages[shape.kind()];
-        let page_bytes = shape.padded_tile_bytes();
+        Self::with_pages(resources, capacity, shape.kind(), 2, shape.padded_tile_bytes())
+    }
+
+    pub fn of_state(resources: &Resources, shape: State, capacity: Capacity) -> Result<Self> {
+        Self::with_pages(resources, capacity, shape.kind(), 1, shape.page_bytes())
+    }
+
+    fn with_pages(
+        resources: &Resources,
+        capacity: Capacity,
+        kind: PageKind,
+        count: usize,
+        page_bytes: u64,
+    ) -> Result<Self> {
+        let max_pages = capacity.pages[kind];
         resources.check_size(max_pages as u64 * page_bytes, PURPOSE)?;
-        let pages = max_pages.min(FIRST_PAGES);
-        let buffers = [(); 2].map(|()| resources.plain_storage(pages as u64 * page_bytes));
-        Ok(Self { buffers, pages, max_pages, page_bytes })
+        let pages = max_pages.min(if kind == PageKind::Recurrent { STEP_STATES } else { FIRST_PAGES });
+        let buffers = (0..count).map(|_| resources.plain_storage(pages as u64 * page_bytes)).collect();
+        Ok(Self { buffers, kind, pages, max_pages, page_bytes })
     }
 
     /// Makes room for `count` pages. If the GPU has none, all stays as it was.
@@ -47,8 +61,8 @@ impl CacheBuffers {
         }
         let device = &resources.device;
         let pages = count.next_power_of_two().min(self.max_pages);
-        let (larger, verdict) =
-            device.checked(|| [(); 2].map(|()| resources.plain_storage(pages as u64 * self.page_bytes)));
+        let allocate = |_| resources.plain_storage(pages as u64 * self.page_bytes);
+        let (larger, verdict): (Vec<_>, _) = device.checked(|| self.buffers.iter().map(allocate).collect());
         if let Err(error) = verdict.await {
             larger.iter().for_each(|buffer| resources.release(buffer));
             return Err(error);

@@ -4,7 +4,7 @@ use super::device::Device;
 use super::pipelines::Pipeline;
 use super::shader::{BUNDLE, GRID_WIDTH};
 use crate::exact::ATTENTION_TILE;
-use crate::plan::Cache;
+use crate::plan::{Cache, Experts};
 use std::rc::Rc;
 use wgpu::Buffer;
 
@@ -46,6 +46,13 @@ pub enum Groups {
         groups: usize,
         tokens: usize,
     },
+    PerSegment(usize),
+    /// This many for each run of so many seats; see experts/seats.wgsl.
+    PerRun {
+        groups: usize,
+        seats: usize,
+        experts: Experts,
+    },
     /// Enough workgroups of `size` for this many threads a token.
     Threads {
         per_token: usize,
@@ -75,6 +82,11 @@ impl Dispatch {
                 cache.kv * ((tokens * cache.queries / cache.kv).div_ceil(BUNDLE) + segments - 1)
             }
             Groups::PerTokens { groups, tokens: tile } => groups * tokens.div_ceil(tile),
+            Groups::PerSegment(groups) => groups * segments,
+            Groups::PerRun { groups, seats, experts } => {
+                let choices = tokens * experts.used;
+                groups * choices.min(choices / seats + experts.count)
+            }
             Groups::Threads { per_token, size } => (per_token * tokens).div_ceil(size),
         }
     }
@@ -87,7 +99,7 @@ impl Dispatch {
     }
 
     /// Binds `new` wherever `old` was bound.
-    pub fn replace(&mut self, device: &Device, old: &[Buffer; 2], new: &[Buffer; 2]) {
+    pub fn replace(&mut self, device: &Device, old: &[Buffer], new: &[Buffer]) {
         let mut changed = false;
         for (_, buffer) in &mut self.buffers {
             if let Some(index) = old.iter().position(|old| old == buffer) {

@@ -2,12 +2,12 @@
 
 use super::caches::{CacheBuffers, window_tiles};
 use super::resources::Resources;
-use super::shader::OPERAND_SIZE;
+use super::shader::{LONGEST_RUN, OPERAND_SIZE};
 use super::table;
 use crate::backend::Capacity;
 use crate::error::Result;
 use crate::exact::{ATTENTION_TILE, BLOCK};
-use crate::plan::{Plan, Role, Value, ValueId, Weight, WeightId};
+use crate::plan::{Matmul, Op, PageKind, Plan, Role, Value, ValueId, Weight, WeightId};
 use crate::quant::Layout;
 use wgpu::Buffer;
 
@@ -21,19 +21,22 @@ const PARTIAL_TILES: usize = 1024;
 #[derive(Default)]
 pub struct Shards {
     pub buffers: Vec<Buffer>,
-    /// Tiles in each buffer but the last. If there are several, a power of two, so that matrices split in step.
+    /// Tiles in each buffer but the last. If there are several, a power of two of tiles or of experts, so that matrices
+    /// split in step.
     pub tiles: usize,
     shard_bytes: u64,
 }
 
 impl Shards {
-    fn new(resources: &Resources, weight: &Weight) -> Result<Self> {
+    /// No buffer ends within a run of `unit` tiles.
+    fn new(resources: &Resources, weight: &Weight, unit: usize) -> Result<Self> {
         if weight.role != Role::Matrix {
             return Ok(Self::default());
         }
         let limit = resources.device.options.weight_binding_bytes.unwrap_or(resources.device.facts.binding_bytes);
         let tile_bytes = weight.bytes() / weight.tiles() as u64;
-        let tiles = if weight.bytes() <= limit { weight.tiles() } else { 1 << (limit / tile_bytes).max(1).ilog2() };
+        let fitting_units = (limit / (tile_bytes * unit as u64)).max(1);
+        let tiles = if weight.bytes() <= limit { weight.tiles() } else { unit << fitting_units.ilog2() };
         let sizes =
             (0..weight.tiles()).step_by(tiles).map(|first| tiles.min(weight.tiles() - first) as u64 * tile_bytes);
         let buffers = sizes.map(|bytes| resources.storage(bytes, "a matrix")).collect::<Result<_>>()?;
@@ -62,8 +65,11 @@ pub struct Memory {
     pub vectors: Buffer,
     pub values: Vec<Buffer>,
     pub caches: Vec<CacheBuffers>,
-    /// Where a step's readied queries wait for the keys of their batch.
+    pub states: Vec<CacheBuffers>,
+    /// What an op's first dispatch leaves for its next, such as the queries that wait for the keys of their batch.
     pub queries: Buffer,
+    /// See experts/seats.wgsl.
+    pub seats: Buffer,
     /// What attention makes of each tile in a step of a few rows, and how many tiles it has room for.
     pub partials: Buffer,
     pub partial_tiles: usize,
@@ -81,7 +87,22 @@ impl Memory {
             .map(|(id, value)| resources.storage(capacity.rows(plan, id) as u64 * row_bytes(value), "a batch"));
         let angles =
             plan.ropes.iter().map(|rope| resources.storage((8 * capacity.batch * rope.pairs()) as u64, "RoPE"));
-        let query_width = plan.caches.iter().map(|cache| (cache.queries * cache.size).next_multiple_of(BLOCK)).max();
+        let mut query_width = 0;
+        let mut seats = 0;
+        let mut units = vec![1; plan.weights.len()];
+        for op in plan.ops() {
+            match op {
+                Op::Attend(op) => query_width = query_width.max(plan.values[op.output].width()),
+                Op::Adapt(op) => query_width = query_width.max(op.lowered_width()),
+                Op::DeltaRule(op) => query_width = query_width.max(op.shape.readied_width()),
+                Op::Matmul(Matmul { experts: Some(experts), weights, .. }) => {
+                    seats = seats.max(capacity.batch * experts.used + experts.count * LONGEST_RUN);
+                    weights.iter().for_each(|&stack| units[stack] = plan.weights[stack].tiles() / experts.count);
+                }
+                _ => {}
+            }
+        }
+        let matrices = plan.weights.iter().zip(units).map(|(weight, unit)| Shards::new(resources, weight, unit));
         let widest = plan.caches.iter().map(|&cache| window_tiles(cache)).max().unwrap_or(0);
         let row_tiles = widest.min(capacity.context.div_ceil(ATTENTION_TILE));
         // A back end whose steps are all short has no staged attention to fall back on.
@@ -93,25 +114,34 @@ impl Memory {
         let partial_bytes =
             plan.caches.iter().map(|cache| 4 * partial_tiles as u64 * (cache.queries * (2 + cache.size)) as u64);
         let page_sizes = plan.caches.iter().map(|cache| cache.padded_tile_bytes());
+        let page_sizes =
+            page_sizes.chain(plan.states_of(PageKind::Sliding).map(|state| plan.states[state].page_bytes()));
         let (mut vector_starts, mut vector_bytes) = (Vec::new(), 0);
         for weight in &plan.weights {
             vector_starts.push((vector_bytes / 4) as u32);
             vector_bytes += if weight.role == Role::Vector { weight.bytes() } else { 0 };
         }
         let caches = plan.caches.iter().map(|&shape| CacheBuffers::new(resources, shape, capacity));
+        let states = plan.states.iter().map(|&shape| CacheBuffers::of_state(resources, shape, capacity));
         Ok(Self {
+            states: states.collect::<Result<_>>()?,
+            seats: resources.storage(4 * seats as u64, "a batch")?,
             caches: caches.collect::<Result<_>>()?,
-            queries: resources.storage(4 * capacity.batch as u64 * query_width.unwrap_or(0) as u64, "a batch")?,
+            queries: resources.storage(4 * capacity.batch as u64 * query_width as u64, "a batch")?,
             partials: resources.storage(partial_bytes.max().unwrap_or(0), "attention")?,
             partial_tiles,
             values: values.collect::<Result<_>>()?,
             angles: angles.collect::<Result<_>>()?,
-            matrices: plan.weights.iter().map(|weight| Shards::new(resources, weight)).collect::<Result<_>>()?,
+            matrices: matrices.collect::<Result<_>>()?,
             vectors: resources.storage(vector_bytes, "the gains")?,
             vector_starts,
             table: resources.storage(table::bytes(capacity), "a batch")?,
             spare: resources.plain_storage(page_sizes.chain(plan.values.iter().map(row_bytes)).max().unwrap_or(0)),
         })
+    }
+
+    pub fn paged(&self) -> impl Iterator<Item = &CacheBuffers> {
+        self.caches.iter().chain(&self.states)
     }
 
     pub fn upload(&self, resources: &Resources, id: WeightId, weight: &Weight, first_row: usize, rows: &[u8]) {

@@ -1,5 +1,6 @@
 //! The GPU back end, in browsers and natively. A step records dispatches that were built at load.
 
+mod adapt;
 mod adapter;
 mod backend;
 #[cfg(not(target_arch = "wasm32"))]
@@ -8,13 +9,16 @@ mod caches;
 mod counters;
 mod device;
 mod dispatch;
+mod experts;
 mod fields;
 mod greedy;
+mod matmul;
 mod memory;
 mod ops;
 mod outputs;
 mod pipelines;
 mod readback;
+mod recurrence;
 mod resources;
 mod sampler;
 mod scopes;

@@ -4,11 +4,11 @@ use super::caches::window_tiles;
 use super::dispatch::{Dispatch, Extent, Groups};
 use super::memory::Memory;
 use super::resources::Resources;
-use super::shader::{ABSENT, AttentionShader, CombineShader, MatmulForm, MatmulShader, RowStepKind, Shader};
+use super::shader::{ABSENT, AttentionShader, MatmulForm, RowStepKind, Shader};
 use super::variants::{Dot, Variants};
 use crate::backend::Capacity;
-use crate::exact::{Activation, BLOCK, Norm, PARTS};
-use crate::plan::{Attend, Combine, Embed, MAX_ROW_STEPS, Matmul, Normalize, Op, Pack, Plan, Program};
+use crate::exact::{BLOCK, Norm, PARTS};
+use crate::plan::{Attend, Embed, MAX_ROW_STEPS, Matmul, Normalize, Op, Pack, Plan, Program};
 use crate::plan::{RowNorm, RowStep, ValueId, WeightId};
 use wgpu::Buffer;
 
@@ -75,6 +75,20 @@ impl Lowering<'_> {
             Op::Embed(op) => return for_any(self.embed(op)),
             Op::Pack(op) => return for_any(vec![self.pack(op)]),
             Op::Normalize(op) => return for_any(vec![self.normalize(op)]),
+            Op::Convolve(op) => return for_any(vec![self.convolve(op)]),
+            Op::DeltaRule(op) => return for_any(self.delta_rule(op)),
+            Op::Adapt(op) => return for_any(self.adapt(op)),
+            Op::Mix(op) => return for_any(vec![self.mix(op)]),
+            Op::Route(op) => {
+                for (most_rows, form) in self.expert_forms(op.count, op.used, capacity) {
+                    choices.push(Choice::up_to(most_rows, self.route(op, form)));
+                }
+            }
+            Op::Matmul(op @ Matmul { experts: Some(experts), .. }) => {
+                for (most_rows, form) in self.expert_forms(experts.count, experts.used, capacity) {
+                    choices.push(Choice::up_to(most_rows, self.matmul(op, form, false)));
+                }
+            }
             Op::Matmul(op) => {
                 choices.push(Choice::up_to(1, self.matmul(op, MatmulForm::OneToken { row_threads }, false)));
                 if staged_from > 2 {
@@ -101,16 +115,16 @@ impl Lowering<'_> {
     }
 
     /// The dot product that will read a pack, if there is one.
-    fn dot_for(&self, pack: &Option<Pack>) -> Option<Dot> {
+    pub fn dot_for(&self, pack: &Option<Pack>) -> Option<Dot> {
         pack.as_ref().map(|_| self.variants.dot)
     }
 
-    fn vector(&self, vector: Option<WeightId>) -> u32 {
+    pub fn vector(&self, vector: Option<WeightId>) -> u32 {
         vector.map_or(ABSENT, |id| self.memory.vector_starts[id])
     }
 
     /// The buffers that every op has, and where its pack's gain starts.
-    fn buffers(&self, input: ValueId, output: ValueId, pack: Option<&Pack>) -> (Buffers<'_>, [u32; 1]) {
+    pub fn buffers(&self, input: ValueId, output: ValueId, pack: Option<&Pack>) -> (Buffers<'_>, [u32; 1]) {
         let values = &self.memory.values;
         let mut buffers =
             vec![("input", &values[input]), ("output", &values[output]), ("vectors", &self.memory.vectors)];
@@ -137,7 +151,7 @@ impl Lowering<'_> {
         dispatches.collect()
     }
 
-    fn pack(&self, op: &Pack) -> Dispatch {
+    pub fn pack(&self, op: &Pack) -> Dispatch {
         let (width, (buffers, gain)) =
             (self.plan.values[op.input].width(), self.buffers(op.input, op.output, Some(op)));
         let params = [("width", &[width as u32][..]), ("pack_gain", &gain)];
@@ -151,7 +165,8 @@ impl Lowering<'_> {
 
     fn normalize(&self, op: &Normalize) -> Dispatch {
         let (mut buffers, pack_gain) = self.buffers(op.input, op.output, op.pack.as_ref());
-        let mut addend = op.input;
+        let mut other = op.input;
+        let mut gates = None;
         let mut kinds = [0; MAX_ROW_STEPS];
         let mut operands = [0; MAX_ROW_STEPS];
         for (index, &step) in op.steps.iter().enumerate() {
@@ -159,16 +174,21 @@ impl Lowering<'_> {
                 RowStep::Gain(gain) => (RowStepKind::Gain, self.vector(Some(gain))),
                 RowStep::Bias(bias) => (RowStepKind::Bias, self.vector(Some(bias))),
                 RowStep::Plus(value) => {
-                    addend = value;
+                    other = value;
                     (RowStepKind::Plus, 0)
                 }
                 RowStep::Scale(scale) => (RowStepKind::Scale, scale.to_bits()),
                 RowStep::LearnedScale(scale) => (RowStepKind::LearnedScale, self.vector(Some(scale))),
+                RowStep::Gate(gate) => {
+                    other = gate.value;
+                    gates = Some(gate);
+                    (if gate.is_silu { RowStepKind::Silu } else { RowStepKind::Sigmoid }, gate.start as u32)
+                }
             };
             kinds[index] = kind as u32;
             operands[index] = operand;
         }
-        buffers.push(("addend", &self.memory.values[addend]));
+        buffers.push(("other", &self.memory.values[other]));
         let width = self.plan.values[op.input].width();
         let stride = op.size.next_multiple_of(BLOCK);
         let [inverse_width, epsilon] = norm_bits(op.norm.map(|(RowNorm::Rms(norm) | RowNorm::Layer(norm))| norm));
@@ -183,83 +203,13 @@ impl Lowering<'_> {
             ("step_count", &[op.steps.len() as u32]),
             ("step_kinds", &kinds),
             ("step_operands", &operands),
+            ("gate_width", &[self.plan.values[other].width() as u32]),
+            ("gate_stride", &[gates.map_or(0, |gate| gate.stride as u32)]),
+            ("gate_head_size", &[gates.map_or(1, |gate| gate.head_size as u32)]),
+            ("gate_is_per_head", &[gates.is_some_and(|gate| gate.is_per_head).into()]),
         ];
         let groups = Groups::PerTokens { groups: width / stride * stride.div_ceil(256), tokens: 1 };
         self.resources.dispatch(&Shader::Normalize { pack: self.dot_for(&op.pack) }, &params, &buffers, groups)
-    }
-
-    /// One dispatch, unless a matrix is split. The staged form leaves its pack to one more.
-    pub fn matmul(&self, op: &Matmul, form: MatmulForm, is_head: bool) -> Vec<Dispatch> {
-        let (mut buffers, pack_gain) = self.buffers(op.input, op.output, op.pack.as_ref());
-        let (combine, activation, other) = match op.combine {
-            Combine::Concatenate => (CombineShader::Concatenate, None, None),
-            Combine::Gate(activation) => (CombineShader::Gate, Some(activation), None),
-            Combine::Activate(activation, other) => (CombineShader::Activate, Some(activation), other),
-            Combine::AddTo(residual) => (CombineShader::AddTo, None, Some((residual, 0))),
-        };
-        let (activation, cap) = match activation {
-            None | Some(Activation::Silu) => (0, [0; 2]),
-            Some(Activation::Gelu) => (1, [0; 2]),
-            Some(Activation::SoftCap(cap)) => (2, cap.map(f32::to_bits)),
-        };
-        let values = &self.memory.values;
-        buffers.extend([("operands", &values[op.input]), ("other", &values[other.map_or(op.input, |other| other.0)])]);
-        let matrices: Vec<_> =
-            op.weights.iter().map(|&id| (&self.plan.weights[id], &self.memory.matrices[id])).collect();
-        let shader = Shader::Matmul(MatmulShader {
-            formats: matrices.iter().map(|(shape, _)| shape.format).collect(),
-            combine,
-            packs: op.pack.is_some() && !form.is_staged(),
-            form,
-            dot: self.variants.dot,
-            halves: self.variants.halves,
-        });
-
-        let tallest = matrices.iter().map(|(shape, _)| shape.tiles()).max().unwrap_or(0);
-        let split = matrices.iter().filter(|(_, shards)| shards.buffers.len() > 1);
-        let stride = split.map(|(_, shards)| shards.tiles).min().unwrap_or(tallest);
-        let (blocks, [inverse_width, epsilon]) = (self.plan.values[op.input].blocks, norm_bits(op.norm));
-        let dispatches = (0..tallest).step_by(stride).map(|start| {
-            let (mut buffers, mut blocks_before) = (buffers.clone(), 0);
-            let [mut tiles, mut first_tile, mut first_block, mut biases] = [[0; 3]; 4];
-            for (slot, (shape, shards)) in matrices.iter().enumerate() {
-                let shard = (start / shards.tiles).min(shards.buffers.len() - 1);
-                buffers.push((["weights_0", "weights_1", "weights_2"][slot], &shards.buffers[shard]));
-                tiles[slot] = stride.min(shape.tiles().saturating_sub(start)) as u32;
-                first_tile[slot] = (start % shards.tiles) as u32;
-                first_block[slot] = (blocks_before + start) as u32;
-                biases[slot] = self.vector(op.biases[slot]).saturating_add((start * BLOCK) as u32);
-                blocks_before += shape.tiles();
-            }
-            let side_by_side = if combine == CombineShader::Concatenate { &tiles[..] } else { &tiles[..1] };
-            let groups = side_by_side.iter().map(|&tiles| (tiles as usize).div_ceil(form.tiles())).sum();
-            let params = [
-                ("blocks", &[blocks as u32][..]),
-                ("part_blocks", &[blocks.div_ceil(PARTS) as u32]),
-                ("output_blocks", &[self.plan.values[op.output].blocks as u32]),
-                ("is_head", &[is_head.into()]),
-                ("inverse_width", &inverse_width),
-                ("epsilon", &epsilon),
-                ("activation", &[activation]),
-                ("cap", &cap),
-                ("other_blocks", &[other.map_or(0, |(value, _)| self.plan.values[value].blocks as u32)]),
-                ("other_start", &[other.map_or(0, |(_, start)| start as u32)]),
-                ("pack_gain", &pack_gain),
-                ("column_groups", &[groups as u32]),
-                ("tiles", &tiles),
-                ("first_tile", &first_tile),
-                ("first_block", &first_block),
-                ("biases", &biases),
-            ];
-            let groups = if is_head {
-                Groups::PerLogitRows { groups, rows: form.tokens() }
-            } else {
-                Groups::PerTokens { groups, tokens: form.tokens() }
-            };
-            self.resources.dispatch(&shader, &params, &buffers, groups)
-        });
-        let later_pack = op.pack.iter().filter(|_| form.is_staged());
-        dispatches.chain(later_pack.map(|pack| self.pack(pack))).collect()
     }
 
     fn attend(&self, op: &Attend, is_staged: bool) -> Vec<Dispatch> {
@@ -278,6 +228,7 @@ impl Lowering<'_> {
             ("query_heads", &[shape.queries as u32][..]),
             ("kv_heads", &[shape.kv as u32]),
             ("pairs", &[shape.size as u32 / 2]),
+            ("rotary_pairs", &[self.plan.ropes[op.rope].pairs() as u32]),
             ("units", &[shape.units() as u32]),
             ("input_width", &[self.plan.values[op.input].width() as u32]),
             ("width", &[width as u32]),
@@ -291,6 +242,7 @@ impl Lowering<'_> {
             ("pack_gain", &pack_gain),
             ("distance_bias", &[self.vector(op.distance_bias)]),
             ("starts", &op.parts.map(|part| part.start as u32)),
+            ("strides", &op.parts.map(|part| part.stride as u32)),
             ("normed", &op.parts.map(|part| part.is_normed.into())),
             ("gains", &op.parts.map(|part| self.vector(part.gain))),
         ];
@@ -311,6 +263,6 @@ impl Lowering<'_> {
     }
 }
 
-fn norm_bits(norm: Option<Norm>) -> [[u32; 1]; 2] {
+pub fn norm_bits(norm: Option<Norm>) -> [[u32; 1]; 2] {
     norm.map_or([[0]; 2], |norm| [[norm.inverse_width.to_bits()], [norm.epsilon.to_bits()]])
 }

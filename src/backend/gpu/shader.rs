@@ -4,7 +4,7 @@ use super::table::{ROW_WORDS, TILE_WORDS};
 use super::unroll::unroll;
 use super::variants::{Dot, Halves, ROW_THREADS, TILE_TOKENS};
 use crate::exact::{ATTENTION_TILE, BLOCK, Norm, PARTS};
-use crate::plan::{MAX_HEAD_SIZE, MAX_UNSEEN};
+use crate::plan::{MAX_EXPERTS, MAX_HEAD_SIZE, MAX_KEY_SIZE, MAX_UNSEEN, MAX_USED_EXPERTS};
 use crate::quant::Format;
 
 /// Workgroups in one row of a dispatch; see `group_index` in exact.wgsl.
@@ -12,6 +12,9 @@ pub const GRID_WIDTH: u32 = 4096;
 
 /// Tokens that a matmul's workgroup takes in a step of a few rows.
 pub const FEW_TOKENS: usize = 8;
+
+/// The most choices of one expert that a matmul's workgroup takes.
+pub const LONGEST_RUN: usize = TILE_TOKENS[0];
 
 /// Queries that a workgroup of attention/walk.wgsl takes.
 pub const BUNDLE: usize = 16;
@@ -30,10 +33,12 @@ pub enum RowStepKind {
     Plus,
     Scale,
     LearnedScale,
+    Sigmoid,
+    Silu,
 }
 
 /// Every shader opens with these.
-const CONSTANTS: [(&str, usize); 17] = [
+const CONSTANTS: [(&str, usize); 22] = [
     ("GRID_WIDTH", GRID_WIDTH as usize),
     ("BLOCK", BLOCK),
     ("PARTS", PARTS),
@@ -42,6 +47,9 @@ const CONSTANTS: [(&str, usize); 17] = [
     ("MAX_PAIRS", MAX_HEAD_SIZE / 2),
     ("BUNDLE", BUNDLE),
     ("MAX_UNSEEN", MAX_UNSEEN),
+    ("MAX_PART", MAX_KEY_SIZE / PARTS),
+    ("MAX_EXPERTS", MAX_EXPERTS),
+    ("MAX_USED_EXPERTS", MAX_USED_EXPERTS),
     ("OPERAND_SIZE", OPERAND_SIZE),
     ("ABSENT", ABSENT as usize),
     ("ROW_WORDS", ROW_WORDS),
@@ -51,6 +59,8 @@ const CONSTANTS: [(&str, usize); 17] = [
     ("STEP_PLUS", RowStepKind::Plus as usize),
     ("STEP_SCALE", RowStepKind::Scale as usize),
     ("STEP_LEARNED_SCALE", RowStepKind::LearnedScale as usize),
+    ("STEP_SIGMOID", RowStepKind::Sigmoid as usize),
+    ("STEP_SILU", RowStepKind::Silu as usize),
 ];
 
 macro_rules! piece {
@@ -67,6 +77,14 @@ pub enum Shader {
     Matmul(MatmulShader),
     Normalize { pack: Option<Dot> },
     Attention(AttentionShader),
+    Convolve { pack: Option<Dot> },
+    DeltaReady,
+    DeltaWalk,
+    Route,
+    Group,
+    Lower,
+    Raise,
+    Mix { pack: Option<Dot> },
     Argmax,
     Mask,
     Adjust,
@@ -83,6 +101,8 @@ pub struct MatmulShader {
     pub combine: CombineShader,
     /// The staged form never does.
     pub packs: bool,
+    pub has_experts: bool,
+    pub has_addend: bool,
     pub form: MatmulForm,
     pub dot: Dot,
     pub halves: Halves,
@@ -152,12 +172,14 @@ impl Shader {
         use AttentionShader::*;
         let mut all = vec![Self::Argmax, Self::Mask, Self::Adjust, Self::Tally, Self::Conclude, Self::Shortlist];
         all.extend([Self::Draw, Self::Report, Self::Pack(Dot::Packed), Self::Pack(Dot::Float)]);
-        all.push(Self::Attention(Rotate));
+        all.extend([Self::Attention(Rotate), Self::DeltaReady, Self::DeltaWalk, Self::Route, Self::Group]);
+        all.extend([Self::Lower, Self::Raise]);
         for is_biased in [false, true] {
             all.extend([Walk { is_biased }, Split { is_biased }].map(Self::Attention));
         }
         for pack in [None, Some(Dot::Packed), Some(Dot::Float)] {
             all.extend([Self::Attention(Merge { pack }), Self::Normalize { pack }]);
+            all.extend([Self::Convolve { pack }, Self::Mix { pack }]);
         }
         all.extend(Format::ALL.map(Self::Embed));
         let side_by_side = (1..=3).map(|count| (CombineShader::Concatenate, count));
@@ -170,6 +192,9 @@ impl Shader {
                         formats: Format::ALL.into_iter().cycle().skip(first).take(count).collect(),
                         combine,
                         packs: !form.is_staged() && first % 2 == 0,
+                        has_experts: first % 4 < 2
+                            && matches!((combine, count), (CombineShader::Concatenate, 1) | (CombineShader::Gate, _)),
+                        has_addend: first % 4 == 3 || first % 4 == 2 && count < 3,
                         form,
                         dot: [Dot::Packed, Dot::Float][turn % 2],
                         halves: [Halves::Native, Halves::Manual][turn / 3],
@@ -210,7 +235,25 @@ impl Shader {
             }
             Self::Pack(dot) => packer(Some(*dot)) + piece!("pack"),
             Self::Matmul(matmul) => matmul.body(),
-            Self::Normalize { pack } => packer(*pack) + piece!("lane_sum") + piece!("normalize"),
+            Self::Normalize { pack } => packer(*pack) + piece!("gates") + piece!("lane_sum") + piece!("normalize"),
+            Self::Convolve { pack } => {
+                packer(*pack) + piece!("table") + piece!("gates") + piece!("recurrence/convolve")
+            }
+            Self::DeltaReady => {
+                let helpers = [piece!("vectors"), piece!("lane_sum"), piece!("gates"), piece!("recurrence/softplus")];
+                helpers.concat() + piece!("recurrence/delta") + piece!("recurrence/delta_ready")
+            }
+            Self::DeltaWalk => [piece!("table"), piece!("recurrence/delta"), piece!("recurrence/delta_walk")].concat(),
+            Self::Route => {
+                [piece!("vectors"), piece!("gates"), piece!("experts/seats"), piece!("experts/route")].concat()
+            }
+            Self::Lower => {
+                [piece!("table"), piece!("operand"), piece!("lane_sum"), piece!("adapt/update"), piece!("adapt/lower")]
+                    .concat()
+            }
+            Self::Raise => [piece!("table"), piece!("adapt/update"), piece!("adapt/raise")].concat(),
+            Self::Group => [piece!("experts/seats"), piece!("experts/group")].concat(),
+            Self::Mix { pack } => packer(*pack) + piece!("experts/mix"),
             Self::Attention(kernel) => [piece!("table"), piece!("attention/cache"), &kernel.body()].concat(),
             Self::Argmax => [piece!("scores"), piece!("argmax")].concat(),
             Self::Mask => [piece!("scores"), piece!("sample/mask")].concat(),
@@ -257,6 +300,12 @@ impl MatmulShader {
         }
         body += if self.halves == Halves::Native { piece!("halves/native") } else { piece!("halves/manual") };
         body.extend([piece!("packing"), piece!("matmul/common")]);
+        body.extend(if self.has_experts {
+            [piece!("experts/seats"), piece!("matmul/experts")]
+        } else {
+            [piece!("matmul/dense"), ""]
+        });
+        body += if self.has_addend { piece!("matmul/addend") } else { piece!("matmul/addend_none") };
 
         let (kernel, rows) = self.form_pieces();
         body += &kernel;
@@ -267,10 +316,13 @@ impl MatmulShader {
         for absent in self.formats.len()..3 {
             body += &format!("fn sum_rows_{absent}(thread: Thread, tile: u32) -> Sums {{ return Sums(); }}\n");
         }
+        if matches!(self.combine, CombineShader::Gate | CombineShader::Activate) {
+            body.extend([piece!("gates"), piece!("activation")]);
+        }
         body + match self.combine {
             CombineShader::Concatenate => piece!("combine/concatenate"),
-            CombineShader::Gate => concat!(piece!("activation"), piece!("combine/gate")),
-            CombineShader::Activate => concat!(piece!("activation"), piece!("combine/activate")),
+            CombineShader::Gate => piece!("combine/gate"),
+            CombineShader::Activate => piece!("combine/activate"),
             CombineShader::AddTo => piece!("combine/add_to"),
         }
     }
@@ -320,7 +372,13 @@ fn for_matrix(user: &str, format: Format, slot: usize) -> String {
     let traits = traits.map(|(name, holds)| format!("const {name}_SLOT = {holds};\n")).concat();
     // 32 rows of so many bytes, in vec4s.
     let size = |bytes: usize| format!("{}u", 2 * bytes);
-    [&traits, piece!("matrix"), format.decoder(), user]
+    let mut decoder = format.decoder().to_owned();
+    if let Some(table) = format.packing().and_then(|packing| packing.table) {
+        let [a, b, c, d]: [u32; 4] = bytemuck::cast(table.values);
+        decoder = decoder.replace("TABLE", &format!("vec4({a}u, {b}u, {c}u, {d}u)"));
+        decoder = decoder.replace("UNIT_BITS", &format!("{}u", table.unit.to_bits()));
+    }
+    [&traits, piece!("matrix"), &decoder, user]
         .concat()
         .replace("SLOT", &slot.to_string())
         .replace("DECODED", if format.is_float() { "FloatBlock" } else { "IntegerBlock" })

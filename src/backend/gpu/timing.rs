@@ -54,9 +54,12 @@ pub async fn profile(resources: &Resources, dispatches: &[&Dispatch], extent: Ex
 fn name(dispatch: &Dispatch) -> String {
     match &dispatch.pipeline.shader {
         _ if matches!(dispatch.groups, Groups::PerLogitRows { .. }) => "Head".to_owned(),
+        Shader::Matmul(matmul) if matmul.has_experts => format!("Experts({:?})", matmul.combine),
         Shader::Matmul(matmul) => format!("Matmul({:?} of {})", matmul.combine, matmul.formats.len()),
         Shader::Pack(_) => "Pack".to_owned(),
         Shader::Normalize { .. } => "Normalize".to_owned(),
+        Shader::Convolve { .. } => "Convolve".to_owned(),
+        Shader::Mix { .. } => "Mix".to_owned(),
         Shader::Attention(AttentionShader::Merge { .. }) => "Attention(Merge)".to_owned(),
         other => format!("{other:?}"),
     }

@@ -98,8 +98,12 @@ async fn run(lowering: Lowering<'_>, races: &[Race], repeats: usize) -> Result<V
     Ok(times)
 }
 
+/// Those of experts have no work until a router has run.
 fn matmuls<'a>(lowering: Lowering<'a>) -> impl Iterator<Item = &'a Matmul> {
-    lowering.plan.main().ops.iter().filter_map(|op| if let Op::Matmul(matmul) = op { Some(matmul) } else { None })
+    lowering.plan.main().ops.iter().filter_map(|op| match op {
+        Op::Matmul(matmul) if matmul.experts.is_none() => Some(matmul),
+        _ => None,
+    })
 }
 
 /// The device's variants, and then those of `others` that are neither the same nor ruled out by what is forced.

@@ -10,12 +10,15 @@ use crate::exact::{
 use crate::plan::Attend;
 use std::ops::Range;
 
-fn rotated(heads: &[f32], angles: &[[f32; 2]], fault: &mut bool) -> Vec<f32> {
+fn rotated(heads: &[f32], size: usize, angles: &[[f32; 2]], fault: &mut bool) -> Vec<f32> {
     let mut turned = Vec::new();
-    for (first, second) in heads.chunks(2 * angles.len()).map(|head| head.split_at(angles.len())) {
+    for head in heads.chunks(size) {
+        let (rotary, rest) = head.split_at(2 * angles.len());
+        let (first, second) = rotary.split_at(angles.len());
         let pairs = || first.iter().zip(second).zip(angles);
         turned.extend(pairs().map(|((a, b), [cos, sin])| settle(a * cos - b * sin, fault)));
         turned.extend(pairs().map(|((a, b), [cos, sin])| settle(b * cos + a * sin, fault)));
+        turned.extend(rest);
     }
     turned
 }
@@ -53,7 +56,7 @@ impl Reference {
     fn heads(&mut self, op: &Attend, token: usize, kind: usize, count: usize) -> Vec<f32> {
         let (part, size) = (op.parts[kind], self.plan.caches[op.cache].size);
         let (input, gain, mut normed) = (self.row(op.input, token), self.vector(part.gain), Vec::new());
-        for head in input[part.start..].chunks(size).take(count) {
+        for head in (0..count).map(|index| &input[part.start + index * part.stride..][..size]) {
             let factor = if part.is_normed { op.norm.factor_of(head, 0.0) } else { 1.0 };
             for (element, value) in head.iter().enumerate() {
                 let value = settle(value * factor, &mut self.fault);
@@ -65,8 +68,8 @@ impl Reference {
 
     pub(super) fn fill_cache(&mut self, op: &Attend, token: usize, batch: &Batch, segments: &[Segment<'_>]) {
         let shape = self.plan.caches[op.cache];
-        let angles = &batch.angles[op.rope][token * shape.size / 2..][..shape.size / 2];
-        let keys = rotated(&self.heads(op, token, 1, shape.kv), angles, &mut self.fault);
+        let angles = batch.angles_of(op.rope, token);
+        let keys = rotated(&self.heads(op, token, 1, shape.kv), shape.size, angles, &mut self.fault);
         let [keys, values] = [keys, self.heads(op, token, 2, shape.kv)]
             .map(|row| row.iter().map(|&value| half_to_float(cache_half(value, &mut self.fault))).collect());
         let row = batch.rows[token];
@@ -77,8 +80,8 @@ impl Reference {
     pub(super) fn attend(&mut self, op: &Attend, token: usize, batch: &Batch, segments: &[Segment<'_>]) {
         let shape = self.plan.caches[op.cache];
         let row = batch.rows[token];
-        let angles = &batch.angles[op.rope][token * shape.size / 2..][..shape.size / 2];
-        let mut queries = rotated(&self.heads(op, token, 0, shape.queries), angles, &mut self.fault);
+        let angles = batch.angles_of(op.rope, token);
+        let mut queries = rotated(&self.heads(op, token, 0, shape.queries), shape.size, angles, &mut self.fault);
         queries
             .iter_mut()
             .for_each(|query| *query = round_to_13_bits(settle(*query * op.score_scale, &mut self.fault)));

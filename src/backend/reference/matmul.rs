@@ -1,9 +1,11 @@
 //! Pack and matmul.
 
 use super::state::{Operand, Reference};
+use crate::backend::routing::chosen;
 use crate::exact::{BLOCK, quantize, round_to_13_bits, row_sum, settle, sum_of_squares};
 use crate::plan::{Combine, Matmul, Pack};
 use crate::quant::Block;
+use std::ops::Range;
 
 fn term(weights: &Block, operand: &Operand) -> f32 {
     match weights {
@@ -37,19 +39,40 @@ impl Reference {
         self.operands[op.output][token] = blocks.collect();
     }
 
+    /// Which of a matrix's `rows` a token meets, and with which blocks of its input.
+    fn pieces(&self, op: &Matmul, token: usize, rows: usize) -> Vec<(Range<usize>, &[Operand])> {
+        let input = &self.operands[op.input][token][..];
+        let Some(experts) = op.experts else { return vec![(0..rows, input)] };
+        let height = rows / experts.count;
+        let blocks = input.len() / experts.used;
+        let piece = |(slot, (expert, _)): (usize, (usize, f32))| {
+            let input = if experts.splits_input { &input[slot * blocks..][..blocks] } else { input };
+            (expert * height..(expert + 1) * height, input)
+        };
+        chosen(&self.row(experts.choices, token), experts.used).enumerate().map(piece).collect()
+    }
+
     pub(super) fn matmul(&mut self, op: &Matmul, token: usize, output_row: usize) {
         let input = &self.operands[op.input][token];
         let factor = op.norm.map_or(1.0, |norm| norm.factor(row_sum(input.len(), |block| input[block].squares)));
+        let factor = factor * op.scale;
         let mut fault = false;
         let mut products = Vec::new();
         for (&weight, &bias) in op.weights.iter().zip(&op.biases) {
             let bias = self.vector(bias);
-            let rows = (0..self.plan.weights[weight].padded_rows()).map(|row| {
+            let pieces = self.pieces(op, token, self.plan.weights[weight].padded_rows());
+            let rows = pieces.into_iter().flat_map(|(rows, input)| rows.map(move |row| (row, input)));
+            let rows = rows.map(|(row, input)| {
                 let sum = row_sum(input.len(), |block| term(&self.block(weight, row, block), &input[block]));
                 let product = settle(sum * factor, &mut fault);
                 bias.as_ref().map_or(product, |bias| settle(product + bias[row], &mut fault))
             });
             products.push(rows.collect::<Vec<_>>());
+        }
+        if let Some(addend) = op.addend {
+            for (product, addend) in products.iter_mut().flatten().zip(self.row(addend, token)) {
+                *product = settle(*product + addend, &mut fault);
+            }
         }
         let first_with = |other: &[f32], join: &dyn Fn(f32, f32) -> f32| {
             products[0].iter().zip(other).map(|(&product, &other)| join(product, other)).collect()

@@ -1,7 +1,11 @@
 //! The definition of every op: scalar, slow, and written to be read.
 
+mod adapt;
 mod attention;
+mod convolve;
+mod delta_rule;
 mod embed;
+mod experts;
 mod matmul;
 mod normalize;
 mod pick;
@@ -10,6 +14,7 @@ mod state;
 use super::Segment;
 use super::host::{Kernels, move_rows};
 use super::inputs::Batch;
+use super::states::StatePages;
 use crate::error::Result;
 use crate::exact::ATTENTION_TILE;
 use crate::plan::{Attend, CacheId, Op, PageId, Pick, Picked, ValueId, WeightId};
@@ -35,8 +40,8 @@ impl Kernels for Reference {
         self.caches[cache][to] = self.caches[cache][from].clone();
     }
 
-    /// Each op takes one token at a time. Tokens meet only in the cache.
-    fn run(&mut self, op: &Op, batch: &Batch, segments: &[Segment<'_>]) {
+    /// Each op takes one token at a time. Tokens meet only in the caches and the states.
+    fn run(&mut self, op: &Op, batch: &Batch, segments: &[Segment<'_>], states: &mut [StatePages]) {
         let tokens = 0..batch.rows.len();
         match op {
             Op::Embed(op) => {
@@ -53,6 +58,11 @@ impl Kernels for Reference {
                 }
                 tokens.for_each(|token| self.attend(op, token, batch, segments));
             }
+            Op::Convolve(op) => self.convolve(op, segments, &mut states[op.state.0]),
+            Op::DeltaRule(op) => self.delta_rule(op, segments, &mut states[op.state.0]),
+            Op::Route(op) => tokens.for_each(|token| self.route(op, token)),
+            Op::Mix(op) => tokens.for_each(|token| self.mix(op, token)),
+            Op::Adapt(op) => tokens.for_each(|token| self.adapt(op, token, batch.rows[token].adapter)),
             Op::Head(op) => {
                 for (output_row, &token) in batch.logit_rows.iter().enumerate() {
                     self.matmul(op, token, output_row);

@@ -18,6 +18,12 @@ impl Reference {
                     RowStep::Plus(addend) => self.row(addend, token).split_off(output.len()),
                     RowStep::Scale(scale) => vec![scale; op.size],
                     RowStep::LearnedScale(scale) => vec![self.weight_row(scale, 0)[0]; op.size],
+                    RowStep::Gate(gate) => {
+                        let gates = self.row(gate.value, token);
+                        (output.len()..output.len() + op.size)
+                            .map(|column| gate.factor(gates[gate.column(column)]))
+                            .collect()
+                    }
                 };
                 let adds = matches!(step, RowStep::Bias(_) | RowStep::Plus(_));
                 for (value, operand) in values.iter_mut().zip(operands) {

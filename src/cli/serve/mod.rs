@@ -105,8 +105,14 @@ impl Serve {
         let options = LoadOptions { max_queue: self.max_queue, ..self.load.options(self.route) };
         let mut engines =
             vec![load_showing_progress(self.model.as_deref().unwrap_or_default(), options.clone()).await?];
-        // These three are meant for the chat model, whose context may be longer than the others have positions.
-        let options = LoadOptions { context_length: None, cache_tokens: None, chat_template: None, ..options };
+        // These are meant for the chat model, whose context may be longer than the others have positions.
+        let options = LoadOptions {
+            adapters: Default::default(),
+            context_length: None,
+            cache_tokens: None,
+            chat_template: None,
+            ..options
+        };
         if let Some(model) = &self.embedding_model {
             let engine = load_showing_progress(model, options.clone()).await?;
             if engine.info().embedding_size.is_none() {

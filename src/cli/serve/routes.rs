@@ -5,7 +5,7 @@ use super::proxy::Proxy;
 use super::response::json_response;
 use super::{body, local};
 use crate::api::Info;
-use crate::engine::Engine;
+use crate::engine::{Completion, Engine};
 use crate::error::{Error, Result, error};
 use crate::request::{Endpoint, Query};
 use axum::Router;
@@ -16,7 +16,7 @@ use axum::http::request::Parts;
 use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use serde_json::json;
+use serde_json::{Value, json};
 use std::sync::Arc;
 use std::time::Duration;
 use tower_http::normalize_path::NormalizePath;
@@ -49,8 +49,8 @@ pub fn routes(server: Arc<Server>) -> Router {
             post(async |server, head, body| complete(Endpoint::Chat, server, head, body).await),
         )
         .route("/v1/completions", post(async |server, head, body| complete(Endpoint::Text, server, head, body).await))
-        .route("/v1/embeddings", post(embed))
-        .route("/v1/rerank", post(rerank))
+        .route("/v1/embeddings", post(async |server, head, body| pool(EMBEDDINGS, server, head, body).await))
+        .route("/v1/rerank", post(async |server, head, body| pool(RERANKING, server, head, body).await))
         .route("/v1/models", get(models))
         .route("/v1/info", get(info))
         .route("/health", get(health))
@@ -74,31 +74,26 @@ async fn complete(endpoint: Endpoint, State(server): Shared, head: Parts, body: 
     }
 }
 
-async fn embed(State(server): Shared, head: Parts, body: Body) -> Result<Response> {
-    match &server.answerer {
-        Answerer::Local(engines) => {
-            let engine = last_that(engines, |info| info.embedding_size.is_some());
-            local::complete(engine, Engine::prepare_embeddings, body, server.idle_timeout).await
-        }
-        Answerer::Proxy(proxy) => {
-            proxy.forward("/embeddings", &head, body::read(body, server.idle_timeout).await?).await
-        }
-    }
+/// A route for the models that make no text.
+struct Pooled {
+    path: &'static str,
+    suits: fn(&Info) -> bool,
+    prepare: fn(&Engine, Value) -> Result<Completion>,
 }
 
-async fn rerank(State(server): Shared, head: Parts, body: Body) -> Result<Response> {
+const EMBEDDINGS: Pooled =
+    Pooled { path: "/embeddings", suits: |info| info.embedding_size.is_some(), prepare: Engine::prepare_embeddings };
+const RERANKING: Pooled = Pooled { path: "/rerank", suits: |info| info.reranks, prepare: Engine::prepare_ranking };
+
+async fn pool(route: Pooled, State(server): Shared, head: Parts, body: Body) -> Result<Response> {
     match &server.answerer {
         Answerer::Local(engines) => {
-            let engine = last_that(engines, |info| info.reranks);
-            local::complete(engine, Engine::prepare_ranking, body, server.idle_timeout).await
+            // If none suits, the first engine words the refusal.
+            let engine = engines.iter().rfind(|engine| (route.suits)(engine.info())).unwrap_or(&engines[0]);
+            local::complete(engine, route.prepare, body, server.idle_timeout).await
         }
-        Answerer::Proxy(proxy) => proxy.forward("/rerank", &head, body::read(body, server.idle_timeout).await?).await,
+        Answerer::Proxy(proxy) => proxy.forward(route.path, &head, body::read(body, server.idle_timeout).await?).await,
     }
-}
-
-/// If none suits, the first engine words the refusal.
-fn last_that(engines: &[Engine], suits: fn(&Info) -> bool) -> &Engine {
-    engines.iter().rfind(|engine| suits(engine.info())).unwrap_or(&engines[0])
 }
 
 async fn ask(query: Query, State(server): Shared, head: Parts, body: Body) -> Result<Response> {
@@ -124,7 +119,7 @@ async fn info(State(server): Shared, head: Parts) -> Result<Response> {
 async fn models(State(server): Shared, head: Parts) -> Result<Response> {
     match &server.answerer {
         Answerer::Local(engines) => {
-            let models: Vec<_> = engines.iter().map(|engine| engine.model_list()["data"][0].take()).collect();
+            let models: Vec<_> = engines.iter().flat_map(Engine::models).collect();
             Ok(json_response(&json!({ "object": "list", "data": models })))
         }
         Answerer::Proxy(proxy) => proxy.forward("/models", &head, Vec::new()).await,

@@ -11,20 +11,8 @@ pub use header::{Header, Value, missing, mistyped};
 pub use parser::Parser;
 
 /// The names of the weight formats that do not run, for the error that says so.
-const OTHER_FORMATS: [(u32, &str); 12] = [
-    (9, "Q8_1"),
-    (15, "Q8_K"),
-    (16, "IQ2_XXS"),
-    (17, "IQ2_XS"),
-    (18, "IQ3_XXS"),
-    (19, "IQ1_S"),
-    (21, "IQ3_S"),
-    (22, "IQ2_S"),
-    (29, "IQ1_M"),
-    (34, "TQ1_0"),
-    (35, "TQ2_0"),
-    (39, "MXFP4"),
-];
+const OTHER_FORMATS: [(u32, &str); 6] =
+    [(9, "Q8_1"), (15, "Q8_K"), (19, "IQ1_S"), (29, "IQ1_M"), (34, "TQ1_0"), (35, "TQ2_0")];
 
 impl Header {
     pub fn architecture(&self) -> Result<&str> {

@@ -38,7 +38,7 @@ pub async fn read_gguf(fetcher: &Fetcher, location: &str) -> Result<Found> {
     Ok(Found { checkpoint, readers, is_safetensors: false })
 }
 
-async fn open_gguf(fetcher: &Fetcher, location: &str) -> Result<(gguf::Header, Reader)> {
+pub async fn open_gguf(fetcher: &Fetcher, location: &str) -> Result<(gguf::Header, Reader)> {
     let mut reader = Reader::open(fetcher, location).await?.ok_or_else(|| not_found(location))?;
     Ok((gguf_header(&mut reader).await.map_err(|error| reader.blame(error))?, reader))
 }

@@ -3,12 +3,15 @@
 mod folder;
 mod found;
 mod gguf;
+mod weight_files;
 
 use crate::error::{ErrorCode, Result};
 use crate::store::{Fetcher, Source, choose_gguf, escape, has_safetensors, refuse_page_link, without_query};
 use folder::read_folder;
-pub use found::Found;
+pub use found::{Found, not_found};
+pub use gguf::open_gguf;
 use gguf::read_gguf;
+pub use weight_files::safetensors_table;
 
 pub async fn find(fetcher: &Fetcher, source: &Source, hub: &str) -> Result<Found> {
     let address = source.address(hub);

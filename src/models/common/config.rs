@@ -4,8 +4,13 @@ use crate::error::{Error, Result, bail, error};
 use crate::format::Config;
 use crate::models::Settings;
 use crate::models::settings::{USUAL_RMS_EPSILON, layers};
-use crate::plan::{Layer, RopeScaling, RopeSettings};
+use crate::plan::{Layer, Mixture, RopeScaling, RopeSettings, Routing, Yarn};
 use serde_json::Value;
+
+pub const FULL: &str = "full_attention";
+pub const SLIDING: &str = "sliding_attention";
+pub const ORIGINAL_CONTEXT: &str = "original_max_position_embeddings";
+const ROTARY_SHARE: &str = "partial_rotary_factor";
 
 /// What `per_layer_config` may set.
 const PER_LAYER_KEYS: [&str; 3] = ["intermediate_size", "num_key_value_heads", "head_dim"];
@@ -33,16 +38,10 @@ pub fn settings(
     layer: impl Fn(usize) -> Result<Layer>,
 ) -> Result<Settings> {
     refuse_unsupported(config)?;
-    Ok(Settings {
-        architecture,
-        layers: layers(config.required("num_hidden_layers")?, layer)?,
-        width: config.required("hidden_size")?,
-        per_layer_width: 0,
-        norm_epsilon: config.float("rms_norm_eps")?.unwrap_or(USUAL_RMS_EPSILON),
-        soft_cap: None,
-        trained_context: config.count("max_position_embeddings")?.unwrap_or(2048),
-        embedding: None,
-    })
+    let layers = layers(config.required("num_hidden_layers")?, layer)?;
+    let epsilon = config.float("rms_norm_eps")?.unwrap_or(USUAL_RMS_EPSILON);
+    let context = config.count("max_position_embeddings")?.unwrap_or(2048);
+    Ok(Settings::plain(architecture, config.required("hidden_size")?, layers, epsilon, context))
 }
 
 pub fn layer(config: &Config, index: usize, window: Option<usize>, rope: RopeSettings) -> Result<Layer> {
@@ -56,27 +55,37 @@ pub fn layer(config: &Config, index: usize, window: Option<usize>, rope: RopeSet
         return Err(unsupported(&format!("per_layer_config.{index}.{key}"), value));
     }
     let size = |key: &str| Ok::<_, Error>(own.count(key)?.or(config.count(key)?));
-    Ok(Layer {
-        feed_forward: size("intermediate_size")?.ok_or_else(|| lacks("intermediate_size"))?,
-        heads,
-        kv_heads: size("num_key_value_heads")?.unwrap_or(heads),
-        head_size: size("head_dim")?.unwrap_or(width / heads.max(1)),
-        window,
-        reach: None,
-        rope,
-        score_divisor: None,
-        shares_cache: false,
-    })
+    let feed_forward = size("intermediate_size")?.ok_or_else(|| lacks("intermediate_size"))?;
+    let kv_heads = size("num_key_value_heads")?.unwrap_or(heads);
+    let head_size = size("head_dim")?.unwrap_or(width / heads.max(1));
+    Ok(Layer { window, ..Layer::plain(feed_forward, heads, kv_heads, head_size, rope) })
+}
+
+/// Makes a layer's feed-forward block a mixture.
+pub fn add_experts(config: &Config, layer: &mut Layer, routing: Routing) -> Result<()> {
+    layer.feed_forward = config.required("moe_intermediate_size")?;
+    let experts = config.required("num_experts")?;
+    layer.mixture =
+        Some(Mixture { experts, used: config.required("num_experts_per_tok")?, shared_width: None, routing });
+    Ok(())
+}
+
+/// A layer's entry in `layer_types`, which has to be one of `known`. `None` if the file has no such list.
+pub fn layer_type(config: &Config, index: usize, known: &[&'static str]) -> Result<Option<&'static str>> {
+    let Some(types) = config.get("layer_types") else { return Ok(None) };
+    let found = known.iter().find(|&name| types[index] == *name);
+    found.map(|&name| Some(name)).ok_or_else(|| unsupported(&format!("layer_types[{index}]"), &types[index]))
+}
+
+/// Whether a list of layers' numbers has this one. `None` if the file has no such list.
+pub fn lists_layer(config: &Config, key: &str, index: usize) -> Option<bool> {
+    config.get(key).map(|_| config.ids(key).contains(&(index as u32)))
 }
 
 /// The window of a layer that slides. `by_index` says whether it does in a file that has no `layer_types`.
 pub fn window(config: &Config, index: usize, by_index: impl FnOnce() -> Result<bool>) -> Result<Option<usize>> {
-    let slides = match config.get("layer_types") {
-        Some(types) => match types[index].as_str() {
-            Some("sliding_attention") => true,
-            Some("full_attention") => false,
-            _ => return Err(unsupported(&format!("layer_types[{index}]"), &types[index])),
-        },
+    let slides = match layer_type(config, index, &[SLIDING, FULL])? {
+        Some(name) => name == SLIDING,
         None => by_index()?,
     };
     if slides { config.count("sliding_window") } else { Ok(None) }
@@ -93,11 +102,29 @@ pub fn optional_window(
 
 /// For a model with one RoPE for all of its layers.
 pub fn rope(config: &Config) -> Result<RopeSettings> {
-    let parameters = with_scaling(config.section("rope_parameters"), config);
-    if let Some(nested) = parameters.get("full_attention") {
+    rope_from(&rope_parameters(config)?, config.float("rope_theta")?)
+}
+
+pub fn rope_parameters(config: &Config) -> Result<Config> {
+    let mut parameters = with_scaling(config.section("rope_parameters"), config);
+    if let Some(nested) = parameters.get(FULL) {
         return Err(unsupported("rope_parameters.full_attention", nested));
     }
-    rope_from(&parameters, config.float("rope_theta")?)
+    if rope_type(&parameters) == Some("yarn") {
+        parameters.set_default(ORIGINAL_CONTEXT, config.count("max_position_embeddings")?);
+    }
+    Ok(parameters)
+}
+
+/// For a model whose RoPE may leave out the end of each head. `parameters` is from [`rope_parameters`].
+pub fn partial_rope(config: &Config, mut parameters: Config, head_size: usize) -> Result<RopeSettings> {
+    if rope_type(&parameters) == Some("proportional") {
+        return Err(unsupported("rope_type", &"proportional".into()));
+    }
+    let share = parameters.get(ROTARY_SHARE).or(config.get(ROTARY_SHARE)).and_then(Value::as_f64).unwrap_or(1.0);
+    parameters.0.remove(ROTARY_SHARE);
+    let rotary_size = Some((head_size as f64 * share) as usize);
+    Ok(RopeSettings { rotary_size, ..rope_from(&parameters, config.float("rope_theta")?)? })
 }
 
 /// Lays Transformers 4's `rope_scaling` over Transformers 5's `parameters`.
@@ -117,28 +144,48 @@ pub fn rope_from(parameters: &Config, theta: Option<f32>) -> Result<RopeSettings
     let theta = parameters.float("rope_theta")?.or(theta);
     let mut rope = RopeSettings::plain(theta.unwrap_or(RopeSettings::USUAL_THETA));
     let required = |key: &str| parameters.float(key)?.ok_or_else(|| lacks(&format!("RoPE's {key}")));
-    // Transformers passes over this factor in plain RoPE, and shortens the frequencies by it in these two.
-    let is_scaled = matches!(rope_type(parameters), Some("linear" | "llama3"));
-    if let Some(share) = parameters.get("partial_rotary_factor").filter(|&share| is_scaled && share != 1.0) {
-        return Err(unsupported("partial_rotary_factor", share));
+    // Transformers passes over this factor in plain RoPE, and shortens the frequencies by it in these.
+    let is_scaled = matches!(rope_type(parameters), Some("linear" | "llama3" | "yarn"));
+    if let Some(share) = parameters.get(ROTARY_SHARE).filter(|&share| is_scaled && share != 1.0) {
+        return Err(unsupported(ROTARY_SHARE, share));
     }
     match rope_type(parameters) {
         None | Some("default") => {}
         Some("linear") => rope.scaling = RopeScaling::Linear(required("factor")?),
         Some("proportional") => {
-            rope.fraction = parameters.float("partial_rotary_factor")?.unwrap_or(1.0);
+            rope.fraction = parameters.float(ROTARY_SHARE)?.unwrap_or(1.0);
             rope.scaling = RopeScaling::Linear(parameters.float("factor")?.unwrap_or(1.0));
         }
         Some("llama3") => {
             rope.scaling = RopeScaling::Llama3 {
                 turns: [required("low_freq_factor")?, required("high_freq_factor")?],
                 factor: required("factor")?,
-                original_context: required("original_max_position_embeddings")?,
+                original_context: required(ORIGINAL_CONTEXT)?,
             }
+        }
+        Some("yarn") => {
+            rope.scaling = RopeScaling::Yarn(yarn(parameters, required("factor")?, required(ORIGINAL_CONTEXT)?)?)
         }
         Some(kind) => bail!(UnsupportedArchitecture, "RoPE scaling ({kind}) is not supported"),
     }
     Ok(rope)
+}
+
+fn yarn(parameters: &Config, factor: f32, original_context: f32) -> Result<Yarn> {
+    // Transformers takes a zero for an absent number.
+    let given = |key| Ok::<_, Error>(parameters.float(key)?.filter(|&number| number != 0.0));
+    let usual_magnitude = match given("mscale")?.zip(given("mscale_all_dim")?) {
+        Some((above, below)) => Yarn::usual_magnitude(factor, above) / Yarn::usual_magnitude(factor, below),
+        None => Yarn::usual_magnitude(factor, 1.0),
+    };
+    let [slow, fast] = Yarn::USUAL_TURNS;
+    Ok(Yarn {
+        factor,
+        turns: [given("beta_slow")?.unwrap_or(slow), given("beta_fast")?.unwrap_or(fast)],
+        original_context,
+        truncates: parameters.flag("truncate") != Some(false),
+        magnitude: parameters.float("attention_factor")?.unwrap_or(usual_magnitude),
+    })
 }
 
 /// `names` all mean the one activation that the forward pass has.

@@ -4,7 +4,9 @@ use crate::error::{Result, bail};
 use crate::format::gguf::{Header, Value, missing, mistyped};
 use crate::models::settings::{USUAL_RMS_EPSILON, layers};
 use crate::models::{Embedding, Pooling, Settings};
-use crate::plan::{Layer, RopeScaling, RopeSettings};
+use crate::plan::{Layer, Mixture, RopeScaling, RopeSettings, Routing, Yarn};
+
+const EXPERT_WIDTH: &str = "expert_feed_forward_length";
 
 /// The keys under one architecture's prefix.
 pub struct Keys<'a> {
@@ -27,19 +29,22 @@ impl<'a> Keys<'a> {
         norm_epsilon: f32,
         layer: impl Fn(usize) -> Result<Layer>,
     ) -> Result<Settings> {
-        if self.count("expert_count")?.is_some_and(|experts| experts > 0) {
-            bail!(UnsupportedArchitecture, "mixture-of-experts models are not supported");
+        let width = self.required("embedding_length")?;
+        let layers = layers(self.required("block_count")?.saturating_sub(self.draft_layers()?), layer)?;
+        let has_experts = self.count("expert_count")?.is_some_and(|experts| experts > 0);
+        if has_experts && layers.iter().all(|layer| layer.mixture.is_none()) {
+            bail!(
+                UnsupportedArchitecture,
+                "mixture-of-experts models of the architecture {architecture} are not supported"
+            );
         }
-        Ok(Settings {
-            architecture,
-            width: self.required("embedding_length")?,
-            layers: layers(self.required("block_count")?, layer)?,
-            per_layer_width: 0,
-            norm_epsilon,
-            soft_cap: None,
-            trained_context: self.required("context_length")?,
-            embedding: self.pooling()?.map(|pooling| self.embedding(pooling)).transpose()?,
-        })
+        let plain = Settings::plain(architecture, width, layers, norm_epsilon, self.required("context_length")?);
+        Ok(Settings { embedding: self.pooling()?.map(|pooling| self.embedding(pooling)).transpose()?, ..plain })
+    }
+
+    /// How many of the last blocks only guess further tokens, and are passed over.
+    pub fn draft_layers(&self) -> Result<usize> {
+        Ok(self.count("nextn_predict_layers")?.unwrap_or(0))
     }
 
     pub fn rms_epsilon(&self) -> Result<f32> {
@@ -73,22 +78,37 @@ impl<'a> Keys<'a> {
             None => self.query_rows(index)? / heads.max(1),
         };
         for name in ["attention.value_length", "rope.dimension_count"] {
-            if size(name)?.is_some_and(|size| size != head_size) {
+            let is_read = name.starts_with("rope") && rope.rotary_size.is_some();
+            if !is_read && size(name)?.is_some_and(|size| size != head_size) {
                 let key = self.name(name);
                 bail!(UnsupportedArchitecture, "{key} differs from the head size, which is not supported");
             }
         }
-        Ok(Layer {
-            feed_forward: required("feed_forward_length")?,
-            heads,
-            kv_heads: self.of_layer("attention.head_count_kv", index)?.unwrap_or(heads),
-            head_size,
-            window,
-            reach: None,
-            rope,
-            score_divisor: None,
-            shares_cache: false,
-        })
+        let kv_heads = self.of_layer("attention.head_count_kv", index)?.unwrap_or(heads);
+        Ok(Layer { window, ..Layer::plain(self.feed_forward(index)?, heads, kv_heads, head_size, rope) })
+    }
+
+    /// A file whose layers are all mixtures may give only the experts' width.
+    pub fn feed_forward(&self, index: usize) -> Result<usize> {
+        let width = self.of_layer("feed_forward_length", index)?.or(self.count(EXPERT_WIDTH)?);
+        width.ok_or_else(|| missing(&self.name("feed_forward_length")))
+    }
+
+    /// Makes a layer's feed-forward block a mixture. `routing` is the architecture's, unless the file says otherwise.
+    pub fn add_experts(&self, layer: &mut Layer, mut routing: Routing) -> Result<()> {
+        const GATING: &str = "expert_gating_func";
+        match self.count(GATING)? {
+            None | Some(0) => {}
+            Some(function @ (1 | 2)) => routing.is_sigmoid = function == 2,
+            Some(other) => bail!(UnsupportedArchitecture, "{} is {other}, which is not supported", self.name(GATING)),
+        }
+        routing.normalizes = self.count("expert_weights_norm")?.map_or(routing.normalizes, |flag| flag != 0);
+        routing.scale = self.float("expert_weights_scale")?.filter(|&scale| scale != 0.0).unwrap_or(routing.scale);
+        layer.feed_forward = self.required(EXPERT_WIDTH)?;
+        let experts = self.required("expert_count")?;
+        layer.mixture =
+            Some(Mixture { experts, used: self.required("expert_used_count")?, shared_width: None, routing });
+        Ok(())
     }
 
     /// Qwen3's and Gemma's heads need not add up to the width, so the matrix says how large they are.
@@ -112,9 +132,41 @@ impl<'a> Keys<'a> {
         let factor = match (self.header.string(&self.name("rope.scaling.type"))?, factor) {
             (Some("none"), _) | (_, None | Some(0.0 | 1.0)) => 1.0,
             (None | Some("linear"), Some(factor)) => factor,
+            (Some("yarn"), Some(factor)) => {
+                return Ok(RopeSettings {
+                    scaling: RopeScaling::Yarn(self.yarn(factor)?),
+                    ..RopeSettings::plain(theta)
+                });
+            }
             (Some(kind), _) => bail!(UnsupportedArchitecture, "RoPE scaling ({kind}) is not supported"),
         };
         Ok(RopeSettings { scaling: RopeScaling::Linear(factor), ..RopeSettings::plain(theta) })
+    }
+
+    /// For a model whose RoPE may leave out the end of each head.
+    pub fn partial_rope(&self, default_theta: f32) -> Result<RopeSettings> {
+        Ok(RopeSettings { rotary_size: self.count("rope.dimension_count")?, ..self.rope(default_theta)? })
+    }
+
+    pub fn original_context(&self) -> Result<usize> {
+        self.count("rope.scaling.original_context_length")?.map_or_else(|| self.required("context_length"), Ok)
+    }
+
+    fn yarn(&self, factor: f32) -> Result<Yarn> {
+        let setting = |name: &str| self.float(&format!("rope.scaling.yarn_{name}"));
+        for name in ["ext_factor", "log_multiplier"] {
+            if setting(name)?.is_some() {
+                bail!(UnsupportedArchitecture, "YaRN's {name} is not supported");
+            }
+        }
+        let [slow, fast] = Yarn::USUAL_TURNS;
+        Ok(Yarn {
+            factor,
+            turns: [setting("beta_slow")?.unwrap_or(slow), setting("beta_fast")?.unwrap_or(fast)],
+            original_context: self.original_context()? as f32,
+            truncates: true,
+            magnitude: setting("attn_factor")?.unwrap_or(Yarn::usual_magnitude(factor, 1.0)),
+        })
     }
 
     fn pooling(&self) -> Result<Option<Pooling>> {

@@ -23,6 +23,16 @@ pub fn joined_self_attention(plan: &mut Builder<'_>, layer: &Layer, input: Opera
     plan.attention(layer, queries, KeysAndValues::Own(keys, values), HeadNorms::None)
 }
 
+/// residual + scale * a SiLU-gated feed-forward block of its norm. A mixture of such blocks has no scale.
+pub fn add_feed_forward(plan: &mut Builder<'_>, layer: &Layer, residual: Span, scale: f32) -> Result<Span> {
+    let normed = plan.rms_norm(residual, "ffn_norm")?;
+    if let Some(mixture) = layer.mixture {
+        return plan.add_mixture(residual, normed, mixture, layer.feed_forward);
+    }
+    let hidden = plan.gated(normed, Activation::Silu, ["ffn_gate", "ffn_up"], layer.feed_forward)?;
+    plan.add_scaled_projection(residual, hidden, "ffn_down", scale)
+}
+
 /// Ends a model that embeds or reranks: each token's row goes through any dense layers.
 pub fn finish_with_rows(mut plan: Builder<'_>, settings: &Settings, mut rows: Span) -> Result<Plan> {
     let names = if settings.reranks() { HEAD_TENSORS } else { DENSE_TENSORS };
@@ -47,7 +57,7 @@ pub fn finish_decoder(mut plan: Builder<'_>, settings: &Settings, residual: Span
         return finish_with_rows(plan, settings, rows);
     }
     let normed = plan.rms_norm(residual, "output_norm")?;
-    plan.end_with_logits(normed, settings.soft_cap)?;
+    plan.end_with_logits(normed.times(settings.multipliers().logits), settings.soft_cap)?;
     plan.finish()
 }
 

@@ -3,6 +3,9 @@
 pub mod config;
 mod gguf;
 mod layers;
+pub mod tensors;
 
 pub use gguf::Keys;
-pub use layers::{finish_decoder, finish_with_rows, joined_self_attention, layer_norm, self_attention};
+pub use layers::{
+    add_feed_forward, finish_decoder, finish_with_rows, joined_self_attention, layer_norm, self_attention,
+};

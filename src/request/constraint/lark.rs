@@ -4,9 +4,9 @@
 
 use super::notation::{ANYTHING, MAX_BYTES, literal};
 use super::schema::with_free_order;
-use super::{Constraint, Format, Tool, gemma};
+use super::{Constraint, Format, Tool, arguments};
 use crate::error::{Result, error};
-use crate::text::{CallSyntax, Thinking};
+use crate::text::{CallSyntax, Notation, Thinking};
 use serde_json::{Value, json};
 
 /// A terminal for text that has `tag` at its end, and nowhere before.
@@ -40,8 +40,13 @@ impl Constraint {
         if !self.tools.is_empty() {
             self.check_choice(syntax)?;
             let openers: Vec<_> = syntax.openers.iter().map(|opener| literal(opener)).collect();
-            let more = if self.is_parallel && syntax.is_tagged { " (NEXT call)*" } else { "" };
-            bodies.push(format!("FIRST call{more}"));
+            let closer = literal(syntax.closer);
+            let more = match syntax.joiner {
+                _ if !self.is_parallel || !syntax.is_tagged => closer,
+                Some(joiner) => format!("({} call)* {closer}", literal(joiner)),
+                None => format!("{closer} (NEXT call {closer})*"),
+            };
+            bodies.push(format!("FIRST call {more}"));
             lark += &format!("OPENER: {}\nNEXT: /\\n?/ OPENER\n", openers.join(" | "));
             lark += &format!("call: {}\n", self.calls(syntax, &mut parts)?);
             if self.allows_free_text() {
@@ -76,33 +81,36 @@ impl Constraint {
         Err(error!(UnsupportedParameter, "tool_choice auto cannot be honoured: {reason}").with_param("tool_choice"))
     }
 
-    /// The alternatives for what follows an opener.
+    /// The alternatives for a call's name and arguments.
     fn calls(&self, syntax: &CallSyntax, parts: &mut Vec<Value>) -> Result<String> {
         let mut calls = Vec::new();
         for (index, tool) in self.tools.iter().enumerate().filter(|(_, tool)| tool.may_be_called) {
             let name = format!("tool{index}");
-            let mut part = arguments(tool, syntax).map_err(|what| {
+            let mut part = arguments_part(tool, syntax).map_err(|what| {
                 let param = format!("tools[{index}].function.parameters");
-                let reason = format!("in the tool {}, {what} cannot be enforced in Gemma's calls", tool.name);
+                let reason = format!("in the tool {}, {what} cannot be enforced in this model's calls", tool.name);
                 error!(UnsupportedParameter, "{param} cannot be honoured: {reason}").with_param(param)
             })?;
             part["name"] = name.as_str().into();
             part["subject"] = format!("the tool {}", tool.name).into();
             parts.push(part);
             let head = literal(&[syntax.before_name, &tool.name, syntax.after_name].concat());
-            calls.push(format!("{head} @{name} {}", literal(syntax.closer)));
+            calls.push(format!("{head} @{name}"));
         }
         Ok(calls.join(" | "))
     }
 }
 
 /// The part of a grammar for a tool's arguments. Unless the tool is strict, any object will do if nothing closer can.
-fn arguments(tool: &Tool, syntax: &CallSyntax) -> Result<Value, String> {
+fn arguments_part(tool: &Tool, syntax: &CallSyntax) -> Result<Value, String> {
     let any_object = json!({ "type": "object", "x-guidance": tool.schema["x-guidance"] });
-    let (mut part, fallback) = if syntax.is_json {
+    let (mut part, fallback) = if syntax.notation == Notation::Json {
         (json!({ "schema": with_free_order(&tool.schema) }), json!({ "schema": any_object }))
     } else {
-        (json!({ "lark": gemma::grammar(&tool.schema)? }), json!({ "lark": gemma::grammar(&any_object)? }))
+        (
+            json!({ "lark": arguments::grammar(&tool.schema, syntax.notation)? }),
+            json!({ "lark": arguments::grammar(&any_object, syntax.notation)? }),
+        )
     };
     if !tool.is_strict {
         part["fallback"] = fallback;

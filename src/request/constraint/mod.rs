@@ -1,16 +1,18 @@
 //! What a request holds an answer to: a format, tools, or both.
 
+mod arguments;
 mod format;
-mod gemma;
 mod lark;
 mod lark_patterns;
 mod notation;
+mod parameters;
 mod schema;
+mod spelling;
 mod tool;
-mod types;
 
 use super::fields::Field;
 use crate::error::Result;
+use crate::text::{CallParser, CallSyntax, Notation};
 use format::Format;
 use schema::Budget;
 use serde_json::Value;
@@ -66,6 +68,13 @@ impl Constraint {
     /// Whether an answer may have text before its calls.
     pub fn allows_free_text(&self) -> bool {
         self.format.is_none() && !self.must_call
+    }
+
+    /// Reads the calls of an answer that the grammar of this syntax holds.
+    pub fn call_parser(&self, syntax: &'static CallSyntax) -> CallParser {
+        let typed_tools = self.tools.iter().filter(|_| syntax.notation == Notation::Xml);
+        let parameters = typed_tools.flat_map(parameters::types_by_key).collect();
+        CallParser::new(syntax, syntax.is_tagged && self.allows_free_text(), parameters)
     }
 
     /// The field to blame for a grammar that fails.

@@ -1,5 +1,6 @@
 //! Gemma 4's notation for arguments: JSON with bare keys, and strings that stand unescaped between two marks.
 
+use super::json_text::{escaped, json_word, quoted};
 use serde_json::Value;
 
 pub const QUOTE: &str = "<|\"|>";
@@ -23,10 +24,6 @@ pub struct Transcriber {
     in_string: bool,
 }
 
-fn quoted(text: &str) -> String {
-    Value::from(text).to_string()
-}
-
 impl Transcriber {
     /// Moves what is certain from `held` to `json`, and returns whether the arguments have ended.
     pub fn advance(&mut self, held: &mut String, json: &mut String) -> bool {
@@ -37,8 +34,7 @@ impl Transcriber {
                 self.in_string = !self.in_string;
             } else if self.in_string {
                 let end = held.find(QUOTE).unwrap_or(held.len() - crate::text::stop::partial_match(held, QUOTE));
-                let text = quoted(held.drain(..end).as_str());
-                *json += &text[1..text.len() - 1];
+                *json += &escaped(held.drain(..end).as_str());
                 if !held.starts_with(QUOTE) {
                     return false;
                 }
@@ -48,8 +44,7 @@ impl Transcriber {
                 let mark = char::from(held.as_bytes()[end]);
                 match held[..end].trim() {
                     key if mark == ':' => *json += &quoted(key),
-                    "None" => *json += "null",
-                    word => *json += word,
+                    word => *json += json_word(word),
                 }
                 held.drain(..=end);
                 json.push(mark);

@@ -1,6 +1,6 @@
 //! Brings tools, calls and results to a template. Whatever it would drop is written into the messages instead.
 
-use super::CallSyntax;
+use super::{CallSyntax, Notation};
 use crate::text::turns::append;
 use crate::text::{Date, Template, python_json};
 use serde_json::{Map, Value, json};
@@ -69,9 +69,16 @@ impl ToolSupport {
             }
             if let Some(fields) = message.as_object_mut().filter(|_| !self.shows_calls) {
                 let calls = fields.shift_remove("tool_calls").unwrap_or_default();
-                for function in calls.as_array().into_iter().flatten().map(|call| &call["function"]) {
-                    let name = function["name"].as_str().unwrap_or_default();
-                    append(&mut message, "\n", &self.written(name, &self.arguments(&function["arguments"])));
+                let calls = calls.as_array().into_iter().flatten().map(|call| {
+                    let function = &call["function"];
+                    self.call(
+                        function["name"].as_str().unwrap_or_default(),
+                        &self.syntax.notation.arguments(&function["arguments"]),
+                    )
+                });
+                let calls: Vec<_> = calls.collect();
+                if !calls.is_empty() {
+                    append(&mut message, "\n", &self.enclosed(&calls));
                 }
             }
             messages.push(message);
@@ -86,18 +93,24 @@ impl ToolSupport {
         }
     }
 
-    fn arguments(self, arguments: &Value) -> String {
-        if self.syntax.is_json { python_json::dumps(arguments) } else { super::gemma::write(arguments) }
+    fn call(self, name: &str, arguments: &str) -> String {
+        [self.syntax.before_name, name, self.syntax.after_name, arguments].concat()
     }
 
-    fn written(self, name: &str, arguments: &str) -> String {
-        let CallSyntax { openers, before_name, after_name, closer, .. } = self.syntax;
-        [openers[0], before_name, name, after_name, arguments, closer].concat()
+    fn enclosed(self, calls: &[String]) -> String {
+        let CallSyntax { openers, closer, joiner, .. } = self.syntax;
+        let apart = [closer, "\n", openers[0]].concat();
+        [openers[0], &calls.join(joiner.unwrap_or(&apart)), closer].concat()
     }
 
     fn describe(self, tools: &[Value], messages: &mut Vec<Value>) {
         let list: Vec<_> = tools.iter().map(|tool| python_json::dumps(&tool["function"])).collect();
-        let (list, call) = (list.join("\n"), self.written("NAME", "{...}"));
+        let list = list.join("\n");
+        let arguments = match self.syntax.notation {
+            Notation::Json | Notation::Gemma => "{...}".to_owned(),
+            notation => notation.arguments(&json!({ "KEY": "VALUE" })),
+        };
+        let call = self.enclosed(&[self.call("NAME", &arguments)]);
         if messages[0]["role"] != "system" {
             messages.insert(0, json!({ "role": "system", "content": "" }));
         }

@@ -1,9 +1,9 @@
 //! Parts calls from the text of an answer that arrives in pieces. A grammar has held the text to the syntax.
 
-use super::CallSyntax;
-use super::gemma::Transcriber;
+use super::{CallSyntax, Notation, ParameterTypes, gemma, python, xml};
 use crate::text::stop::partial_match;
 use crate::text::{CallDelta, Delta};
+use std::sync::Arc;
 
 #[derive(Default)]
 struct JsonScanner {
@@ -13,7 +13,7 @@ struct JsonScanner {
 }
 
 impl JsonScanner {
-    /// As [`Transcriber::advance`].
+    /// As [`gemma::Transcriber::advance`].
     fn advance(&mut self, held: &mut String, json: &mut String) -> bool {
         if self.depth == 0 {
             *held = held.trim_start().to_owned();
@@ -41,7 +41,9 @@ enum Phase {
     Text(bool),
     Name,
     Json(JsonScanner),
-    Gemma(Transcriber),
+    Gemma(gemma::Transcriber),
+    Python(python::Transcriber),
+    Xml(xml::Transcriber),
     /// What stands between calls is dropped.
     Between,
 }
@@ -49,6 +51,7 @@ enum Phase {
 pub struct CallParser {
     syntax: &'static CallSyntax,
     follows_text: bool,
+    parameters: Arc<[ParameterTypes]>,
     phase: Phase,
     held: String,
     calls: usize,
@@ -56,8 +59,8 @@ pub struct CallParser {
 
 impl CallParser {
     /// Unless a call `follows_text`, an opener counts only at the start.
-    pub fn new(syntax: &'static CallSyntax, follows_text: bool) -> Self {
-        Self { syntax, follows_text, phase: Phase::Start, held: String::new(), calls: 0 }
+    pub fn new(syntax: &'static CallSyntax, follows_text: bool, parameters: Arc<[ParameterTypes]>) -> Self {
+        Self { syntax, follows_text, parameters, phase: Phase::Start, held: String::new(), calls: 0 }
     }
 
     /// Whether there are calls, all of them whole.
@@ -81,6 +84,18 @@ impl CallParser {
         }
     }
 
+    fn arguments_of(&self, tool: &str) -> Phase {
+        match self.syntax.notation {
+            Notation::Json => Phase::Json(Default::default()),
+            Notation::Gemma => Phase::Gemma(Default::default()),
+            Notation::Python => Phase::Python(Default::default()),
+            Notation::Xml => {
+                let own = self.parameters.iter().filter(|parameter| parameter.tool == tool);
+                Phase::Xml(xml::Transcriber::new(own.cloned().collect()))
+            }
+        }
+    }
+
     /// Moves what is certain from `held` to `delta`, and returns the next phase if this one is over.
     fn advance(&mut self, delta: &mut Delta) -> Option<Phase> {
         let (syntax, held, mut arguments) = (self.syntax, &mut self.held, String::new());
@@ -99,6 +114,10 @@ impl CallParser {
                 delta.content += &std::mem::take(held);
                 return None;
             }
+            Phase::Between if syntax.joiner.is_some() => {
+                *held = held.strip_prefix(syntax.joiner?)?.to_owned();
+                return Some(Phase::Name);
+            }
             phase @ (Phase::Text(true) | Phase::Between) => {
                 let found = held.find(opener).filter(|_| syntax.is_tagged);
                 let text = held[..found.unwrap_or(held.len() - partial_match(held, opener))].trim_end();
@@ -110,19 +129,18 @@ impl CallParser {
             }
             Phase::Name => {
                 let rest = held.strip_prefix(syntax.before_name)?;
-                let (name, rest) = rest.split_at(rest.find(['"', '{'])?);
+                let (name, rest) = rest.split_at(rest.find(['"', '{', '(', '>'])?);
                 let (name, rest) = (name.to_owned(), rest.strip_prefix(syntax.after_name)?.to_owned());
                 *held = rest;
+                let phase = self.arguments_of(&name);
                 delta.calls.push(CallDelta { index: self.calls, name: Some(name), arguments });
                 self.calls += 1;
-                return Some(if syntax.is_json {
-                    Phase::Json(Default::default())
-                } else {
-                    Phase::Gemma(Default::default())
-                });
+                return Some(phase);
             }
             Phase::Json(scanner) => scanner.advance(held, &mut arguments),
             Phase::Gemma(transcriber) => transcriber.advance(held, &mut arguments),
+            Phase::Python(transcriber) => transcriber.advance(held, &mut arguments),
+            Phase::Xml(transcriber) => transcriber.advance(held, &mut arguments),
         };
         if !arguments.is_empty() {
             delta.calls.push(CallDelta { index: self.calls - 1, name: None, arguments });

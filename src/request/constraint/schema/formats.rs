@@ -1,6 +1,6 @@
 //! The values of `format`: which are enforced, and by what pattern.
 
-use crate::request::constraint::types::Types;
+use crate::text::Types;
 use serde_json::{Map, Value};
 
 /// The grammar engine has a pattern of its own for these.

@@ -11,9 +11,9 @@ pub use formats::usual_form;
 pub use order::with_free_order;
 
 use super::notation::MAX_BYTES;
-use super::types::Types;
 use crate::error::Result;
 use crate::request::fields::Field;
+use crate::text::Types;
 use references::{reference_to, resolve};
 use serde_json::{Map, Number, Value, json};
 use std::collections::BTreeMap;

@@ -1,7 +1,7 @@
 //! Proves that no value fits two branches of a `oneOf`.
 
 use super::references::resolve;
-use crate::request::constraint::types::Types;
+use crate::text::Types;
 use serde_json::Value;
 use std::collections::BTreeSet;
 

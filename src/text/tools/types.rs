@@ -1,7 +1,7 @@
 //! The JSON types that a schema allows.
 
 use serde_json::Value;
-use std::ops::BitAnd;
+use std::ops::{BitAnd, BitOr};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Types(u8);
@@ -59,6 +59,10 @@ impl Types {
     pub fn includes(self, other: Self) -> bool {
         self & other == other
     }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self & other != Self::NONE
+    }
 }
 
 impl BitAnd for Types {
@@ -66,5 +70,13 @@ impl BitAnd for Types {
 
     fn bitand(self, other: Self) -> Self {
         Self(self.0 & other.0)
+    }
+}
+
+impl BitOr for Types {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
     }
 }
