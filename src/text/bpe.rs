@@ -56,6 +56,12 @@ pub struct Scratch {
     queue: BinaryHeap<Reverse<u64>>,
 }
 
+/// The result of a merge. Most possible merges are never made, so a text is looked up only then.
+enum Merged<'a> {
+    Token(u32),
+    Text(&'a str),
+}
+
 fn hash(key: impl std::hash::Hash) -> u64 {
     FxBuildHasher.hash_one(key)
 }
@@ -102,7 +108,7 @@ impl Bpe {
     }
 
     /// The rank and the result of merging the symbol at `place` with the next.
-    fn merge_at(&self, word: &str, symbols: &[Symbol], place: u32) -> Option<(u32, u32)> {
+    fn merge_at(&self, word: &str, symbols: &[Symbol], place: u32) -> Option<(u32, Merged<'_>)> {
         let left = symbols.get(place as usize).filter(|left| left.token != GONE)?;
         let right = symbols.get(left.after as usize)?;
         match &self.order {
@@ -110,12 +116,19 @@ impl Bpe {
                 let pair =
                     [self.tokens.get(left.token as usize)?, self.tokens.get(right.token as usize)?].map(str::as_bytes);
                 let &rank = ranks.find(hash(pair), |&rank| sides.pair(rank as usize) == pair)?;
-                Some((rank, self.id(sides.joined_pair(rank as usize))?))
+                Some((rank, Merged::Text(sides.joined_pair(rank as usize))))
             }
             Order::Scores(scores) => {
                 let merged = self.id(word.get(place as usize..right.after as usize)?)?;
-                Some((!order_key(scores[merged as usize]), merged))
+                Some((!order_key(scores[merged as usize]), Merged::Token(merged)))
             }
+        }
+    }
+
+    fn token_of(&self, merged: Merged<'_>) -> Option<u32> {
+        match merged {
+            Merged::Token(token) => Some(token),
+            Merged::Text(text) => self.id(text),
         }
     }
 
@@ -145,9 +158,8 @@ impl Bpe {
 
         while let Some(Reverse(next)) = queue.pop() {
             let (rank, place) = ((next >> 32) as u32, next as u32);
-            let Some((_, token)) = self.merge_at(word, symbols, place).filter(|merge| merge.0 == rank) else {
-                continue;
-            };
+            let merged = self.merge_at(word, symbols, place).filter(|merge| merge.0 == rank);
+            let Some(token) = merged.and_then(|(_, merged)| self.token_of(merged)) else { continue };
             let Symbol { before, after: absorbed, .. } = symbols[place as usize];
             let after = symbols[absorbed as usize].after;
             symbols[absorbed as usize].token = GONE;

@@ -82,7 +82,7 @@ async fn a_gpu_that_flushes_subnormal_halves_widens_them_by_hand() {
 #[tokio::test]
 async fn the_device_check_runs_the_staged_kernels_of_a_gpu_with_long_steps() {
     // Only a second workgroup of tokens goes wrong.
-    let edit = ("let fetched_token = place.first_token + ".to_owned(), "let fetched_token = ".to_owned());
+    let edit = ("let fetched_seat = place.first_seat + ".to_owned(), "let fetched_seat = ".to_owned());
     let options = options(Route::Gpu, |options| {
         options.testing.batch = Some(128);
         options.testing.device.keeps_variants = true;
