@@ -12,6 +12,8 @@ pub const MAX_IN_FLIGHT: usize = MAX_UNSEEN;
 pub const WINDOW_SLACK: usize = ATTENTION_TILE;
 /// The recurrent pages that a sequence needs for a step: one to read, and one to write.
 pub const STEP_STATES: usize = 2;
+/// Those, and the one that its prompt leaves in the cache.
+pub const SEQUENCE_STATES: usize = STEP_STATES + 1;
 /// A step has room for a draft's logits, even if it holds few sequences.
 const LEAST_LOGIT_ROWS: usize = 16;
 
@@ -40,10 +42,13 @@ impl Capacity {
     }
 
     /// With `tiles` pages, of which sliding layers get no more than it takes to run so many `windows`.
-    /// Recurrent layers get a page for each of those.
     pub fn with_pages(self, plan: &Plan, tiles: usize, windows: usize) -> Self {
         let sliding = tiles.min(windows * self.window_pages(plan));
-        Self { pages: ByKind { full: tiles, sliding, recurrent: windows.max(STEP_STATES) }, ..self }
+        Self { pages: ByKind { full: tiles, sliding, ..self.pages }, ..self }
+    }
+
+    pub fn with_states(self, recurrent: usize) -> Self {
+        Self { pages: ByKind { recurrent, ..self.pages }, ..self }
     }
 
     /// The most sliding pages that one sequence needs for a step. A window need not start where a page does.

@@ -13,7 +13,7 @@ mod states;
 mod step;
 mod target;
 
-pub use capacity::{Capacity, MAX_IN_FLIGHT, MAX_SEQUENCES, STEP_STATES, WINDOW_SLACK};
+pub use capacity::{Capacity, MAX_IN_FLIGHT, MAX_SEQUENCES, SEQUENCE_STATES, STEP_STATES, WINDOW_SLACK};
 pub use driver::{Driver, Piece, Started};
 pub use inputs::StoredRows;
 pub use interface::{Backend, Pending, Ticket, ready};

@@ -44,10 +44,8 @@ pub async fn device(
     platform: Platform,
 ) -> Result<DeviceReport> {
     let model = Synthetic { plan: Rc::new(miniature(backend.plan(), settings)?), values: Values::Subnormal, seed: 1 };
-    // The script may run twice, and only position 0 clears a recurrent state.
-    let start = if model.plan.is_recurrent() { 0 } else { START };
-    let script = Script { start, steps: steps(backend.capacity().batch, device.variants.get().staged_from) };
-    let pair = &mut [script.load(&model, &TRUSTED).await?, script.load(&model, &Target::Gpu(device.clone())).await?];
+    let script = Script { start: START, steps: steps(backend.capacity().batch, device.variants.get().staged_from) };
+    let pair = &mut load_pair(&model, &script, device).await?;
     let mut sampler = if with_sampler { Some(pair[1].backend.compile_sampler().await) } else { None };
 
     // Everything is sent before anything is read, since each wait takes 100 ms in Firefox.
@@ -71,8 +69,16 @@ pub async fn device(
     if first_wrong_pick(draws, pair).await?.is_some() {
         sampler = Some(Err(error!(GpuFailed, "the GPU's sampler failed the device check")));
     }
+    if matches!(verdict, Verdict::Close { .. }) && model.plan.is_recurrent() {
+        // The script is about to run again, and has left its states behind.
+        *pair = load_pair(&model, &script, device).await?;
+    }
     let verdict = if_repeatable(verdict, &model, &script, pair).await?;
     Ok(DeviceReport { model: verdict, sampler, milliseconds: (platform.milliseconds)() - start })
+}
+
+async fn load_pair(model: &Synthetic, script: &Script, device: &Rc<Device>) -> Result<Pair> {
+    Ok([script.load(model, &TRUSTED).await?, script.load(model, &Target::Gpu(device.clone())).await?])
 }
 
 /// A step for each form of the kernels that a back end with steps of `batch` rows has.

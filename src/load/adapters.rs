@@ -3,7 +3,7 @@
 use super::adapter_file::{AdapterFile, about_adapter};
 use super::digest::Digest;
 use crate::backend::Backend;
-use crate::error::{Result, bail, error};
+use crate::error::{Error, Result, bail, error};
 use crate::exact::{BLOCK, cache_half};
 use crate::format::Tensor;
 use crate::models::{self, Pair, Settings};
@@ -53,13 +53,18 @@ impl Adapters {
             digest.add(file.name.as_bytes());
             digest.add(&low_rank.scale.to_le_bytes());
             for (weight, halves) in [(low_rank.down, down), (low_rank.up, up)] {
-                let halves = halves.map_err(|error| about_adapter(error, &file.name))?;
+                let halves = halves.map_err(|error| misfit(about_adapter(error, &file.name)))?;
                 digest.add(&halves);
                 backend.upload(weight, 0, &halves).await?;
             }
         }
         Ok(())
     }
+}
+
+/// An adapter's fault is no reason to throw the model's own files away, which an error of any other code would do.
+pub fn misfit(error: Error) -> Error {
+    error!(InvalidOption, "{}", error.message).with_param("adapters")
 }
 
 /// `count` f16 values, among which each of the tensor's has the `place` of its row and column. The rest are zeros.

@@ -1,7 +1,7 @@
 //! Reads all of a model but its weights, and refuses one that cannot run.
 
 use super::adapter_file::AdapterFile;
-use super::adapters::Adapters;
+use super::adapters::{Adapters, misfit};
 use super::blueprint::Blueprint;
 use super::digest::Digest;
 use super::reader::Reader;
@@ -49,9 +49,7 @@ impl Examined {
         let builder = Builder::new(&tensors, settings.norm_epsilon, quantize, options.integer_encoder);
         let plan = builder.and_then(|builder| models::find(settings.architecture)?.record(builder, &settings));
         let mut plan = plan.map_err(|error| readers[0].blame(error))?;
-        // A misfit is no reason to throw the model's own files away, which an error of any other code would do.
-        let adapters = Adapters::fit(adapters.clone(), &settings, &mut plan);
-        let adapters = adapters.map_err(|error| error!(InvalidOption, "{}", error.message).with_param("adapters"))?;
+        let adapters = Adapters::fit(adapters.clone(), &settings, &mut plan).map_err(misfit)?;
         let plan = Rc::new(plan.find_tails().arrange_encoder().share_values());
         let mut files: Vec<_> = readers.iter().map(|reader| (reader.location.clone(), 0)).collect();
         tensors.iter().for_each(|tensor| files[tensor.file].1 = tensor.end().max(files[tensor.file].1));

@@ -1,7 +1,7 @@
 //! How much of a device a model takes: whether it fits, and how large its KV cache may grow.
 
 use crate::api::LoadOptions;
-use crate::backend::Capacity;
+use crate::backend::{Capacity, SEQUENCE_STATES, STEP_STATES};
 use crate::error::{Result, bail, error};
 use crate::exact::ATTENTION_TILE;
 use crate::plan::Plan;
@@ -9,6 +9,10 @@ use crate::plan::Plan;
 const DEFAULT_SEQUENCES: usize = 8;
 /// Most encoders have no more positions. A longer text runs in chunks, which costs copies.
 const ENCODER_BATCH: usize = 512;
+
+/// A recurrent model keeps a prompt for each so many tiles of `cacheTokens`, if that is more than its sequences need.
+const TILES_PER_KEPT_STATE: usize = 16;
+const MOST_KEPT_STATES: usize = 1024;
 
 /// Roughly what the tokenizer, a batch and the pieces of a download take.
 const WORKING_BYTES: u64 = 128 << 20;
@@ -51,7 +55,7 @@ impl Room<'_> {
         let all_windows = 2 * (sequences + 1);
         let choices = [(2, all_windows), (2, 4), (1, 2), (1, 1)].map(|(contexts, windows)| {
             let tiles = asked_tiles.unwrap_or(contexts * context_tiles);
-            Capacity::new(batch, context, sequences).with_pages(plan, tiles, windows)
+            Capacity::new(batch, context, sequences).with_pages(plan, tiles, windows).with_states(STEP_STATES)
         });
         let fits = |capacity: &Capacity| {
             let bytes = self.fixed_bytes().saturating_add(plan.page_bytes(capacity.pages));
@@ -62,7 +66,12 @@ impl Room<'_> {
         };
         let [.., smallest] = choices;
         match choices.into_iter().find(fits) {
-            Some(capacity) => Ok(capacity),
+            Some(capacity) => {
+                // Beside each sequence's prompt, there is room for a shared system prompt and for an answer.
+                let kept = (capacity.pages.full / TILES_PER_KEPT_STATE).clamp(sequences + 2, MOST_KEPT_STATES);
+                let roomier = (STEP_STATES..=SEQUENCE_STATES * kept).map(|states| capacity.with_states(states));
+                Ok(roomier.take_while(fits).last().unwrap_or(capacity))
+            }
             // Whether one context fits is for `check_memory` and the back end to say.
             None if smallest.pages.full == context_tiles => Ok(smallest),
             None => {

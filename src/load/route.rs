@@ -14,6 +14,9 @@ use std::rc::Rc;
 
 /// Rows in a step, which cannot be cancelled.
 const CPU_BATCH: usize = 32;
+/// A mixture takes more, so that the rows of a prefill share the reading of each expert.
+const ROWS_PER_EXPERT: usize = 8;
+const LONGEST_CPU_BATCH: usize = 128;
 /// Beyond this, decoding waits on memory and more threads only wait with it.
 const MAX_DEFAULT_THREADS: usize = 8;
 
@@ -91,8 +94,11 @@ impl Placer<'_> {
 
     fn cpu_capacity(&self) -> Result<Capacity> {
         let room = self.room(false);
-        room.check_memory(CPU_BATCH)?;
-        room.capacity(CPU_BATCH, u64::MAX)
+        let experts = self.plan.matmuls().find_map(|matmul| matmul.experts);
+        let batch = experts.map_or(0, |experts| ROWS_PER_EXPERT * experts.count / experts.used);
+        let batch = batch.clamp(CPU_BATCH, LONGEST_CPU_BATCH);
+        room.check_memory(batch)?;
+        room.capacity(batch, u64::MAX)
     }
 
     pub(super) async fn on_cpu(&self, reason: String) -> Result<Placement> {

@@ -23,7 +23,7 @@ pub trait Architecture: Sync {
     /// Of two entries for one tensor, the first counts.
     fn tensor_names(&self) -> &'static [TensorNames];
 
-    /// Whether a folder's tensor is one that the model never reads.
+    /// Whether a tensor, by its name in its file, is one that the model never reads.
     fn passes_over(&self, _name: &str) -> bool {
         false
     }

@@ -38,7 +38,8 @@ impl Checkpoint {
         }
         let drafts = settings.layers.len()..settings.layers.len().saturating_add(keys.draft_layers()?);
         let is_draft = |name: &str| layer_and_part(name).0.is_some_and(|layer| drafts.contains(&layer));
-        let mut tensors = header.needed_tensors(&|name| !is_in_tower(name) && !is_draft(name))?;
+        let mut tensors =
+            header.needed_tensors(&|name| !(is_in_tower(name) || is_draft(name) || model.passes_over(name)))?;
         split_fused_experts(&mut tensors);
         model.arrange_gguf(&mut tensors, &settings);
         find_reranker(&mut settings, &tensors)?;

@@ -67,6 +67,8 @@ impl Architecture for Qwen35 {
     }
 
     fn arrange_gguf(&self, list: &mut Vec<Tensor>, _: &Settings) {
+        // Ollama's name.
+        tensors::rename(list, "ssm_dt", "ssm_dt.bias");
         tensors::rename(list, "post_attention_norm.weight", "ffn_norm.weight");
         tensors::flatten_taps(list, "ssm_conv1d.weight");
     }

@@ -57,6 +57,8 @@ fn parse_message<'a>(message: &Field<'a>, called: &mut Calls<'a>) -> Result<Valu
     let reasoning = message.get("reasoning_content").read("a string", Value::as_str)?;
     if let Some(reasoning) = reasoning.or(message.get("reasoning").value.as_str()) {
         plain["reasoning_content"] = reasoning.into();
+        // LFM2.5's templates read this one.
+        plain["thinking"] = reasoning.into();
     }
     let calls = message.get("tool_calls");
     if calls.read("a list", Value::as_array)?.is_some_and(|calls| !calls.is_empty()) {

@@ -29,7 +29,7 @@ pub const OF_COMPLETIONS: &[Refusal] = &[
     ("dry_multiplier", "[0]", NO_SAMPLER),
     ("dynatemp_range", "[0]", NO_SAMPLER),
     ("grammar_lazy", "[false]", NO_TRIGGERS),
-    ("lora", "[[]]", "adapters are not supported"),
+    ("lora", "[[]]", "give an adapter's name as the model"),
     ("min_keep", "[0, 1]", NO_SAMPLER),
     ("mirostat", "[0]", NO_SAMPLER),
     ("n_indent", "[0]", NO_INFILL),

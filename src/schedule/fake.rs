@@ -107,6 +107,10 @@ impl Machine {
         Self { capacity: self.capacity.with_pages(&self.plan(), tiles, windows), ..self }
     }
 
+    pub fn with_states(self, count: usize) -> Self {
+        Self { capacity: self.capacity.with_states(count), ..self }
+    }
+
     /// The answer by the definition, with no pages.
     pub fn answer(self, prompt: &[u32], count: usize) -> Vec<u32> {
         let mut tokens = prompt.to_vec();

@@ -2,7 +2,7 @@
 
 use super::pages::{Page, PageTable, Pool, tiles};
 use super::prompts::{MAX_ENTRIES, Prompts};
-use crate::backend::{Backend, Capacity, STEP_STATES};
+use crate::backend::{Backend, Capacity, SEQUENCE_STATES, STEP_STATES};
 use crate::error::{Error, ErrorCode, Result, error};
 use crate::plan::{ByKind, PageKind};
 use std::collections::BTreeSet;
@@ -26,8 +26,8 @@ impl KvCache {
         let capacity = backend.capacity();
         let window = backend.plan().window();
         let is_recurrent = backend.plan().is_recurrent();
-        // Each entry then holds a state of many megabytes, and every turn of a chat leaves two.
-        let most_entries = if is_recurrent { (capacity.pages.recurrent / 2).max(2) } else { MAX_ENTRIES };
+        // Each entry then holds a state of many megabytes.
+        let most_entries = if is_recurrent { (capacity.pages.recurrent / SEQUENCE_STATES).max(2) } else { MAX_ENTRIES };
         Self {
             prompts: Prompts::new(window, most_entries),
             is_recurrent,
@@ -55,9 +55,10 @@ impl KvCache {
             && wanted.recurrent <= self.limits.recurrent
     }
 
-    /// Whether so many sequences could each have so many steps in flight. Each step writes a recurrent page of its own.
+    /// Whether so many sequences could each have so many steps in flight, at no cached prompt's cost. Each step writes
+    /// a recurrent page of its own.
     pub fn has_states_for(&self, sequences: usize, steps: usize) -> bool {
-        !self.is_recurrent || sequences * (steps + 1) <= self.limits.recurrent
+        !self.is_recurrent || sequences * (steps + 1) + self.prompts.count() <= self.limits.recurrent
     }
 
     /// Readies `table` for writing `positions`. It will never go back before `computed`.

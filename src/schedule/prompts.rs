@@ -18,10 +18,22 @@ pub enum Audience {
     Only { request: RequestId, prompt: usize },
 }
 
+/// What an entry's tokens end with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    /// The start that several prompts share.
+    Branch,
+    Prompt,
+    Answer,
+}
+
 struct Entry {
     tokens: Vec<u32>,
     table: PageTable,
     audience: Audience,
+    end: End,
+    /// It is an answer, or an earlier turn of a chat. To lose it costs little, since its chat's last prompt is kept.
+    is_spare: bool,
 }
 
 /// The start of a sequence that needs no computing.
@@ -45,6 +57,10 @@ pub fn common_prefix(first: &[u32], second: &[u32]) -> usize {
 impl Prompts {
     pub fn new(window: Option<usize>, most_entries: usize) -> Self {
         Self { entries: VecDeque::new(), window, most_entries }
+    }
+
+    pub fn count(&self) -> usize {
+        self.entries.len()
     }
 
     /// The longest hit. Of equals it takes the newest, so that the others grow old.
@@ -75,17 +91,22 @@ impl Prompts {
     }
 
     /// `table` holds the keys and values of `tokens`.
-    pub fn keep(&mut self, tokens: &[u32], table: &PageTable, audience: Audience) {
+    pub fn keep(&mut self, tokens: &[u32], table: &PageTable, audience: Audience, end: End) {
         if tokens.is_empty() {
             return;
         }
-        let new = Entry { tokens: tokens.to_vec(), table: table.prefix(tokens.len()), audience };
+        let table = table.prefix(tokens.len());
+        let new = Entry { tokens: tokens.to_vec(), table, audience, end, is_spare: end == End::Answer };
         if let Some(index) = self.entries.iter().position(|entry| entry.covers(&new)) {
             return self.renew(index);
         }
         self.entries.retain(|entry| !new.covers(entry));
+        for entry in &mut self.entries {
+            entry.is_spare |= entry.end == End::Prompt && end == End::Prompt && new.continues(entry);
+        }
         if self.entries.len() == self.most_entries {
-            self.entries.pop_front();
+            let oldest_spare = self.entries.iter().position(|entry| entry.is_spare);
+            self.entries.remove(oldest_spare.unwrap_or(0));
         }
         self.entries.push_back(new);
     }
@@ -114,10 +135,12 @@ impl Prompts {
 }
 
 impl Entry {
+    fn continues(&self, other: &Self) -> bool {
+        self.audience == other.audience && self.tokens.starts_with(&other.tokens)
+    }
+
     /// Whether every hit of `other` would be as long with this one.
     fn covers(&self, other: &Self) -> bool {
-        self.audience == other.audience
-            && self.tokens.starts_with(&other.tokens)
-            && self.table.reaches_as_far_as(&other.table)
+        self.continues(other) && self.table.reaches_as_far_as(&other.table)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::pages::PageTable;
 use super::part::{Goal, Part, RunId};
-use super::prompts::{Audience, Prompts};
+use super::prompts::{Audience, End, Prompts};
 use super::{Note, RequestId, Task, Want};
 use crate::backend::Backend;
 use crate::backend::cpu::Picker;
@@ -123,7 +123,7 @@ impl Sequence {
     pub fn park(&mut self, prompts: &mut Prompts) {
         self.lacks_room = false;
         if let Some(run) = self.run.take() {
-            prompts.keep(&self.task.tokens()[..run.computed], &run.table, self.audience);
+            prompts.keep(&self.task.tokens()[..run.computed], &run.table, self.audience, End::Answer);
         }
     }
 
@@ -136,7 +136,8 @@ impl Sequence {
         self.task.note(Note::Computed { end: run.computed, step: landing.step, milliseconds: landing.milliseconds });
         run.table.keep_states(run.computed..usize::MAX);
         if run.stops.next_after(part.position) == Some(run.computed) {
-            prompts.keep(&self.task.tokens()[..run.computed], &run.table, self.audience);
+            let end = if run.computed == run.stops.prompt { End::Prompt } else { End::Branch };
+            prompts.keep(&self.task.tokens()[..run.computed], &run.table, self.audience, end);
         }
         match part.goal {
             Goal::Nothing => {}

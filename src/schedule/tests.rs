@@ -3,7 +3,7 @@
 use super::fake::{Fake, Greedy, Machine, Outcome, POISON, Probe, clock};
 use super::pace::BUDGET_MS;
 use super::{RequestId, Scheduler, Sharing, Task};
-use crate::backend::{Capacity, MAX_IN_FLIGHT};
+use crate::backend::{Capacity, MAX_IN_FLIGHT, SEQUENCE_STATES};
 use crate::error::ErrorCode;
 use crate::exact::Random;
 use futures_util::FutureExt;
@@ -263,7 +263,31 @@ fn a_sliding_layer_keeps_only_its_window_and_that_of_the_prompts_end() {
 }
 
 fn recurrent(machine: Machine) -> Machine {
-    Machine { is_recurrent: true, ..machine }.with_pages(16, 18)
+    let states = SEQUENCE_STATES * (machine.capacity.sequences + 2);
+    Machine { is_recurrent: true, ..machine }.with_pages(64, 1).with_states(states)
+}
+
+#[test]
+fn as_many_recurrent_chats_as_sequences_each_reuse_their_last_prompt() {
+    for (machine, at_once) in [(cpu(1), false), (cpu(8), false), (cpu(8), true), (gpu(1), false), (gpu(8), true)] {
+        let mut rig = Rig::new(recurrent(machine));
+        // Waits as long as Firefox's make a GPU send many steps ahead.
+        rig.probe.borrow_mut().tick_ms = Some(100.0);
+        for turn in 0..4 {
+            let mut sent = Vec::new();
+            for chat in 0..machine.capacity.sequences {
+                sent.push(rig.send(ask(chat as u32, 40 * (turn + 1), 60)));
+                if !at_once {
+                    rig.finish();
+                }
+            }
+            rig.finish();
+            for sent in &sent {
+                rig.assert_right(sent);
+                assert_eq!(sent.reused(), (40 * turn).saturating_sub(8), "{:?}", machine.capacity);
+            }
+        }
+    }
 }
 
 #[test]
@@ -285,10 +309,10 @@ fn a_recurrent_state_serves_a_regenerate_the_next_turn_and_other_choices() {
 
 #[test]
 fn a_common_start_that_cannot_be_rewound_to_is_kept_once_two_prompts_have_parted_there() {
-    for machine in [recurrent(cpu(4)), Machine { window: Some(3), ..cpu(4) }.with_pages(16, 18)] {
+    for machine in [recurrent(cpu(1)), Machine { window: Some(3), ..cpu(4) }.with_pages(16, 18)] {
         let mut rig = Rig::new(machine);
         let question = |stem| Ask { prompt: [prompt(0, 100), prompt(stem, 160)].concat(), ..ask(0, 0, 1) };
-        assert_eq!([91, 92, 93].map(|stem| rig.answer(question(stem)).reused()), [0, 0, 100]);
+        assert_eq!([91, 92, 93, 94].map(|stem| rig.answer(question(stem)).reused()), [0, 0, 100, 100]);
     }
 }
 
@@ -449,7 +473,8 @@ fn random_arrivals_pauses_cancels_faults_and_losses_change_no_answer() {
             max_in_flight: [1, MAX_IN_FLIGHT][random.below(2)],
             alphabet: [2, 90][random.below(2)],
         };
-        let mut rig = Rig::new(machine.with_pages([8, 9, 16][random.below(3)], [1, 2, 18][random.below(3)]));
+        let machine = machine.with_pages([8, 9, 16][random.below(3)], [1, 2, 18][random.below(3)]);
+        let mut rig = Rig::new(machine.with_states([2, 3, 30][random.below(3)]));
         let mut sent: Vec<Sent> = Vec::new();
         for _ in 0..30 {
             let chosen = random.below(sent.len().max(1));

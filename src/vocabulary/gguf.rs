@@ -104,7 +104,7 @@ fn implied_pre(architecture: &str, tokens: &Strings) -> Option<&'static str> {
     let has = |text: &str| tokens.iter().any(|token| token == text);
     match architecture {
         "llama" if has("<|begin_of_text|>") && has("<|start_header_id|>") => Some("llama-bpe"),
-        "qwen2" | "qwen3" if has("<|endoftext|>") && has("<|im_start|>") => Some("qwen2"),
+        "qwen2" | "qwen3" | "qwen3moe" if has("<|endoftext|>") && has("<|im_start|>") => Some("qwen2"),
         _ => None,
     }
 }

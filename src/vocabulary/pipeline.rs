@@ -13,8 +13,13 @@ const PIECES: [(&str, &str); 5] = [
     (r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]", "LOWER"),
     (r"\s*[\r\n]+|\s+(?!\S)|\s+", "SPACES"),
 ];
-const EXPRESSIONS: [(&str, SplitRule); 4] = [
+const EXPRESSIONS: [(&str, SplitRule); 5] = [
     (r"CONTRACTION|LEADER \p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|SPACES", SplitRule::Llama3),
+    // LFM2.5-8B-A1B's spelling of the same.
+    (
+        r"'(?i:[sdmt]|ll|ve|re)|LEADER \p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s",
+        SplitRule::Llama3,
+    ),
     (r"CONTRACTION|LEADER \p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|SPACES", SplitRule::Qwen),
     (r"CONTRACTION|LEADER [\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|SPACES", SplitRule::Qwen35),
     (

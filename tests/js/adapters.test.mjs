@@ -30,7 +30,7 @@ async function served(context) {
 }
 
 async function answers(engine, requests) {
-  const { data } = await (await engine.fetch("/v1/models")).json();
+  const { data } = await (await engine.fetch("http://samebit.invalid/v1/models")).json();
   const replies = await Promise.all(requests.map((body) => engine.completions.create(body)));
   const choices = replies.map((reply) => reply.choices);
   return { ids: data.map(({ id }) => id), digest: engine.info.modelDigest, choices };

@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { readFile } from "node:fs/promises";
 import { request as forward } from "node:http";
 import { after, before, test } from "node:test";
 import { startSamebit } from "../../scripts/programs.mjs";
@@ -135,6 +136,16 @@ test("a server that breaks off is asked again, and one that dies is replaced by 
   await finish();
   await assertUndisturbed(await readOut(stage), MOVING.greedy, server);
   assert.deepEqual(await waiting, await stage.page.evaluate(() => answer(engine)));
+});
+
+test("a server that lacks one of the page's adapters is not asked to answer", async (context) => {
+  const [stage, relay] = [await startStage(context), await startRelay(context)];
+  const pirate = stage.host.put("a", { "a.gguf": await readFile("tests/fixtures/adapters/llama3-all.gguf") });
+  await openStalled(stage, relay, { adapters: { pirate: `${pirate}a.gguf` } });
+  await until(async () => (await state(stage.page)).events.length > 0);
+  const { info, events } = await state(stage.page);
+  assert.deepEqual([info.answeredBy, events[0].type], ["nobody", "remote_failed"]);
+  assert.match(events[0].message, /no adapter "pirate"/);
 });
 
 test("without a server, the load resolves and calls wait for the device, or are aborted", async (context) => {

@@ -76,7 +76,11 @@ async fn an_adapter_that_cannot_be_honoured_is_refused_by_name() {
     let pissa = changed("init_lora_weights", json!("pissa_niter_4"));
     let pattern = changed("alpha_pattern", json!({ ".*q_proj": 3 }));
     let cut = changed("r", json!(20)).edit("adapter_model.safetensors", |bytes| bytes.truncate(bytes.len() - 9));
+    let damaged = changed("r", json!(20))
+        .edit("adapter_model.safetensors", |bytes| bytes.last_chunk_mut::<4>().unwrap().fill(0x7f));
     for (base, source, code, cause) in [
+        // Any other code would count against the model's cached files.
+        ("llama3", damaged.path(), InvalidOption, "damaged"),
         ("qwen3", &*adapter("llama3-all"), InvalidOption, "does not fit this model: blk.0."),
         ("qwen3", &adapter("llama3-all.gguf"), InvalidOption, "it is for llama"),
         ("qwen35.gguf", &adapter("qwen35-all"), InvalidOption, "both be GGUF files"),

@@ -101,6 +101,12 @@ fn calls_are_read_as_models_spell_them() {
             xml(&[("note", "[1]\n"), ("void", "nullable")]),
             json!({ "note": "[1]\n", "void": "nullable" }),
         ),
+        (
+            &CallSyntax::XML,
+            xml(&[("note", "a\n<"), ("void", "")]).replace("\n</parameter>", "</parameter>"),
+            json!({ "note": "a\n<", "void": "" }),
+        ),
+        (&CallSyntax::PYTHON, python("note='a\n\tb'"), json!({ "note": "a\n\tb" })),
         (&CallSyntax::XML, xml(&[("note", ""), ("void", "None")]), json!({ "note": "", "void": null })),
         (&CallSyntax::XML, xml(&[("note", "None"), ("at", "{\"y\":1}")]), json!({ "note": "None", "at": { "y": 1 } })),
         (
@@ -117,6 +123,9 @@ fn calls_are_read_as_models_spell_them() {
         assert!(is_allowed(&json!({ "tools": tools() }), syntax, Thinking::Never, &text), "{text}");
         assert_parses(syntax, Thinking::Never, &text, "", &[("mark", expected)]);
     }
+    // This would be passed on as text, and the call lost.
+    let spaced = python("note=''").replace('[', " [");
+    assert!(!is_allowed(&json!({ "tools": tools() }), &CallSyntax::PYTHON, Thinking::Never, &spaced));
 }
 
 #[tokio::test]

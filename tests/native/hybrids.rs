@@ -113,3 +113,31 @@ async fn settings_and_tensors_that_do_not_fit_are_refused_by_name() {
     });
     assert_refused(renumbered, InvalidModel, "an expert of").await;
 }
+
+#[tokio::test]
+async fn lfm25s_spelling_of_the_splitting_rule_is_llama_3s() {
+    let rule =
+        r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s";
+    let folder = Folder::of("lfm2").edit_json("tokenizer.json", |file| {
+        file["pre_tokenizer"]["pretokenizers"][0]["pattern"]["Regex"] = rule.into();
+    });
+    let digest = async |path: &str| load(path, Route::Cpu, |_| {}).await.info().model_digest.clone();
+    assert_eq!(digest(folder.path()).await, digest(&model("lfm2")).await);
+}
+
+#[tokio::test]
+async fn qwen35_loads_with_ollamas_name_for_a_bias() {
+    let folder = Folder::empty().with_copy("qwen35.gguf", "a.gguf").edit("a.gguf", |bytes| {
+        let name = b"blk.0.ssm_dt.bias";
+        let at = bytes.windows(name.len()).position(|window| window == name).unwrap();
+        bytes.drain(at + 12..at + 17);
+        bytes[at - 8] = 12;
+        // The template takes up the five bytes, so that no tensor moves.
+        let key = b"tokenizer.chat_template";
+        let at = bytes.windows(key.len()).position(|window| window == key).unwrap() + key.len() + 4;
+        let length = u64::from_le_bytes(*bytes[at..].first_chunk().unwrap()) + 5;
+        bytes.splice(at..at + 8, length.to_le_bytes().into_iter().chain(*b"12345"));
+    });
+    let answer = async |path: &str| long_answer(&load(path, Route::Cpu, |_| {}).await).await;
+    assert_eq!(answer(&format!("{}/a.gguf", folder.path())).await, answer(&model("qwen35.gguf")).await);
+}

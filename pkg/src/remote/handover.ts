@@ -108,8 +108,13 @@ class Handover implements Answerers {
     this.#isGreeting = true;
     const { server, recipe } = this.#parts;
     try {
-      this.#serverInfos = await server.infos();
-      this.#info = { ...likeliest(this.#serverInfos, recipe.source), answeredBy: "server" };
+      const infos = await server.infos();
+      const info = likeliest(infos, recipe.source);
+      // The server would answer a request for it with the base model.
+      const lacking = recipe.adapters.find(([name]) => !info.adapters.includes(name));
+      if (lacking) throw goneError(`the server has no adapter "${lacking[0]}"`);
+      this.#serverInfos = infos;
+      this.#info = { ...info, answeredBy: "server" };
       server.model = this.#info.model;
       this.#compare();
     } catch (cause) {

@@ -5,7 +5,7 @@ use super::resources::Resources;
 use super::shader::{LONGEST_RUN, OPERAND_SIZE};
 use super::table;
 use crate::backend::Capacity;
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::exact::{ATTENTION_TILE, BLOCK};
 use crate::plan::{Matmul, Op, PageKind, Plan, Role, Value, ValueId, Weight, WeightId};
 use crate::quant::Layout;
@@ -120,6 +120,12 @@ impl Memory {
         for weight in &plan.weights {
             vector_starts.push((vector_bytes / 4) as u32);
             vector_bytes += if weight.role == Role::Vector { weight.bytes() } else { 0 };
+        }
+        let limit = resources.device.facts.binding_bytes;
+        if plan.adapters > 0 && vector_bytes > limit {
+            let (needed, allowed) = (vector_bytes >> 20, limit >> 20);
+            let error = error!(OutOfMemory, "the adapters need a {needed} MiB buffer and the GPU allows {allowed}");
+            return Err(error.with_param("adapters"));
         }
         let caches = plan.caches.iter().map(|&shape| CacheBuffers::new(resources, shape, capacity));
         let states = plan.states.iter().map(|&shape| CacheBuffers::of_state(resources, shape, capacity));

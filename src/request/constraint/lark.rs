@@ -53,11 +53,14 @@ impl Constraint {
                 bodies.push("TEXT?".to_owned());
                 // What starts like reasoning is that, to the decoder.
                 let plain = tags.map_or(String::new(), |(open, _)| format!(" & ~(/\\s*/ {open} {ANYTHING})"));
-                let (before, first) = match syntax.is_tagged {
-                    true => (ANYTHING, format!("{}{plain}", until("OPENER"))),
-                    false => ("/\\s*/", "/\\s{0,2}/ OPENER".to_owned()),
-                };
-                lark += &format!("FIRST: {first}\nTEXT: /(?s:.+)/ & ~({before} OPENER {ANYTHING}){plain}\n");
+                let mut first = "/\\s{0,2}/ OPENER".to_owned();
+                let mut call_start = "/\\s*/ OPENER".to_owned();
+                if syntax.is_tagged {
+                    // An opener's tag alone commits the model to a call, though a bracket may have to follow it.
+                    call_start = format!("{ANYTHING} {}", literal(syntax.markers[0]));
+                    first = format!("({ANYTHING} OPENER) & ~({call_start} {ANYTHING} OPENER){plain}");
+                }
+                lark += &format!("FIRST: {first}\nTEXT: /(?s:.+)/ & ~({call_start} {ANYTHING}){plain}\n");
             } else {
                 lark += "FIRST: OPENER\n";
             }

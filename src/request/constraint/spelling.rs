@@ -31,16 +31,17 @@ pub fn string(notation: Notation, length: &str, conditions: &str) -> String {
     if !conditions.is_empty() {
         return format!(r#""\"" ({PLAIN} & {text}) "\"""#);
     }
-    let double = format!(r#"/"([^"\\\x00-\x1f]|{ESCAPE}){{{length}}}"/"#);
-    match notation {
-        Notation::Python => format!(r"{double} | /'([^'\\\x00-\x1f]|\\'|{ESCAPE}){{{length}}}'/"),
-        _ => double,
+    if notation != Notation::Python {
+        return format!(r#"/"([^"\\\x00-\x1f]|{ESCAPE}){{{length}}}"/"#);
     }
+    // LFM2 writes line breaks and tabs as they are.
+    let quoted = |mark| format!(r"/{mark}([^{mark}\\\x00-\x08\x0b-\x1f]|\\'|{ESCAPE}){{{length}}}{mark}/");
+    format!("{} | {}", quoted('"'), quoted('\''))
 }
 
 /// The same for one that stands between XML's tags, with its closing tag. It reads as none of the other `types`.
 pub fn tagged_string(length: &str, conditions: &str, types: Types) -> String {
-    let closer = literal(xml::AFTER_VALUE.trim_end());
+    let closer = literal(xml::CLOSER.trim_end());
     let mut text = format!("/(?s:.{{{length}}})/{conditions} & ~({ANYTHING} {closer} {ANYTHING})");
     for (other, start) in [
         (Types::NULL, r"(null|None)(\n.*)?"),
@@ -53,7 +54,7 @@ pub fn tagged_string(length: &str, conditions: &str, types: Types) -> String {
             text += &format!(" & ~/(?s:{start})/");
         }
     }
-    format!("({text}) {}", literal(xml::AFTER_VALUE))
+    format!(r#"(({text}) "\n" | ({text} & ~({ANYTHING} "\n"))) {}"#, literal(xml::CLOSER))
 }
 
 /// `takes_python` says whether Python's constants are understood beside JSON's.

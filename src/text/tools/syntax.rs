@@ -15,7 +15,7 @@ pub struct CallSyntax {
     pub notation: Notation,
     /// Stands between calls that share one opener and one closer.
     pub joiner: Option<&'static str>,
-    /// Those of its pieces that a vocabulary may have as control tokens.
+    /// Those of its pieces that a vocabulary may have as control tokens. A tagged opener starts with the first.
     pub markers: &'static [&'static str],
 }
 

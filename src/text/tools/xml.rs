@@ -11,6 +11,8 @@ use serde_json::{Map, Value};
 pub const BEFORE_KEY: &str = "<parameter=";
 pub const AFTER_KEY: &str = ">\n";
 pub const AFTER_VALUE: &str = "\n</parameter>\n";
+/// Models sometimes leave out the line break before the tag.
+pub const CLOSER: &str = "</parameter>\n";
 pub const END: &str = "</function>";
 
 /// What one parameter of one tool may be. One that is not listed may be anything.
@@ -68,8 +70,9 @@ impl Transcriber {
     }
 
     fn next_phase(&mut self, held: &mut String, json: &mut String) -> Option<Phase> {
-        let end = held.find(AFTER_VALUE);
-        let certain = end.unwrap_or(held.len() - partial_match(held, AFTER_VALUE));
+        let end = held.find(CLOSER);
+        let before_closer = &held[..end.unwrap_or(held.len() - partial_match(held, CLOSER))];
+        let certain = before_closer.strip_suffix('\n').unwrap_or(before_closer).len();
         let value = &held[..certain];
         match self.phase {
             Phase::Key => {
@@ -98,7 +101,7 @@ impl Transcriber {
             Phase::String => json.extend([escaped(value).as_str(), if end.is_some() { "\"" } else { "" }]),
             Phase::Json => *json += value,
         }
-        held.drain(..end.map_or(certain, |end| end + AFTER_VALUE.len()));
+        held.drain(..end.map_or(certain, |end| end + CLOSER.len()));
         end.map(|_| Phase::Key)
     }
 }
