@@ -31,6 +31,11 @@ fn cases<T>(all: impl IntoIterator<Item = T>, quick: usize) -> impl Iterator<Ite
     all.into_iter().take(if option_env!("SAMEBIT_FULL").is_some() { usize::MAX } else { quick })
 }
 
+/// With one sequence, a software adapter compiles only the kernels for one row. Other tests run those for several.
+fn lean() -> Value {
+    if option_env!("SAMEBIT_FULL").is_some() { json!({}) } else { json!({ "maxSequences": 1 }) }
+}
+
 #[wasm_bindgen]
 extern "C" {
     fn fetch(url: &str, init: &web_sys::RequestInit) -> js_sys::Promise;
@@ -119,7 +124,7 @@ async fn every_architecture_has_the_native_bits_from_both_containers() {
     let names = ["gemma4", "gemma3", "llama3", "smollm3", "qwen2", "qwen3", "gpt2"];
     let both = names.into_iter().flat_map(|name| [format!("{name}/"), format!("{name}.gguf")]);
     for model in cases(both.chain(["qwen3-k-mix.gguf", "qwen3-split-00001-of-00003.gguf"].map(String::from)), 1) {
-        assert_parity(&format!("models/{model}"), json!({}), &requests).await;
+        assert_parity(&format!("models/{model}"), lean(), &requests).await;
     }
 }
 
@@ -128,7 +133,7 @@ async fn every_hybrid_and_mixture_has_the_native_bits_from_both_containers() {
     let requests = [raw("", json!({ "prompt": (10..72).collect::<Vec<_>>(), "temperature": 0 }))];
     let names = ["qwen35moe", "lfm2moe", "lfm3", "phi3", "granite", "qwen3-yarn", "lfm2", "qwen35", "qwen3moe"];
     for model in cases(names.into_iter().flat_map(|name| [format!("{name}.gguf"), format!("{name}/")]), 1) {
-        assert_parity(&format!("models/{model}"), json!({}), &requests).await;
+        assert_parity(&format!("models/{model}"), lean(), &requests).await;
     }
 }
 
@@ -150,7 +155,8 @@ async fn seeded_sampling_has_the_native_bits_with_each_filter_and_penalty() {
     ];
     let requests = settings.map(|more| with(chat("the cat", json!({ "seed": 11, "max_tokens": 16 })), &more));
     for sampler in cases(["auto", "cpu"], 1) {
-        let answers = assert_parity("models/tiny-q8_0.gguf", json!({ "sampler": sampler }), &requests).await;
+        let answers =
+            assert_parity("models/tiny-q8_0.gguf", with(lean(), &json!({ "sampler": sampler })), &requests).await;
         for (answer, request) in answers.iter().zip(&requests).skip(1) {
             assert_ne!(*answer, answers[0], "{request} has an effect");
         }
@@ -162,7 +168,7 @@ async fn temperature_0_is_the_argmax_whatever_top_k_says() {
     for request in cases([chat, raw], 1) {
         let rows = [json!(null), json!(0), json!(1), json!(40)]
             .map(|top_k| request("a hat", json!({ "temperature": 0, "top_k": top_k })));
-        let answers = assert_parity("models/tiny-q8_0.gguf", json!({}), &rows).await;
+        let answers = assert_parity("models/tiny-q8_0.gguf", lean(), &rows).await;
         let tokens = answers[0][0]["logprobs"]["content"].as_array().unwrap();
         assert!(tokens.iter().all(|token| token["id"] == token["top_logprobs"][0]["id"]));
         assert!(answers.iter().all(|answer| *answer == answers[0]));

@@ -16,7 +16,9 @@ use std::rc::Rc;
 pub const GPU_BATCH: usize = 512;
 /// Where memory is short.
 const SMALL_BATCH: usize = 64;
-const SOFTWARE_BATCH: usize = 8;
+/// A software adapter gains little from a long step, so it has only a row for each sequence. With one sequence it then
+/// compiles no kernels for several rows, which are most of its load.
+const SOFTWARE_BATCH: usize = 1;
 
 /// How much of a GPU a model takes.
 struct Footprint {

@@ -117,7 +117,6 @@ const QUICK_MIXES = [
   ["serve", "cpu", TINY, TIGHT],
   ["serve", "cpu", SLIDING, LARGE],
   ["serve", "cpu", SLIDING, TIGHT],
-  ["serve", "gpu", SLIDING, LARGE],
   ["Chromium", "cpu", TINY, LARGE],
   ["Chromium", "cpu", SLIDING, TIGHT],
 ];

@@ -6,7 +6,7 @@ import { after, before, test } from "node:test";
 import { launchChromium, launchFirefox } from "../../scripts/browsers.mjs";
 import { startSamebit } from "../../scripts/programs.mjs";
 import { serve, TEST_SITE } from "../../scripts/site.mjs";
-import { ask, post, UNTIMED, until } from "./support.mjs";
+import { ask, FEW_KERNELS, FULL, post, until } from "./support.mjs";
 
 const REQUEST = ask("it is raining in the north, 12; ".repeat(6), { temperature: 0.8, seed: 1, top_logprobs: 20 });
 const MODELS = ["qwen3-k-mix.gguf", "gemma4.gguf", "qwen35moe.gguf", "lfm2moe.gguf", "tiny-q8_0.gguf"];
@@ -112,7 +112,7 @@ test("the build with threads runs the GPU route where auto finds one, and starts
       }
       return { routes, answers };
     },
-    [MODELS[QUICKEST], REQUEST, { threads: 2, ...UNTIMED }],
+    [MODELS[QUICKEST], REQUEST, { threads: 2, ...FEW_KERNELS }],
   );
   assert.deepEqual(routes, [
     ["gpu", 1],
@@ -123,22 +123,23 @@ test("the build with threads runs the GPU route where auto finds one, and starts
   await page.close();
 });
 
-test("threads that fail to start after a lost GPU leave the count", async (context) => {
-  const site = await serve([isolate, disguiseAdapter, withoutThreadScript, ...TEST_SITE]);
-  const page = await browser.newPage();
-  context.after(() => page.close().finally(site.close));
-  await page.goto(site.url);
-  await page.evaluate(
-    async ([request, options]) => {
-      globalThis.engine = await (await import("/samebit/index.js")).load("/models/tiny-q8_0.gguf", options);
-      await engine.loseGpu();
-      await engine.completions.create(request);
-    },
-    [ask("a hat"), { threads: 2, ...UNTIMED }],
-  );
-  await until(() => page.evaluate(() => engine.info.reason.endsWith("not all of its threads could be started")));
-  assert.deepEqual(await page.evaluate(() => [engine.info.route, engine.info.threads]), ["cpu", 1]);
-});
+if (FULL)
+  test("threads that fail to start after a lost GPU leave the count", async (context) => {
+    const site = await serve([isolate, disguiseAdapter, withoutThreadScript, ...TEST_SITE]);
+    const page = await browser.newPage();
+    context.after(() => page.close().finally(site.close));
+    await page.goto(site.url);
+    await page.evaluate(
+      async ([request, options]) => {
+        globalThis.engine = await (await import("/samebit/index.js")).load("/models/tiny-q8_0.gguf", options);
+        await engine.loseGpu();
+        await engine.completions.create(request);
+      },
+      [ask("a hat"), { threads: 2, ...FEW_KERNELS }],
+    );
+    await until(() => page.evaluate(() => engine.info.reason.endsWith("not all of its threads could be started")));
+    assert.deepEqual(await page.evaluate(() => [engine.info.route, engine.info.threads]), ["cpu", 1]);
+  });
 
 test("Firefox has threads and the native bits", async (context) => {
   const firefox = await launchFirefox();

@@ -5,7 +5,7 @@ import { after, before, test } from "node:test";
 import { launchChromium } from "../../scripts/browsers.mjs";
 import { startSamebit } from "../../scripts/programs.mjs";
 import { files, serve, TEST_SITE } from "../../scripts/site.mjs";
-import { ask, CHAT, post, TINY } from "./support.mjs";
+import { ask, CHAT, LEAN_GPU, post, TINY } from "./support.mjs";
 
 const STRICT = { "content-security-policy": "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'" };
 const ISOLATED = { "cross-origin-opener-policy": "same-origin", "cross-origin-embedder-policy": "require-corp" };
@@ -136,7 +136,7 @@ test("a service worker runs the GPU route and caches its model, and is told whic
   const { fetched, inWorker } = await open(context, STRICT);
   assertAnswers(await inWorker("service", "inline", {}));
   fetched.length = 0;
-  const outcome = await inWorker("service", "inline", { route: "gpu" });
+  const outcome = await inWorker("service", "inline", LEAN_GPU);
   assertAnswers(outcome);
   assert.deepEqual([outcome.info.route, fetched.filter((path) => path.startsWith("/models/"))], ["gpu", []]);
   assertFails(await (await open(context)).inWorker("service", "index", {}), /samebit\/inline/);

@@ -6,7 +6,7 @@ import { test } from "node:test";
 import { assertReleased, assertRequestsLeaveNothing } from "./leaks.mjs";
 import { folder } from "./model-files.mjs";
 import { tally, useStages } from "./stage.mjs";
-import { ENDLESS, until } from "./support.mjs";
+import { ENDLESS, LEAN_GPU, until } from "./support.mjs";
 
 const { startStage, undisturbed } = useStages();
 const TINY = folder("tiny");
@@ -22,7 +22,7 @@ for (const [route, count] of [
 
 test("dispose, twice and during a stream, destroys the device and rejects what waits", async (context) => {
   const stage = await startStage(context);
-  await stage.open("/models/tiny/", { route: "gpu" });
+  await stage.open("/models/tiny/", LEAN_GPU);
   const outcomes = await stage.page.evaluate(async (endless) => {
     const stream = (await engine.chat.completions.create({ ...endless, stream: true }))[Symbol.asyncIterator]();
     await stream.next();
@@ -37,7 +37,7 @@ test("dispose, twice and during a stream, destroys the device and rejects what w
 test("aborting a load destroys its device and frees its entry", async (context) => {
   const stage = await startStage(context);
   const [source, stall] = [stage.host.put("m", TINY), stage.host.stallAt(150_000)];
-  const aborted = stage.assertFails(source, "aborted", /abort/, { route: "gpu", cache: false });
+  const aborted = stage.assertFails(source, "aborted", /abort/, { ...LEAN_GPU, cache: false });
   await until(async () => stall.reached && (await tally(stage.page.workers()[0])).buffers > 0);
   await stage.page.evaluate(() => latest.controller.abort());
   await aborted;

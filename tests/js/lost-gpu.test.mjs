@@ -5,11 +5,10 @@ import { test } from "node:test";
 import { assertLossesChangeNothing, loseAndAnswer, SEEDED, streamBoth } from "./losses.mjs";
 import { flipped, folder, MIB, WEIGHTS, widened } from "./model-files.mjs";
 import { setProbe, state, tally, useStages } from "./stage.mjs";
-import { inFull, UNTIMED, until } from "./support.mjs";
+import { FEW_KERNELS, LEAN_GPU as GPU, inFull, until } from "./support.mjs";
 
 const { startStage, undisturbed } = useStages();
 const TINY = folder("tiny");
-const GPU = { route: "gpu" };
 const types = (events) => events.map(({ type }) => type);
 
 test("a loss in each of load, prefill and decode changes no bit of any stream", async (context) => {
@@ -72,10 +71,13 @@ for (const [what, settings, reason] of [
 ]) {
   test(`with ${what} after a loss, the CPU finishes the answer, from the Files that the page gave`, async (context) => {
     const stage = await startStage(context);
-    await stage.page.evaluate(async (names) => {
-      const file = async (name) => new File([await (await fetch(`/models/tiny/${name}`)).blob()], name);
-      await openEngine(await Promise.all(names.map(file)), { route: "gpu" });
-    }, Object.keys(TINY));
+    await stage.page.evaluate(
+      async ([names, options]) => {
+        const file = async (name) => new File([await (await fetch(`/models/tiny/${name}`)).blob()], name);
+        await openEngine(await Promise.all(names.map(file)), options);
+      },
+      [Object.keys(TINY), GPU],
+    );
     const [worker] = stage.page.workers();
     await setProbe(worker, settings);
     assert.deepEqual(await loseAndAnswer(stage.page), await undisturbed(TINY));
@@ -143,19 +145,19 @@ test("during a recovery, an abort ends its own request, and dispose ends all", a
 for (const [what, probe, code, reason] of [
   ["no WebGPU", { hide: ["gpu"] }, "gpu_unavailable", /GPU/],
   ["a null adapter", { adapter: "none" }, "gpu_unavailable", /adapter/],
-  ["a device that computes wrongly", { adapter: "hardware", gpuFault: "idle" }, "gpu_unavailable", /device check/],
   ["shaders that do not compile", { adapter: "hardware", gpuFault: "shaders" }, "gpu_failed", /GPU reported an error/],
-  ...inFull([
-    "buffers that cannot be allocated",
-    { adapter: "hardware", gpuFault: "memory" },
-    "out_of_memory",
-    /memory/,
-  ]),
+  ...inFull(
+    ["a device that computes wrongly", { adapter: "hardware", gpuFault: "idle" }, "gpu_unavailable", /device check/],
+    ["buffers that cannot be allocated", { adapter: "hardware", gpuFault: "memory" }, "out_of_memory", /memory/],
+  ),
 ]) {
   test(`with ${what}, auto runs on the CPU and says why, and the GPU route is refused`, async (context) => {
     const stage = await startStage(context, probe);
-    await stage.assertFails("/models/tiny/", code, reason, { ...GPU, ...UNTIMED });
-    const { info } = await stage.assertLoads("/models/tiny/", await undisturbed(TINY), { route: "auto", ...UNTIMED });
+    await stage.assertFails("/models/tiny/", code, reason, GPU);
+    const { info } = await stage.assertLoads("/models/tiny/", await undisturbed(TINY), {
+      route: "auto",
+      ...FEW_KERNELS,
+    });
     assert.equal(info.route, "cpu");
     assert.match(info.reason, reason);
     await until(async () => (await stage.tallies()).every(({ devices }) => devices === 0));

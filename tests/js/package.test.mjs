@@ -14,6 +14,7 @@ import {
   ENDLESS,
   FULL,
   GREEDY_ROWS,
+  LEAN_GPU,
   REFUSED_ROWS,
   SAMPLED_ROWS,
   until,
@@ -271,15 +272,18 @@ test("the queue has a bound, and dispose rejects what waits and what comes later
 
 test("a page compares its routes with each other and with a stored native report", async () => {
   const stored = JSON.parse(await readFile("tests/fixtures/agree/version-1.json"));
-  const [same, different] = await page.evaluate(async (stored) => {
-    const gpu = await load("/models/tiny-mixed.gguf", { route: "gpu" });
-    const results = [
-      await agree({ gpu, stored }),
-      await agree({ gpu, other: engines.cpu }, { repeat: 1, max_tokens: 2 }),
-    ];
-    await gpu.dispose();
-    return results;
-  }, stored);
+  const [same, different] = await page.evaluate(
+    async ([stored, options]) => {
+      const gpu = await load("/models/tiny-mixed.gguf", options);
+      const results = [
+        await agree({ gpu, stored }),
+        await agree({ gpu, other: engines.cpu }, { repeat: 1, max_tokens: 2 }),
+      ];
+      await gpu.dispose();
+      return results;
+    },
+    [stored, LEAN_GPU],
+  );
   assert.match(same.table, /\| gpu : stored\/cpu +\| 1\.000 +\| 16 +\| 1\.000 +\| 0 /);
   assert.deepEqual([same.report.comparison.agreed, different.report.comparison.agreed], [true, false]);
 });

@@ -15,8 +15,12 @@ export const FULL = Boolean(process.env.SAMEBIT_FULL);
 /** Rows of a table of cases that only `make test-full` takes. */
 export const inFull = (...rows) => (FULL ? rows : []);
 
-/** Where a software adapter passes for hardware, timing the kernels' variants takes a minute. Forcing them skips that. */
-export const UNTIMED = FULL ? {} : { kernels: "dot=packed,tile=32,row=8" };
+/**
+ * For a test that needs a GPU and not all of its kernels, which a software adapter takes 20 seconds to compile. Where
+ * that passes for hardware, timing the kernels' variants would take a minute more.
+ */
+export const FEW_KERNELS = FULL ? {} : { maxSequences: 1, sampler: "cpu", kernels: "dot=packed,tile=32,row=8" };
+export const LEAN_GPU = { route: "gpu", ...FEW_KERNELS };
 
 /** An empty folder that lasts until the process ends. */
 export function scratchFolder() {

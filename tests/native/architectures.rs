@@ -155,7 +155,7 @@ async fn tensors_beyond_4_gib_are_read_and_so_are_stored_rows() {
 #[tokio::test]
 async fn a_rewind_past_what_a_sliding_cache_holds_computes_again() {
     let tokens: Vec<_> = (0..300).map(|index| 10 + index * 7 % 200).collect();
-    for route in ROUTES {
+    for route in ROUTES.into_iter().take(rounds(1, 2)) {
         let load = async || load(&model("gemma4.gguf"), route, |options| options.testing.batch = Some(32)).await;
         let (warm, cold) = (load().await, load().await);
         // The window is 20. 300 positions keep the pages from 192 on, or from 128 where a step was still in flight.

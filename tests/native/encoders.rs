@@ -94,10 +94,14 @@ async fn a_dense_layer_that_cannot_run_on_each_token_is_refused() {
 #[tokio::test]
 async fn a_text_has_the_same_bits_whole_and_in_chunks() {
     let decoder = Folder::of("qwen3-embedding").edit_json("config.json", |file| file["is_causal"] = false.into());
-    for path in [model("mpnet"), model("nomic-bert"), model("embeddinggemma"), decoder.path().to_owned()] {
+    let paths = [model("embeddinggemma"), model("mpnet"), model("nomic-bert"), decoder.path().to_owned()];
+    for (index, path) in paths.into_iter().enumerate() {
         let request = json!({ "input": [ids(203)["input"], ids(5)["input"], ids(101)["input"]] });
         let whole = embed(&load(&path, Route::Cpu, |_| {}).await, request.clone()).await.unwrap();
         for (route, batch) in [(Route::Cpu, 7), (Route::Gpu, 100)] {
+            if route == Route::Gpu && index >= rounds(1, 4) {
+                continue;
+            }
             let engine = load(&path, route, |options| options.testing.batch = Some(batch)).await;
             assert_eq!(embed(&engine, request.clone()).await.unwrap(), whole, "{path} on {route:?}");
         }

@@ -91,7 +91,7 @@ impl Lowering<'_> {
             }
             Op::Matmul(op) => {
                 choices.push(Choice::up_to(1, self.matmul(op, MatmulForm::OneToken { row_threads }, false)));
-                if staged_from > 2 {
+                if staged_from > 2 && capacity.batch > 1 {
                     choices.push(Choice::up_to(staged_from - 1, self.matmul(op, MatmulForm::FewTokens, false)));
                 }
                 if capacity.batch >= staged_from {
@@ -101,7 +101,9 @@ impl Lowering<'_> {
             // A head has rows enough for any GPU, and few tokens.
             Op::Head(op) => {
                 choices.push(Choice::up_to(1, self.matmul(op, MatmulForm::OneToken { row_threads: PARTS }, true)));
-                choices.extend(for_any(self.matmul(op, MatmulForm::FewTokens, true)));
+                if capacity.batch > 1 {
+                    choices.extend(for_any(self.matmul(op, MatmulForm::FewTokens, true)));
+                }
             }
             Op::Attend(op) => {
                 let tile_limit = Some((window_tiles(self.plan.caches[op.cache]), self.memory.partial_tiles));
