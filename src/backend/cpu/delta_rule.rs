@@ -1,13 +1,16 @@
 //! The gated delta rule. A job is a *strip*, 32 columns of one head's matrix, which stays in a core's first cache
 //! while a segment's rows pass. A SIMD lane is a column.
 
-use super::elementwise::add_products;
-use super::simd::Simd;
+use super::simd::{Simd, unrolled};
 use super::state::Cpu;
 use crate::backend::Segment;
 use crate::backend::states::StatePages;
 use crate::exact::{self, BLOCK, exp, flush, settle, sigmoid, softplus};
 use crate::plan::DeltaRule;
+use bytemuck::cast_slice;
+
+/// The vectors of columns that pass down a strip together. Their sums and corrections then fit x86's registers.
+const VECTORS: usize = 4;
 
 type Columns = [f32; BLOCK];
 
@@ -111,36 +114,71 @@ impl<S: Simd> Cpu<S> {
 #[inline(never)]
 fn learn<S: Simd>(simd: S, strip: &mut [Columns], lesson: &Lesson<'_>, result: &mut Columns) -> bool {
     let &Lesson { query, key, values, decay, strength } = lesson;
+    let key = &key[..strip.len()];
     simd.vectorize(
         #[inline(always)]
         || {
             let mut fault = false;
             let mut corrections = [0.0; BLOCK];
-            read(strip, key, &mut corrections);
+            for start in (0..BLOCK).step_by(VECTORS * S::LANES) {
+                read(
+                    simd,
+                    key,
+                    &mut corrections[start..],
+                    #[inline(always)]
+                    |row, vector| load(simd, &strip[row][start + vector * S::LANES..]),
+                );
+            }
             for (recalled, value) in corrections.iter_mut().zip(values) {
                 *recalled = settle((value - flush(settle(*recalled, &mut fault) * decay)) * strength, &mut fault);
             }
-            for (entries, key) in strip.iter_mut().zip(key) {
-                for (entry, correction) in entries.iter_mut().zip(corrections) {
-                    *entry = flush(*entry * decay + key * correction);
-                }
+
+            // The query reads each entry as it is written.
+            *result = [0.0; BLOCK];
+            let decay = simd.splat(decay);
+            for start in (0..BLOCK).step_by(VECTORS * S::LANES) {
+                let mut own = [decay; VECTORS];
+                unrolled!(vector < VECTORS => { own[vector] = load(simd, &corrections[start + vector * S::LANES..]) });
+                read(
+                    simd,
+                    &query[..key.len()],
+                    &mut result[start..],
+                    #[inline(always)]
+                    |row, vector| {
+                        let entries = &mut strip[row][start + vector * S::LANES..];
+                        let decayed = simd.mul(load(simd, entries), decay);
+                        let learnt = simd.flush(simd.add(decayed, simd.mul(simd.splat(key[row]), own[vector])));
+                        simd.store(learnt, entries);
+                        learnt
+                    },
+                );
             }
-            read(strip, query, result);
             result.iter_mut().for_each(|sum| *sum = settle(*sum, &mut fault));
             fault
         },
     )
 }
 
-/// Each column's `exact::row_sum` of its products with `head`.
+/// For [`VECTORS`] vectors of columns, adds the `exact::row_sum` of their products with `head` to `totals`.
+/// `entries` gives a row's vector.
 #[inline(always)]
-fn read(strip: &[Columns], head: &[f32], totals: &mut Columns) {
-    *totals = [0.0; BLOCK];
+fn read<S: Simd>(simd: S, head: &[f32], totals: &mut [f32], mut entries: impl FnMut(usize, usize) -> S::Floats) {
     for part in exact::parts(head.len()) {
-        let mut sums = [0.0; BLOCK];
-        for (entries, &element) in strip[part.clone()].iter().zip(&head[part]) {
-            add_products(&mut sums, entries, element);
+        let mut sums = [simd.splat(0.0); VECTORS];
+        for row in part {
+            let element = simd.splat(head[row]);
+            unrolled!(vector < VECTORS => {
+                sums[vector] = simd.add(sums[vector], simd.mul(entries(row, vector), element));
+            });
         }
-        totals.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
+        unrolled!(vector < VECTORS => {
+            let totals = &mut totals[vector * S::LANES..];
+            simd.store(simd.add(load(simd, totals), sums[vector]), totals);
+        });
     }
+}
+
+#[inline(always)]
+fn load<S: Simd>(simd: S, floats: &[f32]) -> S::Floats {
+    simd.load_f32(cast_slice(floats))
 }

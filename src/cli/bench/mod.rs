@@ -15,7 +15,7 @@ use crate::cli::output::show;
 use crate::error::{Result, bail};
 use crate::exact::ATTENTION_TILE;
 use crate::native::PLATFORM;
-use crate::plan::{Plan, Role, Weight, WeightId};
+use crate::plan::{Matmul, Plan, Role, Weight, WeightId};
 use crate::quant::Format;
 use median::median;
 use serde_json::{Value, json};
@@ -135,12 +135,14 @@ impl Bench {
     }
 }
 
-/// A table that is not the head too is read only a row at a time.
+/// A table that is not the head too is read only a row at a time, and a stack of experts only where they are chosen.
 pub fn bytes_read_per_token(plan: &Plan) -> u64 {
-    let is_read = |(id, weight): &(WeightId, &Weight)| {
-        weight.role != Role::Matrix || plan.matmuls().any(|op| op.weights.contains(id))
+    let bytes_read = |(id, weight): (WeightId, &Weight)| match plan.matmuls().find(|op| op.weights.contains(&id)) {
+        Some(Matmul { experts: Some(experts), .. }) => weight.bytes() / experts.count as u64 * experts.used as u64,
+        None if weight.role == Role::Matrix => 0,
+        _ => weight.bytes(),
     };
-    WeightId::each(&plan.weights).filter(is_read).map(|(_, weight)| weight.bytes()).sum()
+    WeightId::each(&plan.weights).map(bytes_read).sum()
 }
 
 fn row(test: &str, tokens: usize, depth: usize, sequences: usize, rates: Vec<f64>) -> Value {

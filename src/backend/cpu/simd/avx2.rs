@@ -74,6 +74,13 @@ impl<const VNNI: bool> Lanes for Avx2<VNNI> {
     }
 
     #[inline(always)]
+    fn flush(self, floats: __m256) -> __m256 {
+        let magnitudes = avx2!(self, _mm256_and_si256(cast(floats), self.splat_integer(i32::MAX)));
+        let from_start = avx2!(self, _mm256_cmpgt_epi32(magnitudes, self.splat_integer(SETTLED.start as i32 - 1)));
+        avx2!(self, _mm256_and_ps(floats, cast(from_start)))
+    }
+
+    #[inline(always)]
     fn settle(self, floats: __m256, largest: &mut __m256i) -> __m256 {
         let magnitudes = avx2!(self, _mm256_and_si256(cast(floats), self.splat_integer(i32::MAX)));
         *largest = avx2!(self, _mm256_max_epi32(*largest, magnitudes));

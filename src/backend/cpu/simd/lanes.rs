@@ -48,6 +48,8 @@ pub trait Lanes: Copy + Send + Sync + 'static {
     fn add_exact_product(self, sum: Self::Floats, a: Self::Floats, b: Self::Floats) -> Self::Floats {
         self.add(sum, self.mul(a, b))
     }
+    /// `exact::flush` of each lane.
+    fn flush(self, floats: Self::Floats) -> Self::Floats;
     /// `exact::settle` of each lane. In place of a fault, `largest` keeps the bits of the largest magnitude.
     fn settle(self, floats: Self::Floats, largest: &mut Self::Integers) -> Self::Floats;
     fn store(self, floats: Self::Floats, target: &mut [f32]);

@@ -82,6 +82,12 @@ impl Lanes for Neon {
     }
 
     #[inline(always)]
+    fn flush(self, floats: float32x4_t) -> float32x4_t {
+        let magnitudes = neon!(self, vandq_u32(cast(floats), cast([u32::MAX >> 1; 4])));
+        cast(neon!(self, vandq_u32(cast(floats), vcgeq_u32(magnitudes, cast([SETTLED.start; 4])))))
+    }
+
+    #[inline(always)]
     fn settle(self, floats: float32x4_t, largest: &mut int32x4_t) -> float32x4_t {
         let magnitudes = neon!(self, vandq_u32(cast(floats), cast([u32::MAX >> 1; 4])));
         *largest = neon!(self, vmaxq_s32(*largest, cast(magnitudes)));

@@ -1,7 +1,7 @@
 //! Plain arrays, for CPUs that have no file here. The compiler vectorises what it can.
 
 use super::lanes::{Lanes, Simd, mask, read};
-use crate::exact::{BLOCK, half_to_float, settle};
+use crate::exact::{BLOCK, flush, half_to_float, settle};
 use bytemuck::cast;
 use std::array::from_fn;
 
@@ -40,6 +40,11 @@ impl Lanes for Portable {
     #[inline(always)]
     fn mul(self, a: Self::Floats, b: Self::Floats) -> Self::Floats {
         from_fn(|lane| a[lane] * b[lane])
+    }
+
+    #[inline(always)]
+    fn flush(self, floats: Self::Floats) -> Self::Floats {
+        floats.map(flush)
     }
 
     #[inline(always)]

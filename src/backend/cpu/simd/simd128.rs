@@ -76,6 +76,12 @@ impl<const IS_RELAXED: bool> Lanes for Simd128<IS_RELAXED> {
     }
 
     #[inline(always)]
+    fn flush(self, floats: v128) -> v128 {
+        let magnitudes = v128_and(floats, self.word(u32::MAX >> 1));
+        v128_and(floats, i32x4_gt(magnitudes, self.word(SETTLED.start - 1)))
+    }
+
+    #[inline(always)]
     fn settle(self, floats: v128, largest: &mut v128) -> v128 {
         let magnitudes = v128_and(floats, self.word(u32::MAX >> 1));
         *largest = i32x4_max(*largest, magnitudes);
