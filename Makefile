@@ -37,7 +37,7 @@ setup-rust:
 	scripts/setup.sh rust
 
 setup-tests:
-	scripts/setup.sh package browsers test_models $(if $(SAMEBIT_FULL),gpt2)
+	scripts/setup.sh package browsers test_models $(if $(SAMEBIT_FULL),gpt2 vision_model)
 
 # A browser's tests often wait or use one core, so two lanes run at once. Neither has anything left to install.
 test: setup-tests test-binaries
@@ -105,6 +105,7 @@ bench-proxy: native
 
 # What a Radeon's compiler makes of the GPU's kernels. It needs Debian 12, and no GPU.
 gpu-counts: native
+	scripts/setup.sh vulkan
 	python3 scripts/gpu_counts/main.py target/release/samebit
 
 # One archive that tests and times a GPU on a machine with no network.
@@ -134,7 +135,7 @@ check-format:
 # Of the tests, only tests/browser.rs runs on wasm. The fuzz targets use the crate without its default features.
 clippy: setup-rust
 	cargo clippy --locked --workspace --all-targets --test conformance -- -D warnings
-	cargo clippy --locked --package samebit --package samebit-grammar --lib --test browser $(WASM) -- -D warnings
+	cargo clippy --locked --package samebit --package samebit-grammar --package samebit-images --lib --test browser $(WASM) -- -D warnings
 	cp Cargo.lock fuzz/Cargo.lock
 	cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target --no-default-features -- -D warnings
 
@@ -146,6 +147,6 @@ format:
 
 # Makes tests/fixtures anew from Transformers, tokenizers and gguf.
 fixtures:
-	scripts/setup.sh test_models gpt2 embedders oracles
+	scripts/setup.sh test_models gpt2 embedders vision_model oracles
 	$(TOOLS)/oracles/bin/python scripts/fixtures/make.py tests/fixtures $(TOOLS)/models/HuggingFaceTB/SmolLM2-135M-Instruct
 	$(TOOLS)/oracles/bin/python scripts/fixtures/quant_grids.py src/quant/grids.rs

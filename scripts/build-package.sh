@@ -78,6 +78,14 @@ build_grammar() {
   touch -r target/package-started $module
 }
 
+build_images() {
+  local module=$generated/images.wasm
+  [[ -e $module && -z $(find images Cargo.toml Cargo.lock .cargo "$0" -newer $module -print -quit) ]] && return
+  cargo rustc --package samebit-images "${options[@]}"
+  wasm-opt -O2 --strip-debug "${features[@]}" target/$target/web/samebit_images.wasm -o $module
+  touch -r target/package-started $module
+}
+
 # Most of a build is on one core.
 {
   build_with_threads threads +relaxed-simd --enable-relaxed-simd
@@ -85,6 +93,7 @@ build_grammar() {
 } &
 build_without_threads
 build_grammar
+build_images
 wait $!
 
 small=target/$target/web/normalize.wasm
@@ -104,6 +113,6 @@ for build in simd128 relaxed simd128-threads threads; do
   mkdir -p pkg/dist/wasm/$build
   cp $generated/$build/samebit{.js,_bg.wasm} pkg/dist/wasm/$build
 done
-cp $generated/grammar.wasm pkg/dist/wasm
+cp $generated/{grammar,images}.wasm pkg/dist/wasm
 # In development, Vite before 8 would move a .js entry away from its workers and wasm. It leaves a .jsx one in place.
 for entry in index inline prompt-api; do echo "export * from \"./$entry.js\";" >pkg/dist/$entry.jsx; done

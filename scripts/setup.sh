@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing for each named purpose: native, rust, package, model, test_models, gpt2, tool_model,
-# embedders, onnx_model, browsers, lint, fuzz, oracles, nginx, runtimes. Two calls may run at once only if one of them has nothing to
-# install; .ci/run and `make test` see to that.
+# vision_model, embedders, onnx_model, browsers, vulkan, lint, fuzz, oracles, nginx, runtimes. Two calls may run at once
+# only if one of them has nothing to install; .ci/run and `make test` see to that.
 #
 # Tools go into .tools, which the Makefile puts on PATH. Only browsers and GPU drivers come from the system's packages.
 set -euo pipefail
@@ -141,6 +141,11 @@ setup_tool_model() {
   download HuggingFaceTB/SmolLM2-360M-Instruct a10cc1512eabd3dde888204e902eca88bddb4951 model.safetensors generation_config.json
 }
 
+setup_vision_model() {
+  download HuggingFaceTB/SmolVLM-256M-Instruct d039ab0d4b9311b617e8ffec1d06c8464364aeb3 \
+    model.safetensors generation_config.json preprocessor_config.json processor_config.json chat_template.json
+}
+
 setup_browsers() {
   setup_package
   # conda-forge's build saves several minutes of compiling.
@@ -154,10 +159,15 @@ setup_browsers() {
   [[ -n ${CHROME:-} ]] || has chromium || has chromium-browser || has google-chrome || missing+=(chromium)
   has chromedriver || missing+=(chromium-driver)
   [[ -n ${FIREFOX:-} ]] || has firefox-esr || has firefox || missing+=(firefox-esr)
-  if [[ $(uname) == Linux ]] && ! compgen -G '/usr/share/vulkan/icd.d/lvp_icd*' >/dev/null; then
-    missing+=(mesa-vulkan-drivers libvulkan1)
-  fi
   apt_install "${missing[@]}"
+  setup_vulkan
+}
+
+# The loader, and a software adapter.
+setup_vulkan() {
+  if [[ $(uname) == Linux ]] && ! compgen -G '/usr/share/vulkan/icd.d/lvp_icd*' >/dev/null; then
+    apt_install mesa-vulkan-drivers libvulkan1
+  fi
 }
 
 apt_install() {
@@ -189,7 +199,7 @@ setup_fuzz() {
 }
 
 setup_oracles() {
-  conda_install oracles "install micromamba, for PyTorch and llama.cpp" python=3.12 pip pytorch-cpu 'llama.cpp=9222=cpu*'
+  conda_install oracles "install micromamba, for PyTorch and llama.cpp" python=3.12 pip pytorch-cpu 'torchvision=*=cpu*' 'llama.cpp=9222=cpu*'
   "$tools/oracles/bin/pip" install --quiet --requirement scripts/fixtures/requirements.txt
 }
 

@@ -6,7 +6,7 @@ fn activated(x: f32) -> f32 {
         return times_sigmoid(x, x);
     }
     if params.activation == 1u {
-        return times_sigmoid(x, mul(x, add(mul(mul(x, x), constant(0x3d922279u)), constant(0x3fcc422au))));
+        return gelu(x);
     }
     let decay = exact_exp(mul(abs(x), params.cap.y));
     let capped = mul(mul(sub(1.0, decay), reciprocal(add(1.0, decay))), params.cap.x);

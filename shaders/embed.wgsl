@@ -6,6 +6,7 @@ struct Params {
     rows: u32,
     key: u32,
     scale: f32,
+    takes_images: u32,
 }
 
 var<uniform> params: Params;
@@ -38,8 +39,13 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) l
     if token >= batch.tokens {
         return;
     }
+    let key = row_key(token, params.key);
+    let is_image = key >= FIRST_IMAGE_TOKEN;
+    if is_image && params.takes_images != 0u {
+        return;
+    }
     // Wraps around for an id before this binding.
-    let row = row_key(token, params.key) - params.first_row;
+    let row = select(key, 0u, is_image) - params.first_row;
     if row >= params.rows {
         return;
     }

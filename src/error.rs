@@ -91,6 +91,8 @@ pub(crate) enum Remedy {
     /// Throw away the cached files, and begin the load again.
     Refetch,
     NewGpu,
+    /// Wait for the vision tower's settings, and make the request again.
+    AwaitTower,
 }
 
 impl Error {

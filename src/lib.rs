@@ -77,4 +77,4 @@ pub use error::{Error, ErrorCode, Overflow, Result};
 #[doc(inline)]
 pub use native::load;
 #[doc(inline)]
-pub use request::{Endpoint, Normalized, PromptProgress, normalize};
+pub use request::{Endpoint, Normalized, PromptProgress, TowerProgress, normalize};

@@ -56,6 +56,10 @@ impl Host for Replacing {
         unreachable!("no request is made")
     }
 
+    fn image_decoder(&self) -> Box<dyn samebit::store::ImageDecoder> {
+        unreachable!("no request is made")
+    }
+
     fn notify(&self, _: EngineEvent) {}
 }
 

@@ -73,3 +73,9 @@ export class Changes {
     if (signal?.aborted) throw abortError(signal);
   }
 }
+
+/** Whether the model takes images, or that is not known yet. */
+export function maySee({ info }: Answerers): boolean {
+  // A server of an earlier release does not say.
+  return info.answeredBy === "nobody" || info.inputs?.includes("image");
+}

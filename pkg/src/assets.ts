@@ -19,6 +19,7 @@ const FILES: readonly AssetFile[] = [
   "wasm/threads/samebit_bg.wasm",
   "wasm/simd128-threads/samebit_bg.wasm",
   "wasm/grammar.wasm",
+  "wasm/images.wasm",
 ];
 
 /** A worker would resolve a relative URL against its own script. */

@@ -11,7 +11,7 @@ export type { CacheEntry };
 export type CacheOptions = Pick<LoadOptions, "hub" | "assets">;
 export type DownloadOptions = Pick<
   LoadOptions,
-  "adapters" | "hub" | "token" | "assets" | "onProgress" | "onEvent" | "signal"
+  "adapters" | "inputs" | "mmproj" | "hub" | "token" | "assets" | "onProgress" | "onEvent" | "signal"
 > & {
   /** `"update"` first asks the server for newer files. */
   cache?: true | "update";

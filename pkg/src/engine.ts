@@ -1,8 +1,9 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
-import { type Answerers, call } from "./answerers.js";
+import { type Answerers, call, maySee } from "./answerers.js";
 import { invalid } from "./error.js";
 import { engineFetch } from "./fetch.js";
+import { bytesWithImages } from "./images.js";
 import { requestBytes } from "./json.js";
 import type {
   ChatCompletion,
@@ -77,15 +78,19 @@ export interface Engine {
 export function makeEngine(answerers: Answerers): Engine {
   // Where a browser lacks the symbol, compilers of `await using` look for this one.
   const asyncDispose: typeof Symbol.asyncDispose = Symbol.asyncDispose ?? Symbol.for("Symbol.asyncDispose");
+  // A model that takes no images refuses them by name, so none is read for it.
+  const bytesOf = (body: unknown, signal: CallOptions["signal"]): Uint8Array | Promise<Uint8Array> =>
+    maySee(answerers) ? bytesWithImages(body, signal) : requestBytes(body);
   const ask = async <Answer>(path: Query, body: ChatBody, options?: CallOptions): Promise<Answer> =>
-    (await query(answerers, path, requestBytes(body), options?.signal ?? undefined)) as Answer;
+    (await query(answerers, path, await bytesOf(body, options?.signal), options?.signal ?? undefined)) as Answer;
   const completions = <Params, Whole, Chunk>(kind: RequestKind): Completions<Params, Whole, Chunk> => {
     const create = async (body: Params, options?: CallOptions): Promise<unknown> => {
       const { signal, onProgress } = options ?? {};
       if (onProgress && typeof onProgress !== "function") {
         throw invalid("invalid_option", "onProgress must be a function", "onProgress");
       }
-      const reply = await Reply.open(answerers, kind, requestBytes(body), { signal, onProgress });
+      const bytes = bytesOf(body, signal);
+      const reply = await Reply.open(answerers, kind, bytes instanceof Promise ? await bytes : bytes, { signal, onProgress });
       return reply.isStream ? new Stream(reply, onProgress) : reply.whole(onProgress);
     };
     return { create } as Completions<Params, Whole, Chunk>;

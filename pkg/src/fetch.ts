@@ -1,7 +1,8 @@
-/** The server's routes as a `fetch` function. Nothing goes to the network, unless the engine has a `remote`. */
+/** The server's routes as a `fetch` function. Nothing goes to the network, but for a `remote` and images' URLs. */
 
-import { type Answerers, call } from "./answerers.js";
+import { type Answerers, call, maySee } from "./answerers.js";
 import { errorFields, SamebitError, toError } from "./error.js";
+import { withFetchedImages } from "./images.js";
 import { KINDS, QUERIES } from "./protocol.js";
 import { query } from "./query.js";
 import { closeWhenForgotten, Reply } from "./reply.js";
@@ -38,7 +39,8 @@ async function answer(answerers: Answerers, request: Request, signal: AbortSigna
     const message = `${path} takes ${method}, not ${request.method}`;
     throw new SamebitError({ code: "method_not_allowed", message, status: 405 });
   }
-  const body = new Uint8Array(await request.arrayBuffer());
+  const sent = new Uint8Array(await request.arrayBuffer());
+  const body = maySee(answerers) ? await withFetchedImages(sent, signal) : sent;
   if (queried) return Response.json(await query(answerers, queried, body, signal));
   if (!kind) return Response.json(await call(answerers, "modelList", [], signal));
 

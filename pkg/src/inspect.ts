@@ -15,8 +15,8 @@ export async function inspectWith(
     const recipe = await recipeOf(chooseBuild, source, options);
     return await brieflyWithModel(recipe, { signal, onNotice: listenerOf(options) }, async (connection, entryId) => {
       const entry = options?.cache === false ? undefined : await findEntry(entryId);
-      const found = await connection.call("inspect", [entry?.complete === true], signal);
-      const cachedBytes = entry?.complete ? found.downloadBytes : Math.min(entry?.bytes ?? 0, found.downloadBytes);
+      const { missingTowerBytes, ...found } = await connection.call("inspect", [entry?.complete === true], signal);
+      const cachedBytes = entry?.complete ? found.downloadBytes - missingTowerBytes : Math.min(entry?.bytes ?? 0, found.downloadBytes);
       return { ...found, runs: !found.error, error: found.error && new SamebitError(found.error), cachedBytes };
     });
   } catch (cause) {

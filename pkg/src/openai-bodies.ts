@@ -7,6 +7,7 @@ import type {
   ChatMessage,
   ChatParams,
   CompletionParams,
+  ImagePart,
   JsonSchema,
   ResponseFormat,
   Tool,
@@ -17,6 +18,7 @@ import type {
 type PartBody =
   | { type: "text"; text: string }
   | { type: "refusal"; refusal: string }
+  | ImagePart
   | { type: "image_url" | "input_audio" | "file" };
 
 export interface MessageBody extends Omit<ChatMessage, "role" | "content" | "tool_calls"> {

@@ -2,9 +2,18 @@
 
 type Nullable<T> = { [K in keyof T]?: T[K] | null | undefined };
 
+/** A `data:` URL; in a page also any URL that it may fetch; a file's `Blob`; or the pixels of a canvas or a camera. */
+export type ImageSource = string | URL | Blob | { width: number; height: number; data: Uint8ClampedArray | Uint8Array };
+
+export interface ImagePart {
+  type: "image_url";
+  /** `detail: "low"` makes one tile of the image. */
+  image_url: ImageSource | { url: ImageSource; detail?: "auto" | "low" | "high" | "original" | null | undefined };
+}
+
 export interface ChatMessage {
   role: "system" | "developer" | "user" | "assistant" | "tool";
-  content?: string | ReadonlyArray<{ type: "text"; text: string }> | null;
+  content?: string | ReadonlyArray<{ type: "text"; text: string } | ImagePart> | null;
   name?: string;
   reasoning_content?: string;
   tool_calls?: readonly ToolCall[];
@@ -235,9 +244,11 @@ export interface PromptProgress {
   total: number;
   /** Tokens that were found in the KV cache. */
   cache: number;
-  /** Tokens that were found in the KV cache or have been computed. It ends at `total`. */
+  /** Tokens that were found in the KV cache or have been computed; an image's count half once it is encoded. It ends at `total`. */
   processed: number;
   time_ms: number;
+  /** Set while the request waits for the vision tower to load, in bytes. */
+  tower?: { loaded: number; total: number };
 }
 
 export type FinishReason = "stop" | "length" | "tool_calls";

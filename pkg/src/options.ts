@@ -44,7 +44,7 @@ export type Defaults = Omit<ChatParams, "messages" | "stream" | "logprobs"> &
 export type AssetFile =
   | `workers/${"simd128" | "relaxed" | "threads" | "thread" | "simd128-threads" | "simd128-thread"}.js`
   | `wasm/${"simd128" | "relaxed" | "threads" | "simd128-threads"}/samebit_bg.wasm`
-  | "wasm/grammar.wasm";
+  | `wasm/${"grammar" | "images"}.wasm`;
 
 export interface AssetOptions {
   /**
@@ -68,6 +68,10 @@ export interface LoadOptions extends AssetOptions {
   chatTemplate?: string;
   /** LoRA adapters, each a PEFT folder or a GGUF file. A request chooses one by giving its name as `model`. */
   adapters?: Record<string, ModelSource>;
+  /** With `"image"`, the vision tower is loaded now, and not at the first image. */
+  inputs?: readonly ("text" | "image")[];
+  /** A GGUF model's vision tower, in place of the `mmproj` file in its repository or among its files. */
+  mmproj?: string | URL | Blob;
   /** For the CPU route. More than one needs a cross-origin isolated page; `info` says how many there are, and why. */
   threads?: number;
   /** `false` takes the plain SIMD build even where the browser has relaxed SIMD. The result is the same. */
@@ -127,6 +131,8 @@ export interface EngineInfo {
   /** The names of the load option `adapters`. */
   adapters: string[];
   architecture: string;
+  /** `text`, and `image` for a model with a vision tower, loaded or not. */
+  inputs: string[];
   route: "gpu" | "cpu";
   /** Why this route was chosen. */
   reason: string;
@@ -191,6 +197,8 @@ export interface EngineStats {
   mostSequences: number;
   /** What the KV cache has allocated now; at most `info.memory.kvCacheMax`. */
   cacheBytes: number;
+  /** How many images the vision tower has encoded. */
+  encodedImages: number;
 }
 
 export interface CallOptions {

@@ -6,7 +6,7 @@ import type { LoadOptions, ModelSource, Progress } from "./options.js";
 import { toDomError } from "./prompt-api/errors.js";
 import { Monitor } from "./prompt-api/monitor.js";
 import { Session } from "./prompt-api/session.js";
-import { PARAMS, settingsOf, whyUnsupported } from "./prompt-api/settings.js";
+import { expectsImages, PARAMS, settingsOf, whyUnsupported } from "./prompt-api/settings.js";
 import type { Availability, CoreOptions, CreateOptions, Params } from "./prompt-api/types.js";
 
 export type * from "./prompt-api/types.js";
@@ -55,7 +55,8 @@ export function createLanguageModel(source: ModelSource, loadOptions: LoadOption
     if (whyUnsupported(options)) return "unavailable";
     if (loadOptions.remote) return "available";
     if (downloads > 0) return (await cache.has(source, loadOptions)) ? "available" : "downloading";
-    const { runs, kind, downloadBytes, cachedBytes } = await inspect(source, loadOptions);
+    const inputs = expectsImages(options) ? (["image"] as const) : loadOptions.inputs;
+    const { runs, kind, downloadBytes, cachedBytes } = await inspect(source, { ...loadOptions, inputs });
     if (!runs || kind !== "chat") return "unavailable";
     return cachedBytes === downloadBytes ? "available" : "downloadable";
   }
@@ -71,6 +72,10 @@ export function createLanguageModel(source: ModelSource, loadOptions: LoadOption
       .catch((cause) => Promise.reject(toDomError(cause, signal)))
       .finally(() => downloads--);
     monitor.finish();
+    if (settings.takesImages && engine.info.answeredBy !== "nobody" && !engine.info.inputs?.includes("image")) {
+      await engine.dispose();
+      throw new DOMException(`${engine.info.model} takes no images`, "NotSupportedError");
+    }
     return Session.start({ engine, open, settings }, options);
   }
 

@@ -52,11 +52,11 @@ export interface Calls extends EngineCalls {
   /** Comes first, and then `name` or `beginAgreement`. */
   start(moved: AssetUrls): Promise<void>;
   /** Names the model for one of the next three, and returns the id that its entry in the cache would have. */
-  name(source: Source, options: string, adapters: NamedSources): Promise<string>;
+  name(source: Source, options: string, adapters: NamedSources, mmproj: Source | undefined): Promise<string>;
   load(): Promise<WasmInfo>;
   inspect(
     isCached: boolean,
-  ): Promise<Omit<Inspection, "runs" | "error" | "cachedBytes"> & { error: ErrorFields | null }>;
+  ): Promise<Omit<Inspection, "runs" | "error" | "cachedBytes"> & { error: ErrorFields | null; missingTowerBytes: number }>;
   download(): Promise<void>;
   /** Ends the load or the engine, and resolves once its GPU buffers have been destroyed. */
   stop(): Promise<void>;

@@ -13,13 +13,14 @@ import { describe, describeAdapters } from "./source.js";
 export interface Recipe extends ReturnType<ChooseBuild> {
   source: Source;
   adapters: NamedSources;
+  mmproj: Source | undefined;
   /** The options that the wasm reads, as JSON in one order. */
   options: string;
   moved: AssetUrls;
 }
 
 export async function recipeOf(chooseBuild: ChooseBuild, source: ModelSource, options?: LoadOptions): Promise<Recipe> {
-  const { onProgress, onEvent, signal, assets, shared, remote, remoteKey, adapters, ...rest } = options ?? {};
+  const { onProgress, onEvent, signal, assets, shared, remote, remoteKey, adapters, mmproj, ...rest } = options ?? {};
   rest.threads ??= defaultThreads();
   // Only an exact device can go on with a server's answer.
   if (remote) rest.requireExact ??= true;
@@ -36,6 +37,7 @@ export async function recipeOf(chooseBuild: ChooseBuild, source: ModelSource, op
     options: json,
     source: await describe(source),
     adapters: await describeAdapters(adapters),
+    mmproj: mmproj == null ? undefined : await describe(mmproj),
     moved: assetUrls(assets),
   };
 }
@@ -58,7 +60,7 @@ export async function withModel<Result>(
   try {
     return await work(
       connection,
-      await connection.call("name", [recipe.source, recipe.options, recipe.adapters], signal),
+      await connection.call("name", [recipe.source, recipe.options, recipe.adapters, recipe.mmproj], signal),
     );
   } catch (cause) {
     connection.stop(toError(cause));

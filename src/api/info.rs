@@ -13,6 +13,8 @@ pub struct Info {
     /// The names that a request's `model` chooses a LoRA adapter by.
     pub adapters: Vec<String>,
     pub architecture: String,
+    /// `text`, and `image` for a model with a vision tower, loaded or not.
+    pub inputs: &'static [&'static str],
     /// Never `Auto`.
     pub route: Route,
     /// Why this route was chosen.
@@ -66,6 +68,8 @@ pub struct Stats {
     pub most_sequences: usize,
     /// What the KV cache has allocated now.
     pub cache_bytes: u64,
+    /// How many images the vision tower has encoded.
+    pub encoded_images: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -86,4 +90,11 @@ pub struct Progress {
     pub phase: Phase,
     pub loaded: u64,
     pub total: u64,
+}
+
+impl Progress {
+    /// For a vision tower, which follows so many bytes of its model.
+    pub(crate) fn after(self, bytes: u64) -> Self {
+        Self { loaded: self.loaded.saturating_add(bytes), total: self.total.saturating_add(bytes), ..self }
+    }
 }

@@ -122,6 +122,10 @@ pub struct LoadOptions {
     pub defaults: Map<String, Value>,
     /// The source of each LoRA adapter, by the name that a request's `model` chooses it with.
     pub adapters: BTreeMap<String, String>,
+    /// With `"image"` among them, the vision tower is loaded at once, and not at the first image.
+    pub inputs: Vec<String>,
+    /// The source of a GGUF model's vision tower, in place of the one in its repository or folder.
+    pub mmproj: Option<String>,
     pub hub: Option<String>,
     pub token: Option<String>,
     pub cache: CachePolicy,
@@ -177,8 +181,10 @@ impl LoadOptions {
                 Value::Object(fields) => fields.clone(),
                 _ => return Err(error!(InvalidOption, "defaults must be an object").with_param("defaults")),
             },
-            // The package names them one by one, since a source may be files.
+            inputs: option(json, "inputs")?,
+            // The package names these one by one, since a source may be files.
             adapters: BTreeMap::new(),
+            mmproj: None,
             hub: option(json, "hub")?,
             token: option(json, "token")?,
             testing: Testing::default(),
@@ -200,7 +206,16 @@ impl LoadOptions {
                 );
             }
         }
+        if let Some(other) = self.inputs.iter().find(|&input| input != "text" && input != "image") {
+            return Err(
+                error!(InvalidOption, "inputs may have text and image, but not {other:.40}").with_param("inputs")
+            );
+        }
         self.device().map(drop)
+    }
+
+    pub(crate) fn wants_tower(&self) -> bool {
+        self.inputs.iter().any(|input| input == "image")
     }
 
     pub(crate) fn device(&self) -> Result<DeviceOptions> {

@@ -160,6 +160,8 @@ fn segments<'a>(backend: &dyn Backend, tables: &'a [Table], pieces: &[Piece<'a>]
         sees_until: is_bidirectional.then_some(piece.position + piece.tokens.len()),
         // So that a reranker's checks meet both token types.
         second_text: Some(piece.position + piece.tokens.len() / 2),
+        // So that a tower's checks turn by both axes.
+        grid_width: 5,
         wants: piece.wants,
     };
     pieces.iter().map(segment).collect()

@@ -1,5 +1,6 @@
 //! A back end that computes on the calling thread: the reference, or the CPU's kernels.
 
+use super::cpu::Pool;
 use super::inputs::{Batch, Inputs};
 use super::interface::later;
 use super::states::StatePages;
@@ -20,6 +21,9 @@ pub trait Kernels {
     fn move_to_front(&mut self, value: ValueId, rows: &[usize]);
     /// Whether a value has left the arithmetic's range since the last call.
     fn take_fault(&mut self) -> bool;
+    fn pool(&self) -> Option<Pool> {
+        None
+    }
     fn floats(&mut self, value: ValueId) -> &mut [f32];
     /// `logits` is where one row of them lies in `value`.
     fn pick(&mut self, value: ValueId, logits: Range<usize>, pick: &Pick) -> Result<Picked>;
@@ -116,6 +120,10 @@ impl Backend for Host {
 
     fn capacity(&self) -> Capacity {
         self.capacity
+    }
+
+    fn pool(&self) -> Option<Pool> {
+        self.kernels.pool()
     }
 
     fn upload<'a>(&'a mut self, weight: WeightId, first_row: usize, rows: &'a [u8]) -> Pending<'a, ()> {

@@ -1,9 +1,9 @@
 //! What the host prepares for a step, the same for every back end.
 
-use super::{Capacity, Input, Step, numerical_error};
+use super::{Capacity, Input, Segment, Step, numerical_error};
 use crate::error::Result;
 use crate::exact::settle;
-use crate::plan::{AdapterId, Cut, Embed, Plan, Rope, RopeId, TableKey, WeightId};
+use crate::plan::{AdapterId, Cut, Embed, FIRST_IMAGE_TOKEN, Plan, Rope, RopeId, TableKey, WeightId};
 use futures_util::future::LocalBoxFuture;
 
 /// A table that stays in storage.
@@ -18,6 +18,7 @@ pub struct Row {
     pub token: u32,
     pub position: usize,
     pub token_type: usize,
+    pub grid_width: usize,
     /// The last position that its query sees.
     pub viewpoint: usize,
     pub segment: usize,
@@ -25,11 +26,13 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn key(self, key: TableKey) -> usize {
-        match key {
-            TableKey::Token => self.token as usize,
-            TableKey::Position => self.position,
-            TableKey::TokenType => self.token_type,
+    /// Its row of the op's table; `None` where the op leaves it alone.
+    pub fn key(self, op: &Embed) -> Option<usize> {
+        match op.by {
+            TableKey::Token if self.token >= FIRST_IMAGE_TOKEN => (!op.takes_images).then_some(0),
+            TableKey::Token => Some(self.token as usize),
+            TableKey::Position => Some(self.position),
+            TableKey::TokenType => Some(self.token_type),
         }
     }
 }
@@ -100,7 +103,8 @@ impl Inputs {
             for (&token, position) in tokens.iter().zip(segment.position..) {
                 let viewpoint = position.max(sees_until.saturating_sub(1));
                 let token_type = usize::from(segment.second_text.is_some_and(|start| position >= start));
-                rows.push(Row { token, position, token_type, viewpoint, segment: index, adapter: segment.adapter });
+                let Segment { grid_width, adapter, .. } = *segment;
+                rows.push(Row { token, position, token_type, grid_width, viewpoint, segment: index, adapter });
             }
             segment_rows.push(segment.rows());
             logit_rows.extend(rows.len() - segment.logit_rows()..rows.len());
@@ -114,7 +118,7 @@ impl Inputs {
     fn fill_angles(&mut self) {
         for (rope, angles) in self.ropes.iter().zip(&mut self.batch.angles) {
             angles.clear();
-            self.batch.rows.iter().for_each(|row| rope.append_angles(row.position, angles));
+            self.batch.rows.iter().for_each(|row| rope.append_angles(row.position, row.grid_width, angles));
         }
     }
 
@@ -139,7 +143,7 @@ impl Inputs {
 
     /// The batch's rows of the stored table.
     pub async fn look_up(&self, lookup: &Embed) -> Result<Vec<f32>> {
-        let tokens: Vec<u32> = self.batch.rows.iter().map(|row| row.token).collect();
+        let tokens: Vec<u32> = self.batch.rows.iter().map(|row| row.key(lookup).unwrap_or(0) as u32).collect();
         let mut rows = self.stored.as_ref().expect("the stored table is attached").read(&tokens).await?;
         let mut fault = false;
         for value in &mut rows {

@@ -1,5 +1,6 @@
 //! What the loader, the scheduler and the checks ask of a back end.
 
+use super::cpu::Pool;
 use super::gpu::Device;
 use super::{Capacity, Outputs, Step, StoredRows};
 use crate::error::{Result, error};
@@ -31,6 +32,11 @@ pub trait Backend {
     fn capacity(&self) -> Capacity;
 
     fn gpu(&self) -> Option<&Rc<Device>> {
+        None
+    }
+
+    /// A CPU's threads, for a second back end to share.
+    fn pool(&self) -> Option<Pool> {
         None
     }
 

@@ -96,6 +96,8 @@ pub struct Segment<'a> {
     pub sees_until: Option<usize>,
     /// The position where the second text of a pair begins.
     pub second_text: Option<usize>,
+    /// For a tile of an image, how many patches are in a row.
+    pub grid_width: usize,
     pub wants: Wants<'a>,
 }
 
@@ -128,6 +130,7 @@ impl<'a> Segment<'a> {
             input,
             sees_until: None,
             second_text: None,
+            grid_width: 1,
             wants,
         }
     }

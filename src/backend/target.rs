@@ -17,6 +17,8 @@ pub enum Target {
         threads: usize,
         clock: fn() -> f64,
     },
+    /// The CPU, with the threads of another back end.
+    SharedCpu(cpu::Pool),
     Gpu(Rc<gpu::Device>),
 }
 
@@ -36,8 +38,9 @@ impl Target {
             }
             Self::Reference => Box::new(Reference::new(plan.clone(), capacity)),
             &Self::Cpu { instructions, threads, clock } => {
-                cpu::compile(plan.clone(), capacity, instructions, threads, clock)?
+                cpu::compile(plan.clone(), capacity, instructions, cpu::Pool::new(threads, clock)?)?
             }
+            Self::SharedCpu(pool) => cpu::compile(plan.clone(), capacity, cpu::Instructions::Best, pool.clone())?,
             Self::Gpu(device) => {
                 let mut backend = gpu::Gpu::allocate(plan, capacity, device).await?;
                 backend.compile().await?;

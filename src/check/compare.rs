@@ -114,6 +114,7 @@ fn describe(plan: &Plan, op: &Op) -> String {
         Op::Convolve(convolve) => format!("the convolution with {}", weight(&convolve.weights)),
         Op::DeltaRule(rule) => format!("the delta rule with {}", weight(&rule.rates)),
         Op::Adapt(_) => "an adapter".to_owned(),
+        Op::Clip(_) => "a clip".to_owned(),
         Op::Route(_) => "the choice of experts".to_owned(),
         Op::Mix(_) => "the sum of the experts".to_owned(),
         Op::Matmul(Matmul { weights, combine, .. }) | Op::Head(Matmul { weights, combine, .. }) => {

@@ -1,12 +1,13 @@
 //! The check at every load on a GPU: a miniature of the model, which runs the very pipelines that the model will.
 
 use super::compare::{Pair, first_wrong_pick, judge_model, start_model, start_picks};
-use super::{Logits, PickCase, Script, Shape, Synthetic, Values, Verdict, invent, with_adapters};
+use super::{Logits, PickCase, Script, Shape, Synthetic, Values, Verdict, invent, invent_tower, with_adapters};
 use crate::backend::cpu::Instructions;
 use crate::backend::gpu::Device;
 use crate::backend::{Backend, Target};
 use crate::error::{Result, error};
 use crate::exact::{ATTENTION_TILE, BLOCK};
+use crate::models::tower::TowerSettings;
 use crate::models::{Settings, layer_and_part};
 use crate::plan::{DeltaShape, Draw, Ending, Layer, Mixer, Mixture, Pick, Plan, RopeSettings};
 use crate::platform::Platform;
@@ -77,6 +78,23 @@ pub async fn device(
     Ok(DeviceReport { model: verdict, sampler, milliseconds: (platform.milliseconds)() - start })
 }
 
+/// The same for a tower's `backend`. One that is only close does not pass, since the CPU can take its place.
+pub async fn tower_is_exact(backend: &dyn Backend, settings: &TowerSettings, device: &Rc<Device>) -> Result<bool> {
+    let shape = Shape { heads: [2, 1, 132], ..SHAPE };
+    let kinds = Kinds::of(backend.plan(), &|_| settings.layer);
+    let script = Script { start: START, steps: steps(backend.capacity().batch, device.variants.get().staged_from) };
+    for plan in invent_tower(settings.tower, Shape { layers: kinds.layers.len(), ..shape }, &|name| kinds.format(name))?
+    {
+        let model = Synthetic { plan: Rc::new(plan), values: Values::Subnormal, seed: 1 };
+        let pair = &mut load_pair(&model, &script, device).await?;
+        let steps = start_model(&model, &script, pair).await?;
+        if judge_model(&model, &script, steps, pair).await? != Verdict::Exact {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
 async fn load_pair(model: &Synthetic, script: &Script, device: &Rc<Device>) -> Result<Pair> {
     Ok([script.load(model, &TRUSTED).await?, script.load(model, &Target::Gpu(device.clone())).await?])
 }
@@ -108,26 +126,46 @@ async fn if_repeatable(verdict: Verdict, model: &Synthetic, script: &Script, pai
     Ok(Verdict::Wrong { place: format!("{place}, which changes from run to run,") })
 }
 
+/// A model's different layers, and the format of each of their parts.
+struct Kinds<'a> {
+    layers: Vec<(Layer, Formats<'a>)>,
+    outside: Formats<'a>,
+}
+
+type Formats<'a> = BTreeMap<&'a str, Format>;
+
+impl<'a> Kinds<'a> {
+    /// `small` gives the miniature of the layer of an index.
+    fn of(plan: &'a Plan, small: &dyn Fn(usize) -> Layer) -> Self {
+        let mut by_layer: BTreeMap<Option<usize>, Formats<'_>> = BTreeMap::new();
+        for weight in &plan.weights {
+            let (layer, part) = layer_and_part(&weight.name);
+            by_layer.entry(layer).or_default().insert(part, weight.format);
+        }
+        let mut kinds = Self { layers: Vec::new(), outside: by_layer.remove(&None).unwrap_or_default() };
+        for (index, formats) in by_layer.into_values().enumerate() {
+            let kind = (small(index), formats);
+            if !kinds.layers.contains(&kind) {
+                kinds.layers.push(kind);
+            }
+        }
+        kinds
+    }
+
+    /// Of a tensor of the miniature.
+    fn format(&self, name: &str) -> Option<Format> {
+        let (layer, part) = layer_and_part(name);
+        layer.map_or(Some(&self.outside), |layer| Some(&self.layers.get(layer)?.1))?.get(part).copied()
+    }
+}
+
 /// One small layer for each kind of layer, and each mix of formats, that the model has.
 fn miniature(plan: &Plan, settings: &Settings) -> Result<Plan> {
-    let mut layers: BTreeMap<Option<usize>, BTreeMap<&str, Format>> = BTreeMap::new();
-    for weight in &plan.weights {
-        let (layer, part) = layer_and_part(&weight.name);
-        layers.entry(layer).or_default().insert(part, weight.format);
-    }
-    let (outside, small) = (layers.remove(&None).unwrap_or_default(), SHAPE.settings(settings.architecture));
-    let mut kinds = Vec::new();
-    for (layer, formats) in settings.layers.iter().zip(layers.into_values()) {
-        let kind = (shrink(layer, small.layers[0]), formats);
-        if !kinds.contains(&kind) {
-            kinds.push(kind);
-        }
-    }
-    let format = |name: &str| {
-        let (layer, part) = layer_and_part(name);
-        layer.map_or(Some(&outside), |layer| Some(&kinds.get(layer)?.1))?.get(part).copied()
-    };
-    let (layers, per_layer_width) = (kinds.iter().map(|kind| kind.0).collect(), settings.per_layer_width.min(BLOCK));
+    let small = SHAPE.settings(settings.architecture);
+    let kinds = Kinds::of(plan, &|index| shrink(&settings.layers[index], small.layers[0]));
+    let format = |name: &str| kinds.format(name);
+    let layers = kinds.layers.iter().map(|kind| kind.0).collect();
+    let per_layer_width = settings.per_layer_width.min(BLOCK);
     let mut embedding = settings.embedding;
     for dense in embedding.iter_mut().flat_map(|embedding| embedding.dense.iter_mut().flatten()) {
         dense.rows = dense.rows.min(SHAPE.feed_forward);

@@ -11,9 +11,9 @@ mod suite;
 mod synthetic;
 
 pub use compare::{Verdict, compare_model, compare_picks};
-pub use device::{DeviceReport, device};
+pub use device::{DeviceReport, device, tower_is_exact};
 pub use pick_cases::{Logits, PickCase};
 pub use script::Script;
-pub use shape::{Shape, invent, with_adapters};
+pub use shape::{Shape, invent, invent_tower, with_adapters};
 pub use suite::{Case, suite};
 pub use synthetic::{Synthetic, Values};

@@ -3,6 +3,7 @@
 use super::Synthetic;
 use crate::backend::{Capacity, Driver, Pending, Piece, Started, Target, Wants};
 use crate::error::{ErrorCode, Result};
+use crate::exact::Random;
 use crate::plan::{Ending, Pick, Picked};
 
 /// A numerical error is a result, which two back ends have to agree on; any other ends the check.
@@ -69,6 +70,11 @@ impl Script {
         let all_tokens = model.tokens(self.tokens_before(step + 1));
         let mut rest = &all_tokens[self.tokens_before(step)..];
         let rows = rest.len();
+        let mut random = Random::new(step as u64);
+        for &input in &model.plan.main().inputs {
+            let count = rows * model.plan.values[input].width();
+            driver.backend.write(input, &(0..count).map(|_| random.signed_unit()).collect::<Vec<_>>());
+        }
         let mut pieces = Vec::new();
         for (sequence, &count) in self.steps[step].iter().enumerate().filter(|&(_, &count)| count > 0) {
             let tokens;

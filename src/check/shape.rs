@@ -1,6 +1,8 @@
 //! Plans that need no file.
 
 use crate::error::Result;
+use crate::format::Config;
+use crate::models::tower::{Tower, TowerSettings};
 use crate::models::{self, Settings};
 use crate::plan::{AdapterId, Builder, Invented, Layer, Plan, RopeSettings, Update};
 use crate::quant::Format;
@@ -34,6 +36,31 @@ impl Shape {
 pub fn invent(settings: &Settings, vocabulary: usize, format: &dyn Fn(&str) -> Option<Format>) -> Result<Plan> {
     let builder = Builder::inventing(Invented { vocabulary, format }, settings.norm_epsilon);
     models::find(settings.architecture)?.record(builder, settings)
+}
+
+/// Two plans, since checks run a plan's first program: that is the encoder in one, and the projector in the other.
+pub fn invent_tower(
+    tower: &'static dyn Tower,
+    shape: Shape,
+    format: &dyn Fn(&str) -> Option<Format>,
+) -> Result<[Plan; 2]> {
+    let settings = TowerSettings {
+        tower,
+        width: shape.width,
+        layers: shape.layers,
+        layer: shape.settings("").layers[0],
+        norm_epsilon: 1e-5,
+        patch: 5,
+        merge: 2,
+        projector_width: shape.feed_forward,
+        text_width: shape.width,
+        processor: Config::default(),
+    };
+    let builder = Builder::inventing(Invented { vocabulary: 1, format }, settings.norm_epsilon);
+    let encoder = tower.record(builder, &settings)?;
+    let mut projector = encoder.clone();
+    projector.programs.remove(0);
+    Ok([encoder, projector])
 }
 
 /// Adds an adapter of each rank to the matrices whose name `is_wanted`. All but the first leave out some of them.

@@ -3,10 +3,11 @@
 use super::digest::{digest_model, digest_picks};
 use super::{
     Logits, PickCase, Script, Shape, Synthetic, Values, Verdict, compare_model, compare_picks, hybrids, invent,
-    with_adapters,
+    invent_tower, with_adapters,
 };
 use crate::backend::Target;
 use crate::error::Result;
+use crate::models::tower::TOWERS;
 use crate::models::{Dense, Embedding, Pooling, Settings};
 use crate::plan::Layer;
 use crate::quant::Format;
@@ -190,6 +191,18 @@ pub fn suite() -> Result<Vec<Case>> {
     let model = Synthetic { plan: Rc::new(plan), values: Values::Ordinary, seed: 1 };
     let script = Script { start: 0, steps: vec![vec![20, 3, 9], vec![1, 1, 1, 2], vec![1], vec![0, 1], vec![0, 0, 1]] };
     cases.push(Case { name: "two adapters and none in a step".into(), kind: Kind::Model { model, script } });
+
+    for tower in TOWERS {
+        let plans = invent_tower(tower, Shape { layers: 2, heads: [3, 1, 12], ..RAGGED }, &|name| Some(mixed(name)))?;
+        for (plan, program) in plans.into_iter().zip(["encoder", "projector"]) {
+            let model = Synthetic { plan: Rc::new(plan), values: Values::Ordinary, seed: 1 };
+            let script = Script { start: 0, steps: vec![vec![66, 4], vec![6, 3], vec![1]] };
+            cases.push(Case {
+                name: format!("{}'s tower, {program}", tower.name()),
+                kind: Kind::Model { model, script },
+            });
+        }
+    }
 
     for vocabulary in [1, 255, 49_152, 151_936, 262_144, 262_147] {
         cases.push(Case { name: format!("argmax of {vocabulary}"), kind: Kind::Picks(PickCase::argmax(vocabulary)) });

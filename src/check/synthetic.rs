@@ -95,6 +95,10 @@ impl Synthetic {
     /// The largest magnitude of a weight's values, by the part that it plays.
     fn amplitude(&self, id: WeightId) -> f32 {
         let weight = &self.plan.weights[id];
+        // Two bounds lie on either side of 0, and within reach of ordinary values.
+        if weight.name.ends_with("_min") {
+            return -1.0;
+        }
         let is_table = self.plan.ops().any(|op| matches!(op, Op::Embed(embed) if embed.table == id));
         let combine = self.plan.matmuls().find(|matmul| matmul.weights.contains(&id)).map(|matmul| matmul.combine);
         let unit = if combine.is_none() || is_table { 1.0 } else { (3.0 / weight.columns as f32).sqrt() };

@@ -62,9 +62,10 @@ fn facts(Examined { blueprint: model, tokenizer, chat }: &Examined) -> Value {
         "width": settings.width,
         "vocabularySize": tokenizer.vocabulary_size(),
         "chat": chat.problem().map_or("yes", |error| &error.message),
+        "inputs": model.inputs.join(", "),
         "trainedContext": settings.trained_context,
         "contextLength": model.context,
-        "files": model.files.len(),
+        "files": model.files.0.len(),
         "formats": formats,
         "memory": {
             "weights": plan.weight_bytes(),

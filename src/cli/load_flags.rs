@@ -53,6 +53,12 @@ pub struct LoadFlags {
     /// A LoRA adapter, for the requests whose model is NAME; may be repeated. run uses the first
     #[arg(long, value_name = "NAME=SOURCE", value_parser = name_and_source)]
     pub adapters: Vec<(String, String)>,
+    /// With image, load the vision tower now, and not at the first image
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    inputs: Vec<String>,
+    /// A GGUF model's vision tower [default: the one in its repository or folder]
+    #[arg(long, value_name = "SOURCE")]
+    mmproj: Option<String>,
     /// The hub that owner/repo refers to
     #[arg(long, value_name = "URL", env = "HF_ENDPOINT")]
     hub: Option<String>,
@@ -85,6 +91,8 @@ impl LoadFlags {
             chat_template: self.chat_template.clone(),
             defaults: self.defaults.clone().unwrap_or_default(),
             adapters: self.adapters.iter().cloned().collect(),
+            inputs: self.inputs.clone(),
+            mmproj: self.mmproj.clone(),
             hub,
             token,
             cache: self.cache,

@@ -7,6 +7,7 @@ use crate::engine::Engine;
 use crate::error::{Result, error};
 use crate::native::internal;
 use crate::request::Endpoint;
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::io::IsTerminal;
@@ -22,6 +23,12 @@ pub struct Run {
     /// A system message
     #[arg(long, conflicts_with = "raw")]
     system: Option<String>,
+    /// A JPEG, PNG, WebP or GIF file that goes before the first message; may be repeated
+    #[arg(long, value_name = "FILE", conflicts_with = "raw", value_parser = data_url)]
+    image: Vec<String>,
+    /// low makes one tile of each image
+    #[arg(long, value_parser = ["auto", "low", "high"], default_value = "auto")]
+    detail: String,
     /// Continue the text as it is, without the chat template
     #[arg(long)]
     raw: bool,
@@ -87,9 +94,17 @@ fn finite(text: &str) -> std::result::Result<f64, &'static str> {
     text.parse().ok().filter(|number: &f64| number.is_finite()).ok_or("not a number")
 }
 
+fn data_url(path: &str) -> std::io::Result<String> {
+    Ok(format!("data:application/octet-stream;base64,{}", BASE64_STANDARD.encode(std::fs::read(path)?)))
+}
+
 impl Run {
     pub async fn execute(self) -> Result<()> {
-        let engine = load_showing_progress(&self.model, self.load.options(self.route)).await?;
+        let mut options = self.load.options(self.route);
+        if !self.image.is_empty() {
+            options.inputs.push("image".to_owned());
+        }
+        let engine = load_showing_progress(&self.model, options).await?;
         let mut history: Vec<_> = self.system.iter().map(|text| json!({ "role": "system", "content": text })).collect();
         match &self.prompt {
             Some(prompt) => self.turn(&engine, &mut history, prompt).await,
@@ -133,7 +148,12 @@ impl Run {
 
     /// The history grows only by a turn that was answered.
     async fn turn(&self, engine: &Engine, history: &mut Vec<Value>, text: &str) -> Result<()> {
-        let question = json!({ "role": "user", "content": text });
+        let mut question = json!({ "role": "user", "content": text });
+        if !self.image.is_empty() && history.iter().all(|message| message["role"] == "system") {
+            let part = |url| json!({ "type": "image_url", "image_url": { "url": url, "detail": self.detail } });
+            question["content"] =
+                self.image.iter().map(part).chain([json!({ "type": "text", "text": text })]).collect();
+        }
         let mut body = serde_json::to_value(&self.sampling).map_err(internal)?;
         if let Some((adapter, _)) = self.load.adapters.first() {
             body["model"] = adapter.as_str().into();

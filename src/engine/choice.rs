@@ -201,6 +201,10 @@ impl Task for Choice {
         self.generation.prompts[self.prompt].get(self.tokens.len()..).unwrap_or_default()
     }
 
+    fn image_row(&self, position: usize) -> &[f32] {
+        self.generation.image_row(position)
+    }
+
     fn adapter(&self) -> Option<AdapterId> {
         self.generation.adapter
     }

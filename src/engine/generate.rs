@@ -2,12 +2,13 @@
 
 use super::budget::Budget;
 use super::guide::Guide;
+use super::image::Image;
 use super::mask;
 use super::model::Model;
 use super::prompt::Prompts;
 use crate::error::Result;
 use crate::exact::random;
-use crate::plan::AdapterId;
+use crate::plan::{AdapterId, FIRST_IMAGE_TOKEN};
 use crate::request::{Input, Request};
 use crate::text::{AnswerDecoder, Thinking};
 use std::sync::Arc;
@@ -17,6 +18,9 @@ pub struct Generation {
     pub request: Request,
     pub adapter: Option<AdapterId>,
     pub prompts: Vec<Vec<u32>>,
+    /// Those of a chat, and each position of its prompt that is in one.
+    pub images: Vec<Arc<Image>>,
+    image_positions: Vec<usize>,
     pub dropped_messages: Option<usize>,
     thinking: Thinking,
     /// At the start of an answer.
@@ -31,7 +35,7 @@ pub struct Generation {
 impl Generation {
     /// Makes the prompts, and refuses any that cannot be answered.
     pub fn new(model: Arc<Model>, request: Request) -> Result<Self> {
-        let Prompts { tokens: prompts, thinking, dropped_messages } = Prompts::new(&model, &request)?;
+        let Prompts { tokens: prompts, thinking, dropped_messages, images } = Prompts::new(&model, &request)?;
         let constraint = &request.constraint;
         let guide =
             |thinking| Guide::new(&model, &constraint.grammar(thinking, model.chat.call_syntax)?, constraint.field());
@@ -44,6 +48,10 @@ impl Generation {
         let seed = request.sampling.seed.unwrap_or_else(|| model.entropy(&request));
         let adapter = model.info().adapters.iter().position(|name| request.model.as_ref() == Some(name)).map(AdapterId);
         let mut generation = Self {
+            image_positions: (0..prompts[0].len())
+                .filter(|&position| prompts[0][position] >= FIRST_IMAGE_TOKEN)
+                .collect(),
+            images,
             adapter,
             model,
             request,
@@ -73,7 +81,20 @@ impl Generation {
 
     /// The same on every route, and another in each turn of a conversation.
     pub fn key(&self) -> u64 {
-        self.prompts[0].iter().fold(self.request.sampling.seed.unwrap_or(0), |key, &token| random(key, token.into()))
+        // An image's token differs from engine to engine.
+        let tokens = self.prompts[0].iter().map(|&token| token.min(FIRST_IMAGE_TOKEN));
+        tokens.fold(self.request.sampling.seed.unwrap_or(0), |key, token| random(key, token.into()))
+    }
+
+    pub fn image_row(&self, position: usize) -> &[f32] {
+        let mut index = self.image_positions.partition_point(|&earlier| earlier < position);
+        for image in &self.images {
+            match index.checked_sub(image.layout.rows) {
+                Some(later) => index = later,
+                None => return image.row(index),
+            }
+        }
+        unreachable!("each image has a position for each of its rows")
     }
 
     /// Counts through the choices of every prompt.

@@ -5,7 +5,10 @@
 
 use super::choice::Choice;
 use super::embed::Texts;
+use super::encoder::Encoder;
+use super::encoding::Watch;
 use super::generate::Generation;
+use super::image::Image;
 use super::outbox::Outbox;
 use crate::error::Result;
 use crate::request::Event;
@@ -49,6 +52,10 @@ impl Work {
         prompts.iter().map(Vec::len).sum()
     }
 
+    fn images(&self) -> &[Arc<Image>] {
+        if let Self::Generate(generation) = self { &generation.images } else { &[] }
+    }
+
     fn sharing(&self) -> Sharing {
         match self {
             Self::Generate(generation) if generation.request.cache_prompt => Sharing::Open,
@@ -83,7 +90,6 @@ impl Drop for Place {
     }
 }
 
-/// What crosses from a caller's thread to the runner's.
 pub struct Submission {
     pub work: Work,
     pub reports_progress: bool,
@@ -93,6 +99,9 @@ pub struct Submission {
 
 pub struct Job {
     id: RequestId,
+    /// Set until the request's images have been encoded, and the scheduler has it.
+    waiting: Option<Work>,
+    watches: Vec<Rc<Watch>>,
     outbox: Rc<RefCell<Outbox>>,
     events: mpsc::Sender<Result<Event>>,
     /// How many events may wait in the outbox while the request runs.
@@ -105,14 +114,16 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn start(id: RequestId, submission: Submission, scheduler: &mut Scheduler) -> Self {
+    pub fn start(id: RequestId, submission: Submission, encoder: Option<&mut Encoder>) -> Self {
         let Submission { work, reports_progress, events, place } = submission;
         let outbox = Outbox::new(work.tasks(), work.prompt_tokens(), reports_progress);
-        let sharing = work.sharing();
         let allowance = work.read_ahead();
-        scheduler.add(id, work.into_tasks(outbox.clone()), sharing);
+        let unencoded = work.images().iter().filter(|image| !image.is_encoded());
+        let watches = encoder.map(|encoder| unencoded.map(|image| encoder.watch(image)).collect());
         Self {
             id,
+            watches: watches.unwrap_or_default(),
+            waiting: Some(work),
             outbox,
             events,
             allowance,
@@ -125,6 +136,9 @@ impl Job {
 
     /// Hands on what the reader has room for, and pauses, resumes or ends the request. Returns false once it is over.
     pub fn tend(&mut self, context: &mut Context<'_>, scheduler: &mut Scheduler, fingerprint: &str) -> bool {
+        if self.waiting.is_some() && self.place.is_some() {
+            self.await_images(scheduler);
+        }
         if !self.has_begun_reply
             && let Some(Ok(first)) = self.outbox.borrow_mut().events.front_mut()
         {
@@ -152,12 +166,34 @@ impl Job {
         if self.place.is_none() && has_caught_up {
             self.place = Some(Place::take(&self.taken_places).0);
             scheduler.set_paused(self.id, false);
+            if self.waiting.is_some() {
+                context.waker().wake_by_ref();
+            }
         } else if self.place.is_some() && !has_caught_up && outbox.events.len() >= self.allowance {
             self.place = None;
             self.has_been_paused = true;
             scheduler.set_paused(self.id, true);
         }
         true
+    }
+
+    /// Tells how far the images are, and once there is none left to wait for, hands the request to the scheduler.
+    fn await_images(&mut self, scheduler: &mut Scheduler) {
+        let mut outbox = self.outbox.borrow_mut();
+        if let Some(error) = self.watches.iter().find_map(|watch| watch.failure.get()) {
+            outbox.push(Err(error.clone()));
+            self.waiting = None;
+            return self.watches.clear();
+        }
+        let rows = self.watches.iter().map(|watch| watch.rows_done.get()).sum();
+        let milliseconds = self.watches.iter().map(|watch| watch.milliseconds.get()).sum();
+        outbox.note_images(rows, milliseconds, self.watches.iter().find_map(|watch| watch.tower.get()));
+        drop(outbox);
+        if let Some(work) = self.waiting.take_if(|_| self.watches.iter().all(|watch| watch.image.is_encoded())) {
+            self.watches.clear();
+            let sharing = work.sharing();
+            scheduler.add(self.id, work.into_tasks(self.outbox.clone()), sharing);
+        }
     }
 
     /// Returns whether the reader has room for more than there was.

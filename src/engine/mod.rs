@@ -5,13 +5,18 @@ mod choice;
 mod completion;
 mod echo;
 mod embed;
+mod encoder;
+mod encoding;
+mod gallery;
 mod generate;
 mod guide;
+mod image;
 mod job;
 mod mask;
 mod model;
 mod outbox;
 mod overflow;
+mod placeholders;
 mod prompt;
 mod queue;
 mod rerank;
@@ -23,12 +28,13 @@ use crate::backend::gpu::Counters;
 use crate::error::{Result, bail};
 use crate::load::{Loaded, Loader};
 use crate::request::{
-    EmbeddingReply, EmbeddingRequest, Endpoint, Input, Query, Ranking, Reply, RerankRequest, VectorForm,
+    EmbeddingReply, EmbeddingRequest, Endpoint, Input, Query, Ranking, Reply, Request, RerankRequest, VectorForm,
     check_defaults, text_to_tokenize, tokens_to_detokenize, with_defaults,
 };
 use crate::text::ChatPrompt;
 pub use completion::Completion;
 use completion::Writer;
+use encoder::Encoder;
 #[cfg(all(feature = "cli", not(target_arch = "wasm32")))]
 pub(crate) use job::Place;
 use job::Work;
@@ -54,7 +60,14 @@ impl Engine {
         let Loaded { info, tokenizer, chat, backend, recovery } = loader.load(on_progress).await?;
         let model = Model::new(info, tokenizer, chat, recovery.blueprint.settings.embedding, &loader);
         let (queue, inbox) = queue::Queue::new(loader.options.max_queue);
-        let runner = Runner::new(model.clone(), inbox, backend, recovery, loader.options.speculate != Some(false))?;
+        let mut encoder =
+            recovery.tower_loader().zip(model.gallery.clone()).map(|(tower, gallery)| Encoder::new(tower, gallery));
+        if let Some(encoder) = encoder.as_mut().filter(|_| loader.options.wants_tower()) {
+            let before = recovery.blueprint.tensor_bytes();
+            encoder.load_now(&*backend, &|progress| on_progress(progress.after(before))).await?;
+        }
+        let speculates = loader.options.speculate != Some(false);
+        let runner = Runner::new(model.clone(), inbox, backend, recovery, encoder, speculates)?;
         Ok((Self { model, queue }, runner))
     }
 
@@ -63,15 +76,30 @@ impl Engine {
         self.model.info()
     }
 
-    /// Checks an OpenAI request and makes its prompt.
+    /// Checks an OpenAI request, makes its prompt, and decodes its images. At an engine's first image this blocks until
+    /// the vision tower's settings have been read, unless [`crate::LoadOptions::inputs`] has loaded the tower.
     pub fn create(&self, endpoint: Endpoint, body: Value) -> Result<Completion> {
         self.queue.check_room()?;
-        self.prepare_text(endpoint, body)
+        self.prepare_text(endpoint, self.text_request(endpoint, body)?)
     }
 
-    pub(crate) fn prepare_text(&self, endpoint: Endpoint, body: Value) -> Result<Completion> {
-        let info = self.info();
+    /// Only natively can a caller block. A page and the server await [`Self::describe_tower`] instead.
+    fn text_request(&self, endpoint: Endpoint, body: Value) -> Result<Request> {
         let request = self.model.text_request(endpoint, body)?;
+        #[cfg(not(target_arch = "wasm32"))]
+        if request.has_images() && self.model.gallery.as_ref().is_some_and(|gallery| !gallery.knows_tower()) {
+            pollster::block_on(self.describe_tower())?;
+        }
+        Ok(request)
+    }
+
+    /// After this, a request that has failed with `Remedy::AwaitTower` can be made again.
+    pub(crate) async fn describe_tower(&self) -> Result<()> {
+        self.queue.describe_tower().await
+    }
+
+    fn prepare_text(&self, endpoint: Endpoint, request: Request) -> Result<Completion> {
+        let info = self.info();
         let trail = request.resume.as_ref().map(|resume| Trail::new(info, resume)).transpose()?;
         let generation = generate::Generation::new(self.model.clone(), request)?;
         let request = &generation.request;
@@ -147,16 +175,20 @@ impl Engine {
     }
 
     fn chat_prompt(&self, body: Value) -> Result<ChatPrompt> {
-        let request = self.model.text_request(Endpoint::Chat, body)?;
-        let Input::Chat(input) = &request.input else { unreachable!("a chat request has messages") };
-        Ok(prompt::chat_prompt(&self.model, &request, input)?.0)
+        self.prompt_of(&self.text_request(Endpoint::Chat, body)?)
     }
 
-    /// The reply of a query's route.
+    fn prompt_of(&self, request: &Request) -> Result<ChatPrompt> {
+        let Input::Chat(input) = &request.input else { unreachable!("a chat request has messages") };
+        Ok(prompt::chat_prompt(&self.model, request, input)?.prompt)
+    }
+
+    /// The reply of a query's route. It never blocks.
     pub(crate) fn answer(&self, query: Query, body: Value) -> Result<Value> {
+        let prompt = |body| self.prompt_of(&self.model.text_request(Endpoint::Chat, body)?);
         Ok(match query {
-            Query::Count => json!({ "count": self.count_chat(body)? }),
-            Query::Render => json!({ "prompt": self.render_chat(body)? }),
+            Query::Count => json!({ "count": self.model.tokenizer.encode_protected(&prompt(body)?.text).len() }),
+            Query::Render => json!({ "prompt": prompt(body)?.plain_text() }),
             Query::Tokenize => json!({ "tokens": self.tokenize(text_to_tokenize(&body)?) }),
             Query::Detokenize => {
                 let tokens = tokens_to_detokenize(&body, self.info().vocabulary_size)?;
@@ -223,6 +255,11 @@ impl Engine {
     /// A place in the queue, for a request that has yet to be read.
     pub(crate) fn take_place(&self) -> Result<Place> {
         self.queue.take_place()
+    }
+
+    /// As [`Self::create`], without a look at the queue and without blocking.
+    pub(crate) fn prepare_body(&self, endpoint: Endpoint, body: Value) -> Result<Completion> {
+        self.prepare_text(endpoint, self.model.text_request(endpoint, body)?)
     }
 
     /// Why the model could not be loaded again after a lost GPU. The next request tries once more.

@@ -1,5 +1,6 @@
 //! What callers on any thread and the runner share.
 
+use super::gallery::Gallery;
 use crate::api::{Info, Stats};
 use crate::backend::gpu::Counters;
 use crate::error::{Error, Result, bail};
@@ -19,6 +20,8 @@ pub struct Model {
     pub chat: ChatFormat,
     pub embedding: Option<Embedding>,
     pub grammars: Box<dyn Grammars>,
+    /// Set for a model that takes images.
+    pub gallery: Option<Arc<Gallery>>,
     pub defaults: Map<String, Value>,
     pub platform: Platform,
     pub loaded_at: u64,
@@ -53,7 +56,9 @@ impl Model {
         embedding: Option<Embedding>,
         loader: &Loader,
     ) -> Arc<Self> {
+        let new_gallery = || Arc::new(Gallery::new(loader.host.image_decoder(), info.cache_tokens));
         Arc::new(Self {
+            gallery: info.inputs.contains(&"image").then(new_gallery),
             info: Infos(info, OnceLock::new()),
             tokenizer,
             chat,

@@ -1,7 +1,7 @@
 //! Where a request's tasks leave their events, and add up its usage.
 
 use crate::error::{Error, Result};
-use crate::request::{Event, PromptProgress, Totals};
+use crate::request::{Event, PromptProgress, Totals, TowerProgress};
 use crate::schedule::Note;
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -20,6 +20,9 @@ pub struct Outbox {
     reports_progress: bool,
     /// Prompt tokens that have been reused or computed.
     processed: usize,
+    /// What the encoding of images counts for, in tokens.
+    head_start: usize,
+    tower: Option<TowerProgress>,
     /// The last step whose time has been counted. Several of the tasks may share one.
     last_step: Option<u64>,
 }
@@ -35,7 +38,28 @@ impl Outbox {
         Rc::new(RefCell::new(outbox))
     }
 
-    fn push(&mut self, event: Result<Event>) {
+    /// The work on the request's images amounts to so many of their `rows`, and has taken so long.
+    pub fn note_images(&mut self, rows: usize, milliseconds: f64, tower: Option<TowerProgress>) {
+        self.totals.prompt_ms = milliseconds;
+        if (rows / 2, tower) != (self.head_start, self.tower) {
+            self.head_start = rows / 2;
+            self.tower = tower;
+            self.report_progress(0);
+        }
+    }
+
+    fn report_progress(&mut self, choice: usize) {
+        if self.reports_progress {
+            let Totals { prompt_tokens: total, cached_tokens: cache, prompt_ms: time_ms, .. } = self.totals;
+            // The head start shrinks as the prompt is read, so that both end together.
+            let lead = self.head_start as u64 * (total - self.processed) as u64 / total as u64;
+            let processed = self.processed + lead as usize;
+            let progress = Some(PromptProgress { total, cache, processed, time_ms, tower: self.tower });
+            self.push(Ok(Event { choice, progress, ..Event::default() }));
+        }
+    }
+
+    pub fn push(&mut self, event: Result<Event>) {
         if !self.is_finished {
             self.is_finished = event.as_ref().map_or(true, |event| event.totals.is_some());
             self.events.push_back(event);
@@ -103,10 +127,8 @@ impl Reporter {
         outbox.processed += gained(end);
         let is_news = gained(end) > 0 || self.reached.is_none() && self.prompt_tokens > 0;
         self.reached = Some(before.max(end));
-        if outbox.reports_progress && is_news {
-            let Totals { prompt_tokens: total, cached_tokens: cache, prompt_ms: time_ms, .. } = outbox.totals;
-            let progress = Some(PromptProgress { total, cache, processed: outbox.processed, time_ms });
-            outbox.push(Ok(Event { choice: self.choice, progress, ..Event::default() }));
+        if is_news {
+            outbox.report_progress(self.choice);
         }
     }
 }

@@ -18,8 +18,8 @@ pub struct History<'a> {
     pub messages: &'a [Value],
     /// The tokens that the messages may take.
     pub room: usize,
-    /// Roughly, a message's tokens.
-    pub size: &'a dyn Fn(&Value) -> usize,
+    /// Roughly, the tokens of the message of an index.
+    pub size: &'a dyn Fn(usize) -> usize,
     /// Whether the prompt without these messages is short enough.
     pub fits_without: &'a dyn Fn(Range<usize>) -> Result<bool>,
 }
@@ -42,13 +42,13 @@ impl History<'_> {
 
     /// Where the kept messages may start: after each large step, and after the last of those at every turn.
     fn cuts(&self, first: usize) -> Vec<usize> {
-        let system: usize = self.messages[..first].iter().map(self.size).sum();
+        let system: usize = (0..first).map(self.size).sum();
         let step = self.room.saturating_sub(system) * 2 / 3;
         let mut cuts = Vec::new();
         let mut since_cut = Vec::new();
         let mut tokens = 0;
         for index in first + 1..self.messages.len() {
-            tokens += (self.size)(&self.messages[index - 1]);
+            tokens += (self.size)(index - 1);
             if !self.starts_turn(index) {
                 continue;
             }

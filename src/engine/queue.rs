@@ -3,7 +3,7 @@
 use super::job::{Place, Submission, Work};
 use crate::error::{Result, bail, error};
 use crate::request::Event;
-use futures_channel::mpsc;
+use futures_channel::{mpsc, oneshot};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
@@ -11,11 +11,18 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 const DEFAULT_LIMIT: usize = 64;
 
 pub type Events = mpsc::Receiver<Result<Event>>;
-pub type Inbox = mpsc::UnboundedReceiver<Submission>;
+pub type Inbox = mpsc::UnboundedReceiver<Message>;
+
+/// What crosses from a caller's thread to the runner's.
+pub enum Message {
+    Submit(Submission),
+    /// Asks that the vision tower's settings be read.
+    DescribeTower(oneshot::Sender<Result<()>>),
+}
 
 #[derive(Clone)]
 pub struct Queue {
-    inbox: mpsc::UnboundedSender<Submission>,
+    inbox: mpsc::UnboundedSender<Message>,
     taken: Arc<AtomicUsize>,
     limit: usize,
 }
@@ -46,8 +53,18 @@ impl Queue {
 
     pub fn submit(&self, place: Place, work: Work, reports_progress: bool) -> Result<Events> {
         let (events, receiver) = mpsc::channel(work.read_ahead());
-        self.inbox.unbounded_send(Submission { work, reports_progress, events, place }).map_err(|_| disposed())?;
+        self.send(Message::Submit(Submission { work, reports_progress, events, place }))?;
         Ok(receiver)
+    }
+
+    pub async fn describe_tower(&self) -> Result<()> {
+        let (asker, answer) = oneshot::channel();
+        self.send(Message::DescribeTower(asker))?;
+        answer.await.map_err(|_| disposed())?
+    }
+
+    fn send(&self, message: Message) -> Result<()> {
+        self.inbox.unbounded_send(message).map_err(|_| disposed())
     }
 
     pub fn len(&self) -> usize {

@@ -1,8 +1,9 @@
 //! The engine's loop: takes in requests, steps the scheduler, and hands out events.
 
+use super::encoder::Encoder;
 use super::job::Job;
 use super::model::Model;
-use super::queue::Inbox;
+use super::queue::{Inbox, Message};
 use crate::backend::Backend;
 use crate::error::{Error, Result};
 use crate::load::Recovery;
@@ -19,6 +20,8 @@ pub struct Runner {
     model: Arc<Model>,
     inbox: Inbox,
     scheduler: Scheduler,
+    /// Set for a model that takes images.
+    encoder: Option<Encoder>,
     jobs: Vec<Job>,
     jobs_started: u64,
 }
@@ -29,11 +32,12 @@ impl Runner {
         inbox: Inbox,
         backend: Box<dyn Backend>,
         recovery: Recovery,
+        encoder: Option<Encoder>,
         speculates: bool,
     ) -> Result<Self> {
         let reload = Box::new(Reloader { model: model.clone(), recovery });
         let scheduler = Scheduler::new(backend, reload, speculates, model.platform.milliseconds)?;
-        let runner = Self { model, inbox, scheduler, jobs: Vec::new(), jobs_started: 0 };
+        let runner = Self { model, inbox, scheduler, encoder, jobs: Vec::new(), jobs_started: 0 };
         runner.publish_activity();
         Ok(runner)
     }
@@ -48,7 +52,12 @@ impl Runner {
             {
                 gpu.destroy();
             }
-            self.scheduler.step().await;
+            if self.scheduler.has_work() {
+                self.scheduler.step().await;
+            }
+            if let Some(encoder) = &mut self.encoder {
+                encoder.step(&mut self.scheduler).await;
+            }
             self.publish_activity();
             poll_fn(|context| {
                 self.tend_jobs(context);
@@ -61,13 +70,20 @@ impl Runner {
 
     /// Yields false once the engine has ended.
     fn wait_for_work(&mut self, context: &mut Context<'_>) -> Poll<bool> {
-        while let Poll::Ready(submission) = self.inbox.poll_next_unpin(context) {
-            let Some(submission) = submission else { return Poll::Ready(false) };
-            self.jobs_started += 1;
-            self.jobs.push(Job::start(RequestId(self.jobs_started), submission, &mut self.scheduler));
+        while let Poll::Ready(message) = self.inbox.poll_next_unpin(context) {
+            match (message, &mut self.encoder) {
+                (None, _) => return Poll::Ready(false),
+                (Some(Message::Submit(submission)), encoder) => {
+                    self.jobs_started += 1;
+                    self.jobs.push(Job::start(RequestId(self.jobs_started), submission, encoder.as_mut()));
+                }
+                (Some(Message::DescribeTower(asker)), Some(encoder)) => encoder.describe(asker),
+                (Some(Message::DescribeTower(_)), None) => {}
+            }
         }
+        let has_images = self.encoder.as_mut().is_some_and(|encoder| encoder.poll(context, &mut self.scheduler));
         self.tend_jobs(context);
-        if self.scheduler.has_work() { Poll::Ready(true) } else { Poll::Pending }
+        if has_images || self.scheduler.has_work() { Poll::Ready(true) } else { Poll::Pending }
     }
 
     fn tend_jobs(&mut self, context: &mut Context<'_>) {
@@ -78,6 +94,7 @@ impl Runner {
     fn publish_activity(&self) {
         let mut activity = self.model.activity();
         activity.stats = self.scheduler.stats();
+        activity.stats.encoded_images = self.encoder.as_ref().map_or(0, |encoder| encoder.encoded_images);
         if let Some(backend) = self.scheduler.backend() {
             activity.counters = backend.gpu().map(|gpu| gpu.counters()).unwrap_or_default();
         }

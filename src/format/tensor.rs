@@ -35,6 +35,10 @@ pub enum Arrangement {
     Transposed,
     /// A gain, with 1 subtracted.
     LessOne,
+    /// Each head of this size has RoPE's pairs a quarter of a head apart, within each half.
+    Quartered(usize),
+    /// A bound, which may be infinite.
+    Bound,
     /// A convolution's weights, with so many taps of each column together.
     Taps(usize),
     /// The logarithm of minus each value.
@@ -78,6 +82,11 @@ impl Tensor {
     pub fn place_of(&self, index: usize) -> usize {
         match self.arrangement {
             Arrangement::Paired(head) => index - index % head + index % 2 * (head / 2) + index % head / 2,
+            Arrangement::Quartered(head) => match index % head / (head / 4) {
+                1 => index + head / 4,
+                2 => index - head / 4,
+                _ => index,
+            },
             Arrangement::Taps(taps) => index % taps * (self.columns / taps) + index / taps,
             _ => index,
         }

@@ -2,8 +2,9 @@
 
 use super::Placement;
 use super::adapters::Adapters;
+use super::checkpoint::TowerFiles;
 use super::digest::Digest;
-use super::reader::Reader;
+use super::files::Files;
 use crate::api::{Info, Memory, Route};
 use crate::backend::Capacity;
 use crate::exact::ATTENTION_TILE;
@@ -18,10 +19,12 @@ pub struct Blueprint {
     pub plan: Rc<Plan>,
     /// Those that the plan reads, in their files' order, so that one request serves each file.
     pub tensors: Vec<(Tensor, WeightId)>,
-    /// Each weight file's location, and where its last tensor ends.
-    pub files: Vec<(String, u64)>,
+    pub files: Files,
     pub context: usize,
     pub(super) adapters: Adapters,
+    /// Set if the source has one. The loader may name another.
+    pub(super) tower: Option<TowerFiles>,
+    pub inputs: &'static [&'static str],
     pub(super) label: String,
     pub(super) vocabulary_size: usize,
     pub(super) header_digest: Digest,
@@ -30,14 +33,6 @@ pub struct Blueprint {
 impl Blueprint {
     pub fn tensor_bytes(&self) -> u64 {
         self.tensors.iter().fold(0, |total, (tensor, _)| total.saturating_add(tensor.bytes()))
-    }
-
-    /// The size of the weight files that are remote, and not yet whole in the cache.
-    pub(super) fn missing_bytes(&self, readers: &mut [Reader]) -> u64 {
-        let is_missing = |reader: &mut Reader| reader.remote().is_some_and(|file| !file.is_whole());
-        let ends =
-            readers.iter_mut().zip(&self.files).filter_map(|(reader, file)| is_missing(reader).then_some(file.1));
-        ends.fold(0, u64::saturating_add)
     }
 
     /// The size of the table that stays in storage; 0 if there is none.
@@ -63,6 +58,7 @@ impl Blueprint {
             model_digest: format!("{digest:016x}"),
             adapters: self.adapters.files.iter().map(|file| file.name.clone()).collect(),
             architecture: self.settings.architecture.to_owned(),
+            inputs: self.inputs,
             route: if placed.backend.gpu().is_some() { Route::Gpu } else { Route::Cpu },
             system_fingerprint: placed.fingerprint(),
             reason: placed.reason.clone(),

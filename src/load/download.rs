@@ -1,6 +1,8 @@
 //! Puts a model's files into the cache, without loading it.
 
-use super::{Examined, Loader};
+use super::files::Files;
+use super::reader::Reader;
+use super::{Examined, Loader, TowerLoader};
 use crate::api::{Phase, Progress};
 use crate::error::{Result, bail, error};
 use crate::store::Fetcher;
@@ -17,27 +19,44 @@ impl Loader {
                 return Err(error.with_param("source"));
             }
             let (Examined { blueprint, .. }, mut readers) = Examined::new(self, fetcher, &adapters).await?;
-            fetcher.reserve(blueprint.missing_bytes(&mut readers), true).await;
-            let total = blueprint.files.iter().map(|&(_, end)| end).fold(0, u64::saturating_add);
-            let mut progress = Progress { phase: Phase::Weights, loaded: 0, total };
-            for (reader, &(_, end)) in readers.iter_mut().zip(&blueprint.files) {
-                // Reading a file through downloads what is missing, and checks the rest.
-                let mut offset = 0;
-                while offset < end {
-                    on_progress(progress);
-                    check_storage(fetcher)?;
-                    let length = reader.skim(offset, end).await.map_err(|error| reader.blame(error))?;
-                    offset += length;
-                    progress.loaded += length;
-                }
-                reader.finish().await.map_err(|error| reader.blame(error))?;
-            }
-            fetcher.commit().await;
-            on_progress(progress);
-            check_storage(fetcher)
+            read_through(&blueprint.files, fetcher, &mut readers, on_progress).await?;
+            Ok((blueprint, fetcher.listing()))
         };
-        self.fetching(None, attempt).await
+        let (blueprint, listing) = self.fetching(None, attempt).await?;
+        let tower = TowerLoader::new(self, &blueprint, listing).filter(|_| self.options.wants_tower());
+        let Some(tower) = tower else { return Ok(()) };
+        let before = blueprint.files.bytes();
+        let attempt = async |fetcher: &Fetcher| {
+            let (tower, mut readers) = tower.read(fetcher).await?;
+            read_through(&tower.files, fetcher, &mut readers, &|progress| on_progress(progress.after(before))).await
+        };
+        tower.fetching(attempt).await
     }
+}
+
+/// Reading a file through downloads what is missing, and checks the rest.
+async fn read_through(
+    files: &Files,
+    fetcher: &Fetcher,
+    readers: &mut [Reader],
+    on_progress: &dyn Fn(Progress),
+) -> Result<()> {
+    fetcher.reserve(files.missing_bytes(readers), true).await;
+    let mut progress = Progress { phase: Phase::Weights, loaded: 0, total: files.bytes() };
+    for (reader, &(_, end)) in readers.iter_mut().zip(&files.0) {
+        let mut offset = 0;
+        while offset < end {
+            on_progress(progress);
+            check_storage(fetcher)?;
+            let length = reader.skim(offset, end).await.map_err(|error| reader.blame(error))?;
+            offset += length;
+            progress.loaded += length;
+        }
+        reader.finish().await.map_err(|error| reader.blame(error))?;
+    }
+    fetcher.commit().await;
+    on_progress(progress);
+    check_storage(fetcher)
 }
 
 /// A load goes on without storage. A download has then failed.

@@ -4,6 +4,7 @@ use super::adapter_file::AdapterFile;
 use super::adapters::{Adapters, misfit};
 use super::blueprint::Blueprint;
 use super::digest::Digest;
+use super::files::Files;
 use super::reader::Reader;
 use super::{Loader, checkpoint, weights};
 use crate::error::{Result, bail, error};
@@ -31,6 +32,10 @@ impl Loader {
     }
 }
 
+pub fn no_tower(model: &str) -> String {
+    format!("{model} takes no images; SmolVLM, Gemma 4 E2B and LFM2-VL do, from a folder or with an mmproj file")
+}
+
 impl Examined {
     /// Also returns the weight files, which are open.
     pub(super) async fn new(
@@ -51,11 +56,7 @@ impl Examined {
         let mut plan = plan.map_err(|error| readers[0].blame(error))?;
         let adapters = Adapters::fit(adapters.clone(), &settings, &mut plan).map_err(misfit)?;
         let plan = Rc::new(plan.find_tails().arrange_encoder().share_values());
-        let mut files: Vec<_> = readers.iter().map(|reader| (reader.location.clone(), 0)).collect();
-        tensors.iter().for_each(|tensor| files[tensor.file].1 = tensor.end().max(files[tensor.file].1));
-        for (reader, &(_, end)) in readers.iter_mut().zip(&files) {
-            reader.expect_length(end).map_err(|error| reader.blame(error))?;
-        }
+        let files = Files::new(&mut readers, &tensors)?;
         let tensors = weights::needed(tensors, &plan)?;
 
         if let Some(template) = &options.chat_template {
@@ -92,8 +93,25 @@ impl Examined {
             return Err(error.with_param("cacheTokens"));
         }
         let label = loader.source.label();
-        let blueprint =
-            Blueprint { settings, plan, tensors, files, context, adapters, label, vocabulary_size, header_digest };
+        let tower = found.tower;
+        let sees = tower.is_some() || loader.projector.is_some() && models::tower::suits(&settings);
+        if !sees && (options.wants_tower() || options.mmproj.is_some()) {
+            return Err(error!(InvalidOption, "{}", no_tower(&label)).with_param("inputs"));
+        }
+        let inputs: &[_] = if sees { &["text", "image"] } else { &["text"] };
+        let blueprint = Blueprint {
+            settings,
+            plan,
+            tensors,
+            files,
+            context,
+            adapters,
+            tower,
+            inputs,
+            label,
+            vocabulary_size,
+            header_digest,
+        };
         Ok((Self { blueprint, tokenizer, chat }, readers))
     }
 }

@@ -19,11 +19,15 @@ pub struct Loader {
     pub platform: Platform,
     /// Each one's name, and where it is.
     pub adapters: Vec<(String, Loader)>,
+    /// An mmproj file that is no part of the source.
+    pub projector: Option<Box<Loader>>,
+    /// Set for a load of the source's own tower, which adds to the model's entry in the cache.
+    pub is_for_tower: bool,
 }
 
 impl Loader {
     pub fn new(source: Source, options: LoadOptions, host: Rc<dyn Host>, platform: Platform) -> Self {
-        Self { source, options, host, platform, adapters: Vec::new() }
+        Self { source, options, host, platform, adapters: Vec::new(), projector: None, is_for_tower: false }
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -44,7 +48,8 @@ impl Loader {
     ) -> Result<T> {
         let (mut options, mut attempts) = (self.options.clone(), 1);
         loop {
-            let fetcher = Fetcher::new(&self.source, &options, self.host.clone(), self.platform, pinned).await;
+            let fetcher =
+                Fetcher::new(&self.source, &options, self.host.clone(), self.platform, pinned, self.is_for_tower).await;
             let mut error = match work(&fetcher).await {
                 Ok(done) => return Ok(done),
                 Err(error) => error,

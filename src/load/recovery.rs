@@ -2,11 +2,11 @@
 
 use super::blueprint::Blueprint;
 use super::reader::Reader;
-use super::{Examined, Loader, Placer, stored, weights};
+use super::{Examined, Loader, Placer, TowerLoader, stored, weights};
 use crate::api::{CachePolicy, EngineEvent, Info, Phase, Progress};
 use crate::backend::Backend;
 use crate::error::{Error, Remedy, Result, bail, error};
-use crate::store::{Fetcher, Listing, without_secrets};
+use crate::store::{Fetcher, Listing};
 use crate::text::{ChatFormat, Tokenizer};
 use futures_channel::mpsc;
 use futures_util::StreamExt;
@@ -55,6 +55,10 @@ impl Recovery {
         Self { loader, blueprint, listing, digest: None, losses: Vec::new() }
     }
 
+    pub fn tower_loader(&self) -> Option<TowerLoader> {
+        TowerLoader::new(&self.loader, &self.blueprint, self.listing.clone())
+    }
+
     pub fn note_loss(&mut self, cause: &Error) {
         let now = (self.loader.platform.milliseconds)();
         self.losses.retain(|time| now - time < LOSS_MEMORY_MS);
@@ -66,16 +70,7 @@ impl Recovery {
     pub async fn reload(&mut self, publish: impl FnOnce(Info)) -> Result<Box<dyn Backend>> {
         let (loader, listing) = (self.loader.clone(), self.listing.clone());
         let attempt = async |fetcher: &Fetcher| {
-            let mut readers = Vec::new();
-            for (location, end) in &self.blueprint.files {
-                let gone = || error!(ModelNotFound, "{} is gone", without_secrets(location));
-                let mut reader = Reader::open(fetcher, location).await?.ok_or_else(gone)?;
-                reader.expect_length(*end)?;
-                if self.blueprint.files.len() > 1 {
-                    reader.close();
-                }
-                readers.push(reader);
-            }
+            let readers = self.blueprint.files.reopen(fetcher).await?;
             self.place_and_upload(fetcher, readers, &|_| {}).await
         };
         let (info, backend) = loader.fetching(listing.as_ref(), attempt).await.map_err(|cause| {

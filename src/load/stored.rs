@@ -17,7 +17,7 @@ const MAX_UNSTORED_BYTES: u64 = 256 << 20;
 /// Before the weights are fetched: stops caching if they would not fit, and refuses a table that has no place.
 pub async fn find_room(blueprint: &Blueprint, fetcher: &Fetcher, readers: &mut [Reader]) -> Result<()> {
     let (table, is_remote) = (blueprint.stored_bytes(), readers[0].remote().is_some());
-    fetcher.reserve(blueprint.missing_bytes(readers), table > 0).await;
+    fetcher.reserve(blueprint.files.missing_bytes(readers), table > 0).await;
     if is_remote && table > MAX_UNSTORED_BYTES && !fetcher.is_caching() && !fetcher.host.scratch_has_room(table).await {
         bail!(
             OutOfMemory,

@@ -6,7 +6,7 @@ use super::stored::StoredTable;
 use crate::api::{Phase, Progress};
 use crate::backend::Backend;
 use crate::error::{ErrorCode, Remedy, Result, bail, error};
-use crate::exact::BLOCK;
+use crate::exact::{BLOCK, SETTLED};
 use crate::format::{Arrangement, Tensor};
 use crate::plan::{Plan, Role, Weight, WeightId};
 use crate::quant::Format;
@@ -17,6 +17,8 @@ use std::collections::BTreeMap;
 const PIECE_BYTES: u64 = 2 << 20;
 /// A transposed tensor is held whole. GPT-2 XL's largest has 41 MB.
 const MAX_TRANSPOSED_BYTES: u64 = 128 << 20;
+/// The largest value within the arithmetic's range.
+const WIDEST_BOUND: f32 = f32::from_bits(SETTLED.end - 1);
 
 /// The tensors that the plan reads, in their files' order.
 pub fn needed(tensors: Vec<Tensor>, plan: &Plan) -> Result<Vec<(Tensor, WeightId)>> {
@@ -28,8 +30,11 @@ pub fn needed(tensors: Vec<Tensor>, plan: &Plan) -> Result<Vec<(Tensor, WeightId
     for &(ref tensor, id) in &needed {
         let is_possible = match (tensor.arrangement, plan.weights[id].role) {
             (Arrangement::Transposed, _) => tensor.bytes() <= MAX_TRANSPOSED_BYTES,
-            (Arrangement::Paired(head), Role::Matrix) => tensor.rows.is_multiple_of(head),
-            (Arrangement::Paired(head), _) => tensor.columns.is_multiple_of(head),
+            (Arrangement::Paired(head) | Arrangement::Quartered(head), Role::Matrix) => {
+                tensor.rows.is_multiple_of(head)
+            }
+            (Arrangement::Bound, _) | (Arrangement::Taps(_), Role::Matrix) => tensor.format.is_float(),
+            (Arrangement::Paired(head) | Arrangement::Quartered(head), _) => tensor.columns.is_multiple_of(head),
             (_, role) => role != Role::Divisors || tensor.format == Format::F32,
         };
         if !is_possible || !tensor.first_row.is_multiple_of(BLOCK) {
@@ -80,7 +85,7 @@ pub async fn upload(
     Ok(digest.finish())
 }
 
-async fn upload_tensor(
+pub async fn upload_tensor(
     reader: &mut Reader,
     tensor: &Tensor,
     id: WeightId,
@@ -90,7 +95,9 @@ async fn upload_tensor(
     let weight = backend.plan().weights[id].clone();
     // Whole tiles, and whole heads where their rows have to be reordered.
     let unit = match tensor.arrangement {
-        Arrangement::Paired(head) => (1..BLOCK).map(|heads| heads * head).find(|rows| rows.is_multiple_of(BLOCK)),
+        Arrangement::Paired(head) | Arrangement::Quartered(head) => {
+            (1..BLOCK).map(|heads| heads * head).find(|rows| rows.is_multiple_of(BLOCK))
+        }
         Arrangement::Transposed => Some(tensor.rows),
         _ => None,
     };
@@ -110,6 +117,15 @@ async fn upload_tensor(
     Ok(())
 }
 
+/// A matrix for the host, with its rows padded to whole blocks.
+pub async fn read_table(reader: &mut Reader, tensor: &Tensor, on_bytes: &mut dyn FnMut(&[u8])) -> Result<Vec<f32>> {
+    let stored = reader.read_exact(tensor.offset, tensor.bytes() as usize).await?;
+    on_bytes(&stored);
+    let rows = tensor.format.convert(matrix_rows(stored, tensor), Format::F32)?;
+    let floats = rows.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes));
+    Ok(floats.take(tensor.rows * tensor.columns.next_multiple_of(BLOCK)).collect())
+}
+
 fn padded_row_bytes(tensor: &Tensor) -> usize {
     tensor.format.stored_row_bytes(tensor.columns.next_multiple_of(BLOCK) as u64).unwrap_or_default() as usize
 }
@@ -127,6 +143,12 @@ fn matrix_rows(stored: Vec<u8>, tensor: &Tensor) -> Vec<u8> {
         for (index, bytes) in stored.chunks_exact(size).enumerate() {
             arranged[index % rows * padded_bytes + index / rows * size..][..size].copy_from_slice(bytes);
         }
+    } else if let Arrangement::Taps(_) = tensor.arrangement {
+        let size = stored_bytes / tensor.columns;
+        for (index, bytes) in stored.chunks_exact(size).enumerate() {
+            let place = index / tensor.columns * padded_bytes + tensor.place_of(index % tensor.columns) * size;
+            arranged[place..][..size].copy_from_slice(bytes);
+        }
     } else {
         for (row, bytes) in stored.chunks_exact(stored_bytes).enumerate() {
             arranged[tensor.place_of(row) * padded_bytes..][..stored_bytes].copy_from_slice(bytes);
@@ -141,6 +163,10 @@ fn vector(mut stored: Vec<u8>, tensor: &Tensor, weight: &Weight) -> Result<Vec<u
         return Ok(stored);
     }
     stored.resize(padded_row_bytes(tensor), 0);
+    if tensor.arrangement == Arrangement::Bound {
+        let bound = tensor.format.decode(&stored, 0).to_floats()[0].clamp(-WIDEST_BOUND, WIDEST_BOUND);
+        return Format::F32.convert(bytemuck::cast_slice(&[bound; BLOCK]).to_vec(), Format::F32);
+    }
     let floats = tensor.format.convert(stored, Format::F32)?;
     let mut arranged = vec![[0; 4]; floats.len() / 4];
     for (index, &bytes) in floats.as_chunks().0[..tensor.columns].iter().enumerate() {

@@ -3,17 +3,25 @@
 use super::common::Keys;
 use super::common::config::bidirectional_key;
 use super::common::tensors::{layer_and_part, split_fused_experts};
-use super::{Architecture, Embedding, Pooling, Settings, find, find_reranker};
+use super::{Architecture, Embedding, Pooling, Settings, TensorNames, find, find_reranker};
 use crate::error::{Result, bail};
 use crate::format::gguf::Header;
 use crate::format::{Config, Tensor};
 use crate::vocabulary::{self, Vocabulary};
 
 /// What Transformers puts before a text model's tensors, and before a layer's number.
-const WRAPPERS: [&str; 6] = ["model.", "language_model.", "transformer.", "bert.", "roberta.", "mpnet."];
+const WRAPPERS: [&str; 7] = ["model.", "language_model.", "text_model.", "transformer.", "bert.", "roberta.", "mpnet."];
 const LAYER_LISTS: [&str; 4] = ["layers.", "h.", "encoder.layer.", "encoder.layers."];
 /// Towers for images and sound.
-const TOWERS: [&str; 5] = ["vision_tower.", "audio_tower.", "multi_modal_projector.", "embed_vision.", "embed_audio."];
+const TOWERS: [&str; 7] = [
+    "vision_tower.",
+    "vision_model.",
+    "connector.",
+    "audio_tower.",
+    "multi_modal_projector.",
+    "embed_vision.",
+    "embed_audio.",
+];
 /// The same in the GGUF files that hold them, which are Ollama's.
 const GGUF_TOWERS: [&str; 3] = ["v.", "a.", "mm."];
 /// Old checkpoints saved what follows from the settings.
@@ -113,7 +121,7 @@ fn without_expert_number(name: &str) -> (String, usize) {
     numbered().unwrap_or_else(|| (name.to_owned(), 0))
 }
 
-fn unwrapped(mut name: &str) -> &str {
+pub(super) fn unwrapped(mut name: &str) -> &str {
     while let Some(rest) = WRAPPERS.iter().find_map(|wrapper| name.strip_prefix(wrapper)) {
         name = rest;
     }
@@ -127,11 +135,16 @@ pub(super) fn gguf_name(model: &dyn Architecture, name: &str) -> Option<String> 
         Some(path) => (path, "bias"),
         None => (name.trim_end_matches(".weight"), "weight"),
     };
+    gguf_module_name(model.tensor_names(), path, suffix)
+}
+
+/// `path` is the module's, without any wrapper, and `suffix` is the tensor's name in it.
+pub(super) fn gguf_module_name(names: &[TensorNames], path: &str, suffix: &str) -> Option<String> {
     let in_layer = LAYER_LISTS.iter().find_map(|list| path.strip_prefix(list)?.split_once('.'));
     let (prefix, module) = match in_layer {
         Some((layer, module)) => (format!("blk.{layer}."), module),
         None => (String::new(), path),
     };
-    let (_, stem) = model.tensor_names().iter().copied().flatten().find(|(theirs, _)| *theirs == module)?;
+    let (_, stem) = names.iter().copied().flatten().find(|(theirs, _)| *theirs == module)?;
     Some(format!("{prefix}{stem}.{suffix}"))
 }

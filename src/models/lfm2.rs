@@ -40,7 +40,7 @@ pub struct Lfm2;
 
 impl Architecture for Lfm2 {
     fn names(&self) -> &'static [&'static str] {
-        &[NAME]
+        &[NAME, "lfm2_vl"]
     }
 
     fn read_gguf(&self, keys: &Keys<'_>) -> Result<Settings> {

@@ -35,7 +35,7 @@ pub struct Llama;
 
 impl Architecture for Llama {
     fn names(&self) -> &'static [&'static str] {
-        &[NAME]
+        &[NAME, "idefics3", "smolvlm"]
     }
 
     fn read_gguf(&self, keys: &Keys<'_>) -> Result<Settings> {

@@ -29,6 +29,7 @@ mod reranker;
 mod roberta;
 mod settings;
 mod smollm3;
+pub mod tower;
 
 pub use adapter::{Pair, pairs};
 pub use adapter_settings::AdapterSettings;

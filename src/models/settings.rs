@@ -156,7 +156,7 @@ pub(super) fn ends_period(index: usize, period: usize) -> bool {
     (index + 1).is_multiple_of(period)
 }
 
-fn check_count(name: &str, value: usize, limit: usize) -> Result<()> {
+pub(super) fn check_count(name: &str, value: usize, limit: usize) -> Result<()> {
     if !(1..=limit).contains(&value) {
         bail!(InvalidModel, "the model's {name} is {value}; it must be between 1 and {limit}");
     }
@@ -204,7 +204,7 @@ fn check_rope(rope: RopeSettings) -> Result<()> {
     check_number("share of RoPE", rope.fraction, 0.0, 1.0)?;
     match rope.scaling {
         RopeScaling::Linear(factor) => check_number("RoPE factor", factor, 1e-3, 1e6),
-        RopeScaling::Dynamic => Ok(()),
+        RopeScaling::Dynamic | RopeScaling::Axial => Ok(()),
         RopeScaling::Yarn(yarn) => {
             check_number("RoPE base", rope.theta, 2.0, f32::MAX)?;
             for number in [yarn.factor, yarn.turns[0], yarn.turns[1], yarn.magnitude] {

@@ -2,11 +2,12 @@
 
 use super::files::{has_room, no_room, read_failed};
 use super::grammars::NativeGrammars;
+use super::images::NativeImages;
 use super::{cache, http};
 use crate::api::{EngineEvent, EventHandler};
 use crate::error::{Remedy, Result, bail, error};
 use crate::sample::Grammars;
-use crate::store::{GetRequest, Host, Response, Scratch, Shelf, Source, Storage};
+use crate::store::{GetRequest, Host, ImageDecoder, Response, Scratch, Shelf, Source, Storage};
 use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use reqwest::Url;
@@ -20,19 +21,22 @@ use std::rc::Rc;
 
 const MAX_REDIRECTS: usize = 10;
 
-/// Something on disk goes before a repository of the same name.
-pub fn source(text: &str, hub: &str) -> Result<Source> {
+/// Something on disk goes before a repository of the same name. A folder with a GGUF file may have its mmproj file too.
+pub fn source(text: &str, hub: &str) -> Result<(Source, Option<Source>)> {
     // Spaces around a pasted name are dropped, unless a file really has them.
     let text = if Path::new(text).exists() { text } else { text.trim() };
     let path = Path::new(text);
     if path.is_dir() {
         let entries = path.read_dir().map_err(|cause| read_failed(cause).about(text))?;
         let names: Vec<_> = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect();
-        Source::of_folder(&path.join("").to_string_lossy(), &names).map_err(|error| error.about(text))
+        let prefix = path.join("").to_string_lossy().into_owned();
+        let model = Source::of_folder(&prefix, &names).map_err(|error| error.about(text))?;
+        let projector = model.projector_among(&prefix, &names);
+        Ok((model, projector))
     } else if path.exists() {
-        Ok(Source::of_file(text))
+        Ok((Source::of_file(text), None))
     } else {
-        Source::parse(text, hub)
+        Ok((Source::parse(text, hub)?, None))
     }
 }
 
@@ -123,6 +127,10 @@ impl Host for NativeHost {
 
     fn grammars(&self) -> Box<dyn Grammars> {
         Box::new(NativeGrammars::default())
+    }
+
+    fn image_decoder(&self) -> Box<dyn ImageDecoder> {
+        Box::new(NativeImages)
     }
 
     fn notify(&self, event: EngineEvent) {

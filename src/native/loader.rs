@@ -24,8 +24,8 @@ pub const PLATFORM: Platform = Platform {
     milliseconds: || START.elapsed().as_secs_f64() * 1000.0,
     unix_seconds: || UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs()),
     entropy: || RandomState::new().hash_one(0),
-    // Callers are on other threads, so their messages arrive without a pause.
-    pause: || std::future::ready(()).boxed_local(),
+    // Callers' messages need no pause, but a vision tower's download does.
+    pause: || tokio::task::yield_now().boxed_local(),
     sleep: |milliseconds| tokio::time::sleep(Duration::from_millis(milliseconds)).boxed_local(),
     // A GPU tells how much it has only by refusing an allocation.
     memory: |on_gpu| if on_gpu { None } else { *MEMORY },
@@ -44,11 +44,12 @@ pub fn loader(source: &str, options: LoadOptions) -> Result<Loader> {
     let mut options = with_environment(options);
     let adapters = std::mem::take(&mut options.adapters);
     let host = Rc::new(NativeHost::new(options.on_event.clone()));
-    let of = |source: &str| {
-        Result::Ok(Loader::new(host::source(source, options.hub())?, options.clone(), host.clone(), PLATFORM))
-    };
-    let adapters = adapters.into_iter().map(|(name, source)| Ok((name, of(&source)?))).collect::<Result<_>>()?;
-    Ok(Loader { adapters, ..of(source)? })
+    let of = |source| Loader::new(source, options.clone(), host.clone(), PLATFORM);
+    let named = |text: &str| Result::Ok(host::source(text, options.hub())?.0);
+    let adapters = adapters.into_iter().map(|(name, text)| Ok((name, of(named(&text)?)))).collect::<Result<_>>()?;
+    let (model, beside) = host::source(source, options.hub())?;
+    let projector = options.mmproj.as_deref().map(named).transpose()?.or(beside);
+    Ok(Loader { adapters, projector: projector.map(of).map(Box::new), ..of(model) })
 }
 
 /// Loads a model from a path, a URL, `owner/repo` or `owner/repo:Q8_0`. It works under any async executor, and

@@ -5,6 +5,7 @@ mod files;
 mod grammars;
 mod host;
 pub mod http;
+mod images;
 mod loader;
 
 pub use files::read_failed;

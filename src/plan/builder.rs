@@ -18,7 +18,7 @@ const HEAD: &str = "output.weight";
 pub struct Span {
     pub(super) value: ValueId,
     pub(super) start: usize,
-    width: usize,
+    pub(super) width: usize,
 }
 
 impl Span {
@@ -84,6 +84,7 @@ pub struct Builder<'a> {
     programs: Vec<Program>,
     // The rest is of the program that is being recorded.
     stored: Option<Embed>,
+    inputs: Vec<ValueId>,
     pub(super) ops: Vec<Op>,
     pub(super) is_bidirectional: bool,
     pub(super) distance_bias: Option<WeightId>,
@@ -153,8 +154,25 @@ impl<'a> Builder<'a> {
         let shape = (self.weights.vocabulary(EMBEDDING)?, width);
         let table = self.weights.take(&self.weight_name(table), shape, Role::Stored, None)?;
         let output = self.floats(width);
-        assert!(self.stored.replace(Embed { table, by: TableKey::Token, scale, output: output.value }).is_none());
+        let lookup = Embed { table, by: TableKey::Token, scale, takes_images: false, output: output.value };
+        assert!(self.stored.replace(lookup).is_none());
         Ok(output)
+    }
+
+    /// Rows that the host writes.
+    pub fn input(&mut self, width: usize) -> Span {
+        let input = self.floats(width);
+        self.inputs.push(input.value);
+        input
+    }
+
+    /// For the norms that are recorded from here on.
+    pub fn set_epsilon(&mut self, epsilon: f32) {
+        self.epsilon = epsilon;
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.weights.has(&self.weight_name(name))
     }
 
     /// `input` as it is.
@@ -171,6 +189,10 @@ impl<'a> Builder<'a> {
     pub fn rms_norm(&mut self, input: Span, gain: &str) -> Result<Operand> {
         let gain = self.vector(gain, input.width)?;
         Ok(self.pack_with(input, Some(gain), Some(Norm::new(input.width, self.epsilon))))
+    }
+
+    pub fn rms_norm_without_gain(&mut self, input: Span) -> Operand {
+        self.pack_with(input, None, Some(Norm::new(input.width, self.epsilon)))
     }
 
     /// The products with up to three matrices, each given by its name and its number of rows.
@@ -206,6 +228,11 @@ impl<'a> Builder<'a> {
     /// residual + scale * (matrix × input).
     pub fn add_scaled_projection(&mut self, residual: Span, input: Span, matrix: &str, scale: f32) -> Result<Span> {
         let input = self.pack(input).times(scale);
+        self.add_product(residual, input, matrix)
+    }
+
+    /// The same for an input that is packed.
+    pub fn add_product(&mut self, residual: Span, input: Operand, matrix: &str) -> Result<Span> {
         self.matmul(input, &[(matrix, residual.width)], Combine::AddTo(self.whole(residual)), residual.width)
     }
 
@@ -240,7 +267,8 @@ impl<'a> Builder<'a> {
     pub fn finish(self) -> Result<Plan> {
         assert!(self.ops.is_empty() && !self.programs.is_empty(), "every program has been ended");
         self.weights.check_all_used()?;
-        let vocabulary = self.weights.vocabulary(EMBEDDING)?;
+        let reads_tokens = self.programs[0].inputs.is_empty();
+        let vocabulary = if reads_tokens { self.weights.vocabulary(EMBEDDING)? } else { 1 };
         let Self { weights, values, caches, states, ropes, programs, .. } = self;
         Ok(Plan { weights: weights.list, values, caches, states, ropes, programs, vocabulary, adapters: 0 })
     }
@@ -249,6 +277,7 @@ impl<'a> Builder<'a> {
         self.distance_bias = None;
         let program = Program {
             stored: self.stored.take(),
+            inputs: std::mem::take(&mut self.inputs),
             ops: fusion::fuse(std::mem::take(&mut self.ops)),
             is_bidirectional: std::mem::take(&mut self.is_bidirectional),
             ending,
@@ -279,7 +308,7 @@ impl<'a> Builder<'a> {
     fn lookup(&mut self, name: &str, shape: (usize, usize), by: TableKey, scale: f32) -> Result<Span> {
         let table = self.table(name, shape)?;
         let output = self.floats(shape.1);
-        self.ops.push(Op::Embed(Embed { table, by, scale, output: output.value }));
+        self.ops.push(Op::Embed(Embed { table, by, scale, takes_images: name == EMBEDDING, output: output.value }));
         Ok(output)
     }
 

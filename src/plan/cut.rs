@@ -11,6 +11,7 @@ impl Program {
         }
         let mut cuts = Vec::new();
         let mut live: Vec<ValueId> = self.stored.iter().map(|lookup| lookup.output).collect();
+        live.extend(&self.inputs);
         for (index, op) in self.ops.iter_mut().enumerate() {
             if is_wanted(index, op) {
                 cuts.push(Cut { start: index, values: live.clone() });

@@ -5,7 +5,7 @@ use super::{Cache, CacheId, Op, Plan, Program};
 impl Plan {
     /// Comes before [`Self::share_values`], while each value has one writer.
     pub fn arrange_encoder(mut self) -> Self {
-        if let [program] = &mut self.programs[..]
+        if let [program, ..] = &mut self.programs[..]
             && program.is_bidirectional
         {
             program.cuts = program.cuts_before(self.values.len(), &|_, op| matches!(op, Op::Attend(_)));

@@ -51,6 +51,8 @@ ids! {
 }
 
 impl ProgramId {
-    /// The program that answers requests.
+    /// The program that answers requests; in a vision tower, the one that encodes patches.
     pub const MAIN: Self = Self(0);
+    /// A tower's second program, which makes a text model's rows of merged patches.
+    pub const PROJECTOR: Self = Self(1);
 }

@@ -40,6 +40,9 @@ impl Plan {
             if let Some(lookup) = &mut program.stored {
                 visit(index, &mut lookup.output);
             }
+            for input in &mut program.inputs {
+                visit(index, input);
+            }
             let first = index;
             for op in &mut program.ops {
                 for value in op.values() {

@@ -1,7 +1,7 @@
 //! The ops of a plan. `backend::reference` defines each.
 
 use super::{AdapterId, CacheId, DeltaShape, RopeId, Routing, StateId, ValueId, WeightId};
-use crate::exact::{Activation, Norm, flush, sigmoid};
+use crate::exact::{Activation, Norm, flush, power_of_two, sigmoid};
 
 #[derive(Clone, Debug)]
 pub enum Op {
@@ -15,6 +15,7 @@ pub enum Op {
     Route(Route),
     Mix(Mix),
     Adapt(Adapt),
+    Clip(Clip),
     /// A matmul of only the rows that want logits.
     Head(Matmul),
 }
@@ -25,8 +26,13 @@ pub struct Embed {
     pub table: WeightId,
     pub by: TableKey,
     pub scale: f32,
+    /// The host has written the rows of images' tokens, and they are left alone. Otherwise those tokens count as token 0.
+    pub takes_images: bool,
     pub output: ValueId,
 }
+
+/// Ids from this one on are in no vocabulary. Each stands for all the rows of one image.
+pub const FIRST_IMAGE_TOKEN: u32 = 1 << 31;
 
 /// What chooses a token's row of a table. A GPU finds these in this order in its table of rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -292,6 +298,32 @@ pub struct Adapt {
     pub output: ValueId,
 }
 
+/// Holds each value within two learned bounds.
+#[derive(Clone, Debug)]
+pub struct Clip {
+    pub input: ValueId,
+    /// Columns without padding.
+    pub width: usize,
+    /// The least and the most, each a tensor of one number.
+    pub bounds: Option<[WeightId; 2]>,
+    /// The result then goes through GELU, and multiplies this value.
+    pub gated: Option<ValueId>,
+    /// The output's column where the result starts, so that several ops can fill one value.
+    pub start: usize,
+    pub output: ValueId,
+}
+
+impl Clip {
+    /// Bounds that no settled value passes.
+    pub const UNBOUNDED: [f32; 2] = [-power_of_two(40), power_of_two(40)];
+
+    #[inline(always)]
+    pub fn apply(value: f32, [least, most]: [f32; 2]) -> f32 {
+        let raised = if value < least { least } else { value };
+        flush(if raised > most { most } else { raised })
+    }
+}
+
 /// Both weights are vectors of f16 values that are not subnormal.
 #[derive(Clone, Copy, Debug)]
 pub struct LowRank {
@@ -329,6 +361,7 @@ impl Op {
             | Self::DeltaRule(DeltaRule { output, .. })
             | Self::Route(Route { output, .. })
             | Self::Adapt(Adapt { output, .. })
+            | Self::Clip(Clip { output, .. })
             | Self::Mix(Mix { output, .. }) => *output,
         }
     }
@@ -353,6 +386,7 @@ impl Op {
             Self::Convolve(op) => (vec![&mut op.input, &mut op.output], op.pack.as_mut()),
             Self::DeltaRule(op) => (vec![&mut op.input, &mut op.gates, &mut op.output], None),
             Self::Adapt(op) => (vec![&mut op.input, &mut op.output], None),
+            Self::Clip(op) => ([&mut op.input, &mut op.output].into_iter().chain(&mut op.gated).collect(), None),
             Self::Route(op) => (vec![&mut op.input, &mut op.output], None),
             Self::Mix(op) => (vec![&mut op.input, &mut op.choices, &mut op.residual, &mut op.output], op.pack.as_mut()),
         };

@@ -21,6 +21,8 @@ pub struct Plan {
 pub struct Program {
     /// A lookup that the host does before the ops run, in a table that stays in storage.
     pub stored: Option<Embed>,
+    /// Values that the host writes before the ops run.
+    pub inputs: Vec<ValueId>,
     pub ops: Vec<Op>,
     /// A query sees the later positions of its text too, so a text has to be one part of a step.
     pub is_bidirectional: bool,
@@ -146,6 +148,14 @@ impl Plan {
             state.page_bytes() * pages as u64
         };
         self.caches.iter().map(bytes).sum::<u64>() + self.states.iter().map(state_bytes).sum::<u64>()
+    }
+
+    /// Where the host writes the rows of images.
+    pub fn image_value(&self) -> Option<ValueId> {
+        self.main().ops.iter().find_map(|op| match op {
+            Op::Embed(embed) if embed.takes_images => Some(embed.output),
+            _ => None,
+        })
     }
 
     /// How many positions the model has learned embeddings for, if it has any.

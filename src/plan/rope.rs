@@ -31,6 +31,8 @@ pub enum RopeScaling {
     Dynamic,
     Yarn(Yarn),
     Long(LongRope),
+    /// For the patches of an image: the first half of the pairs turn by the column, and the others by the row.
+    Axial,
 }
 
 /// As [`RopeScaling::Llama3`], but blends by a pair's index. <https://arxiv.org/abs/2309.00071>
@@ -92,6 +94,7 @@ impl RopeSettings {
 pub struct Rope {
     frequencies: Vec<f32>,
     magnitude: f32,
+    is_axial: bool,
     /// The weight that has to go to [`Self::divide`].
     pub divisors: Option<WeightId>,
 }
@@ -99,7 +102,8 @@ pub struct Rope {
 impl Rope {
     pub fn new(head_size: usize, settings: RopeSettings) -> Result<Self> {
         let size = settings.rotary_size.unwrap_or(head_size);
-        if !size.is_multiple_of(2) || !(2..=head_size).contains(&size) {
+        let is_axial = settings.scaling == RopeScaling::Axial;
+        if !size.is_multiple_of(if is_axial { 4 } else { 2 }) || !(2..=head_size).contains(&size) {
             bail!(InvalidModel, "RoPE cannot turn {size} elements of a head of {head_size}");
         }
         let turning = (f64::from(settings.fraction) * size as f64 / 2.0) as usize;
@@ -108,7 +112,7 @@ impl Rope {
             RopeScaling::Yarn(Yarn { magnitude, .. }) | RopeScaling::Long(LongRope { magnitude, .. }) => magnitude,
             _ => 1.0,
         };
-        Ok(Self { frequencies: frequencies.collect(), magnitude, divisors: None })
+        Ok(Self { frequencies: frequencies.collect(), magnitude, is_axial, divisors: None })
     }
 
     pub fn divide(&mut self, divisors: &[f32]) -> Result<()> {
@@ -128,9 +132,11 @@ impl Rope {
         self.frequencies.len()
     }
 
-    /// Appends the cosine and sine of each pair at `position`.
-    pub fn append_angles(&self, position: usize, table: &mut Vec<[f32; 2]>) {
-        table.extend(self.frequencies.iter().map(|frequency| {
+    /// Appends the cosine and sine of each pair at `position`. An image has `grid_width` patches in a row.
+    pub fn append_angles(&self, position: usize, grid_width: usize, table: &mut Vec<[f32; 2]>) {
+        let axes = if self.is_axial { [position % grid_width, position / grid_width] } else { [position; 2] };
+        table.extend(self.frequencies.iter().enumerate().map(|(pair, frequency)| {
+            let position = axes[usize::from(2 * pair >= self.pairs())];
             // The angle is rounded to f32, as it was when the model was trained.
             let (sine, cosine) = libm::sincos((position as f32 * frequency).into());
             [flush(cosine as f32 * self.magnitude), flush(sine as f32 * self.magnitude)]
@@ -144,6 +150,7 @@ fn frequency(settings: RopeSettings, pair: usize, size: usize) -> f32 {
     let divisor = match settings.scaling {
         RopeScaling::Linear(factor) => factor,
         RopeScaling::Dynamic | RopeScaling::Long(_) => 1.0,
+        RopeScaling::Axial => return frequency(RopeSettings::plain(settings.theta), pair % (size / 4), size / 2),
         RopeScaling::Yarn(yarn) => blend(yarn.factor, yarn.kept(pair, size, settings.theta)),
         RopeScaling::Llama3 { factor, turns: [low, high], original_context } => {
             let turns = f64::from(original_context) * plain / TAU;

@@ -5,18 +5,22 @@ use crate::format::parse_json;
 use serde_json::Value;
 use std::borrow::Cow;
 
-/// The most bytes in a request's JSON.
+/// The most bytes in a request's JSON: without its `data:` URLs, and with them.
 pub const MAX_BODY_BYTES: usize = 16 << 20;
+pub const MAX_BODY_BYTES_WITH_IMAGES: usize = 64 << 20;
 /// There is room for 2,048 texts of 512 token ids. pkg/src/json.ts has the same two limits.
 const MAX_VALUES: usize = 1_250_000;
 /// Objects, lists and strings each take an allocation of their own.
 const MAX_ALLOCATED_VALUES: usize = 250_000;
 
 pub fn parse_body(bytes: &[u8]) -> Result<Value> {
-    if bytes.len() > MAX_BODY_BYTES {
+    if bytes.len() > MAX_BODY_BYTES_WITH_IMAGES {
         return Err(body_too_large());
     }
     let text = JsonText::scan(bytes);
+    if bytes.len() - text.data_url_bytes > MAX_BODY_BYTES {
+        return Err(body_too_large());
+    }
     if text.values > MAX_VALUES || text.allocated_values > MAX_ALLOCATED_VALUES {
         bail!(
             BodyTooLarge,
@@ -30,7 +34,8 @@ pub fn parse_body(bytes: &[u8]) -> Result<Value> {
 }
 
 pub fn body_too_large() -> Error {
-    error!(BodyTooLarge, "the body is larger than the limit of {} MiB", MAX_BODY_BYTES >> 20)
+    let [plain, with_images] = [MAX_BODY_BYTES, MAX_BODY_BYTES_WITH_IMAGES].map(|bytes| bytes >> 20);
+    error!(BodyTooLarge, "the body is larger than the limit of {plain} MiB, or of {with_images} with a model's images")
 }
 
 /// Text that may be JSON, and what parsing it would make.
@@ -38,19 +43,28 @@ pub struct JsonText<'a> {
     bytes: Cow<'a, [u8]>,
     pub values: usize,
     allocated_values: usize,
+    data_url_bytes: usize,
 }
 
 impl<'a> JsonText<'a> {
     /// Half a surrogate pair, which JS writes for a string that was cut inside an emoji, becomes U+FFFD.
     pub fn scan(bytes: &'a [u8]) -> Self {
-        let mut text = Self { bytes: bytes.into(), values: 1, allocated_values: 0 };
+        let mut text = Self { bytes: bytes.into(), values: 1, allocated_values: 0, data_url_bytes: 0 };
+        let mut string_start = 0;
         let mut in_string = false;
         let mut at = 0;
         while let Some(byte) = bytes.get(at) {
             match (byte, in_string) {
-                (b'"', _) => {
-                    in_string = !in_string;
-                    text.allocated_values += usize::from(in_string);
+                (b'"', false) => {
+                    in_string = true;
+                    string_start = at + 1;
+                    text.allocated_values += 1;
+                }
+                (b'"', true) => {
+                    in_string = false;
+                    if bytes[string_start..at].starts_with(b"data:") {
+                        text.data_url_bytes += at - string_start;
+                    }
                 }
                 (b'\\', true) => match (code_unit(bytes, at), code_unit(bytes, at + ESCAPE_BYTES)) {
                     (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => at += 2 * ESCAPE_BYTES - 1,

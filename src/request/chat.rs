@@ -2,6 +2,7 @@
 
 use super::body::count_values;
 use super::fields::Field;
+use super::image::ImagePart;
 use super::messages::{self, MAX_TEMPLATE_VALUES};
 use crate::error::Result;
 use crate::text::{Date, Ending};
@@ -14,6 +15,7 @@ pub const REASONING_BUDGETS: &[&str] =
 
 pub struct ChatInput {
     pub messages: Vec<Value>,
+    pub images: Vec<ImagePart>,
     pub template_kwargs: Map<String, Value>,
     pub has_documents: bool,
     pub today: Option<Date>,
@@ -29,7 +31,7 @@ impl ChatInput {
         let template_kwargs = template_kwargs(body)?;
         let today = body.get("chat_template_kwargs").get("today");
         let today = today.read("a date such as 2026-01-31", |value| Date::parse(value.as_str()?))?;
-        let messages = messages::parse(&body.get("messages"))?;
+        let (messages, images) = messages::parse(&body.get("messages"))?;
         let has_documents = body.get("documents").items().next().is_some();
         let drops_oldest =
             body.get("context_overflow").read("error or drop_oldest", |value| match value.as_str()? {
@@ -39,6 +41,7 @@ impl ChatInput {
             })?;
         Ok(Self {
             messages,
+            images,
             template_kwargs,
             has_documents,
             today,

@@ -27,9 +27,20 @@ pub struct PromptProgress {
     pub total: usize,
     /// Those that came from the prompt cache.
     pub cache: usize,
-    /// Those too, and those that have been computed.
+    /// Those too, and those that have been computed. An image's tokens count half once it is encoded.
     pub processed: usize,
     pub time_ms: f64,
+    /// Set while the request waits for the vision tower.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tower: Option<TowerProgress>,
+}
+
+/// How far a vision tower has been loaded, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[non_exhaustive]
+pub struct TowerProgress {
+    pub loaded: u64,
+    pub total: u64,
 }
 
 pub struct TokenLogprobs {

@@ -42,6 +42,10 @@ impl<'a> Field<'a> {
         self.item(self.value.as_array().map_or(0, Vec::len).saturating_sub(1))
     }
 
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
     pub fn is_absent(&self) -> bool {
         self.value.is_null()
     }

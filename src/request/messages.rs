@@ -3,12 +3,14 @@
 use super::body::{JsonText, count_values};
 use super::cut_json;
 use super::fields::Field;
+use super::image::{IMAGE_TYPE, ImagePart};
 use super::unsupported::OLD_TOOLS;
 use crate::error::Result;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
 const MAX_MESSAGES: usize = 16_384;
+const MAX_IMAGES: usize = 256;
 /// For the arguments of all calls together, and for a template's other variables. Each value is copied several times.
 pub const MAX_TEMPLATE_VALUES: usize = 100_000;
 
@@ -21,14 +23,46 @@ struct Calls<'a> {
     values: usize,
 }
 
-pub fn parse(messages: &Field<'_>) -> Result<Vec<Value>> {
+/// The content of a message with images becomes a list of the texts around them.
+pub fn parse(messages: &Field<'_>) -> Result<(Vec<Value>, Vec<ImagePart>)> {
     let list =
         messages.require("a list of at least one message", |value| value.as_array().filter(|it| !it.is_empty()))?;
     if list.len() > MAX_MESSAGES {
         return Err(messages.invalid(&format!("within the limit of {MAX_MESSAGES} messages")));
     }
     let mut called = Calls::default();
-    messages.items().map(|message| parse_message(&message, &mut called)).collect()
+    let mut plain = Vec::new();
+    let mut images = Vec::new();
+    for (index, message) in messages.items().enumerate() {
+        plain.push(parse_message(&message, &mut called)?);
+        for part in message.get("content").items().filter(is_image) {
+            if images.len() == MAX_IMAGES {
+                return Err(part.unsupported(&format!("a request may have {MAX_IMAGES} images")));
+            }
+            if plain[index]["role"] == "system" {
+                return Err(part.unsupported("a system message has only text; put the image in a user's"));
+            }
+            images.push(ImagePart::parse(&part, index)?);
+        }
+    }
+    Ok((plain, images))
+}
+
+fn is_image(part: &Field<'_>) -> bool {
+    part.value["type"] == IMAGE_TYPE
+}
+
+fn join_parts(content: &Field<'_>) -> Result<Value> {
+    let mut earlier = Vec::new();
+    let mut text = String::new();
+    for part in content.items() {
+        if is_image(&part) {
+            earlier.push(std::mem::take(&mut text));
+        } else {
+            text += part_text(&part)?;
+        }
+    }
+    Ok(if earlier.is_empty() { text.into() } else { earlier.into_iter().chain([text]).collect() })
 }
 
 fn parse_message<'a>(message: &Field<'a>, called: &mut Calls<'a>) -> Result<Value> {
@@ -44,10 +78,10 @@ fn parse_message<'a>(message: &Field<'a>, called: &mut Calls<'a>) -> Result<Valu
     }
     let content = message.get("content");
     let text = match content.value {
-        Value::String(text) => text.clone(),
-        Value::Array(_) => content.items().map(|part| part_text(&part)).collect::<Result<_>>()?,
-        Value::Null if role == "assistant" => String::new(),
-        _ => return Err(content.invalid("a string or a list of text parts")),
+        Value::String(_) => content.value.clone(),
+        Value::Array(_) => join_parts(&content)?,
+        Value::Null if role == "assistant" => "".into(),
+        _ => return Err(content.invalid("a string or a list of parts")),
     };
     let mut plain = json!({ "role": role, "content": text });
     if let Some(name) = message.get("name").read("a string", Value::as_str)? {
@@ -107,6 +141,6 @@ fn parse_arguments(arguments: &Field<'_>, values: &mut usize) -> Result<Value> {
 fn part_text<'a>(part: &Field<'a>) -> Result<&'a str> {
     match part.get("type").require("a string such as \"text\"", Value::as_str)? {
         kind @ ("text" | "refusal") => part.get(kind).require("a string", Value::as_str),
-        kind => Err(part.unsupported(&format!("only text parts are supported, and this is {kind:.40}"))),
+        kind => Err(part.unsupported(&format!("only text and image_url parts are supported, and this is {kind:.40}"))),
     }
 }

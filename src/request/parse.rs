@@ -51,6 +51,10 @@ pub enum Prompt {
 }
 
 impl Request {
+    pub fn has_images(&self) -> bool {
+        matches!(&self.input, Input::Chat(chat) if !chat.images.is_empty())
+    }
+
     /// Token ids must be below `vocabulary`.
     pub fn parse(endpoint: Endpoint, normalized: &Normalized, vocabulary: usize) -> Result<Self> {
         let body = Field::root(normalized.body());

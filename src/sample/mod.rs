@@ -3,7 +3,7 @@
 mod grammar;
 
 use crate::exact::{MASS_ONE, flush, random};
-use crate::plan::{Adjustment, Draw, Pick, Picked, Unseen};
+use crate::plan::{Adjustment, Draw, FIRST_IMAGE_TOKEN, Pick, Picked, Unseen};
 pub use grammar::{GrammarResult, Grammars, Matcher, SendSyncNatively};
 use std::collections::BTreeMap;
 
@@ -112,7 +112,8 @@ impl Sampler {
         for &(token, bias) in &settings.logit_bias {
             change(&mut changes, token).bias = flush(bias as f32);
         }
-        for &token in tokens.iter().skip(length.saturating_sub(repeat_window)) {
+        let recent = tokens.iter().skip(length.saturating_sub(repeat_window));
+        for &token in recent.filter(|&&token| token < FIRST_IMAGE_TOKEN) {
             let change = change(&mut changes, token);
             [change.positive_factor, change.negative_factor] = repeat_factors;
         }

@@ -8,6 +8,7 @@ use super::{Note, Want, draft};
 use crate::backend::Backend;
 use crate::error::Result;
 use crate::exact::ATTENTION_TILE;
+use crate::plan::FIRST_IMAGE_TOKEN;
 
 /// The shortest prompt goes first, but for one step in this many, so that a long one is never starved.
 const TURN_OF_THE_OLDEST: u64 = 4;
@@ -78,6 +79,7 @@ impl Composer<'_> {
                 adapter: sequence.task.adapter(),
                 position: run.sent,
                 source,
+                image_rows: Vec::new(),
                 goal: Goal::Pick(pick),
             });
         }
@@ -183,7 +185,9 @@ impl Composer<'_> {
             _ => task.pick(0).filter(|pick| self.backend.can_pick(pick)).map_or(Goal::Logits, Goal::Pick),
         };
         let source = Source::Tokens { tokens: task.tokens()[run.sent..end].to_vec(), drafted: 0 };
-        self.parts.push(Part { run: run.id, adapter: task.adapter(), position: run.sent, source, goal });
+        let in_images = (run.sent..end).filter(|&position| task.tokens()[position] >= FIRST_IMAGE_TOKEN);
+        let image_rows = in_images.map(|position| (position, task.image_row(position).to_vec())).collect();
+        self.parts.push(Part { run: run.id, adapter: task.adapter(), position: run.sent, source, image_rows, goal });
         Ok(())
     }
 
@@ -218,7 +222,7 @@ impl Composer<'_> {
             [] => draft::from_context(task.tokens(), longest),
             known => &known[..known.len().min(longest)],
         };
-        if !draft.is_empty() {
+        if !draft.is_empty() && draft.iter().all(|&token| token < FIRST_IMAGE_TOKEN) {
             let tokens = [&task.tokens()[part.position..], draft].concat();
             part.source = Source::Tokens { tokens, drafted: draft.len() };
             part.goal = Goal::Logits;

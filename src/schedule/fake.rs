@@ -81,6 +81,7 @@ impl Machine {
         };
         let ops = vec![Op::Matmul(matmul); OPS];
         let program = Program {
+            inputs: Vec::new(),
             stored: None,
             ops,
             is_bidirectional: false,

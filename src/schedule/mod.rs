@@ -15,9 +15,12 @@ mod roster;
 mod scheduler;
 mod sequence;
 mod task;
+mod tile_run;
 
+pub use pace::Pace;
 pub use scheduler::{Reload, Scheduler};
 pub use task::{Note, RequestId, Sharing, Task, Tasks, Want};
+pub use tile_run::TileRun;
 
 #[cfg(test)]
 mod tests;

@@ -6,7 +6,7 @@
 
 use crate::backend::Backend;
 use crate::error::Result;
-use crate::plan::{Op, Plan};
+use crate::plan::{Op, Plan, ProgramId};
 use std::ops::Range;
 
 pub const BUDGET_MS: f64 = 50.0;
@@ -56,7 +56,7 @@ impl Default for Pace {
 impl Pace {
     /// The most rows for a step of prefill.
     pub fn most_rows(&self, plan: &Plan, context: usize, is_shared: bool) -> usize {
-        let of_a_row = || works(plan, StepSize { rows: 1, logit_rows: 0, context });
+        let of_a_row = || works(plan, ProgramId::MAIN, StepSize { rows: 1, logit_rows: 0, context });
         let by_op = LONGEST_OP * self.work / of_a_row().fold(0.0, f64::max);
         let budgets = if is_shared { LONGEST_SHARED_STEP } else { LONGEST_STEP };
         let by_step = budgets * self.work / of_a_row().sum::<f64>().max(1.0);
@@ -67,7 +67,7 @@ impl Pace {
     pub fn piece(&self, plan: &Plan, size: StepSize, first: usize) -> (Range<usize>, f64) {
         let mut end = first;
         let mut total = 0.0;
-        for work in works(plan, size).skip(first) {
+        for work in works(plan, ProgramId::MAIN, size).skip(first) {
             if total > 0.0 && work > 0.0 && total + work > self.work {
                 break;
             }
@@ -78,9 +78,9 @@ impl Pace {
     }
 
     /// How many rows of a long text fit the budget on their way through `ops`, and the work of one.
-    pub fn chunk(&self, plan: &Plan, context: usize, ops: Range<usize>) -> (usize, f64) {
+    pub fn chunk(&self, plan: &Plan, program: ProgramId, context: usize, ops: Range<usize>) -> (usize, f64) {
         let size = StepSize { rows: 1, logit_rows: 0, context };
-        let of_a_row: f64 = works(plan, size).take(ops.end).skip(ops.start).sum();
+        let of_a_row: f64 = works(plan, program, size).take(ops.end).skip(ops.start).sum();
         (((self.work / of_a_row) as usize).max(FEW_ROWS), of_a_row)
     }
 
@@ -117,8 +117,8 @@ impl Pace {
 }
 
 /// Of each op. Those without a matrix or a cache count as nothing.
-fn works(plan: &Plan, size: StepSize) -> impl Iterator<Item = f64> {
-    let program = plan.main();
+fn works(plan: &Plan, program: ProgramId, size: StepSize) -> impl Iterator<Item = f64> {
+    let program = &plan.programs[program];
     let tail_start = program.tail.as_ref().map_or(usize::MAX, |tail| tail.start);
     program.ops.iter().enumerate().map(move |(index, op)| {
         let rows = if index >= tail_start || matches!(op, Op::Head(_)) { size.logit_rows } else { size.rows };
@@ -134,7 +134,13 @@ fn works(plan: &Plan, size: StepSize) -> impl Iterator<Item = f64> {
             Op::Adapt(op) => {
                 (op.most_rank * (op.matrices * plan.values[op.input].width() + plan.values[op.output].width())) as u64
             }
-            Op::Embed(_) | Op::Pack(_) | Op::Normalize(_) | Op::Convolve(_) | Op::Route(_) | Op::Mix(_) => 0,
+            Op::Embed(_)
+            | Op::Pack(_)
+            | Op::Normalize(_)
+            | Op::Convolve(_)
+            | Op::Route(_)
+            | Op::Mix(_)
+            | Op::Clip(_) => 0,
         };
         rows as f64 * of_a_row as f64
     })

@@ -16,6 +16,8 @@ pub struct Part {
     pub adapter: Option<AdapterId>,
     pub position: usize,
     pub source: Source,
+    /// Each position that is in an image, and its row.
+    pub image_rows: Vec<(usize, Vec<f32>)>,
     pub goal: Goal,
 }
 
@@ -76,6 +78,7 @@ impl Part {
             input,
             sees_until,
             second_text,
+            grid_width: 1,
             wants,
         }
     }
@@ -118,10 +121,28 @@ impl Outgoing {
     }
 
     pub async fn submit(&self, backend: &mut dyn Backend, ops: Range<usize>) -> Result<Ticket> {
+        if ops.start == 0 && self.parts.iter().any(|part| !part.image_rows.is_empty()) {
+            self.write_images(backend);
+        }
         let is_bidirectional = backend.plan().main().is_bidirectional;
         let segments = self.parts.iter().zip(&self.pages).map(|(part, pages)| part.segment(pages, is_bidirectional));
         let segments: Vec<_> = segments.collect();
         let step = Step { ops, ..Step::whole(backend.plan(), &segments) };
         backend.submit(step).await
+    }
+
+    /// The step's first op fills the other rows.
+    fn write_images(&self, backend: &mut dyn Backend) {
+        let value = backend.plan().image_value().expect("a model that writes text embeds its tokens");
+        let width = backend.plan().values[value].width();
+        let mut floats = vec![0.0; self.size().rows * width];
+        let mut first_row = 0;
+        for part in &self.parts {
+            for (position, row) in &part.image_rows {
+                floats[(first_row + position - part.position) * width..][..row.len()].copy_from_slice(row);
+            }
+            first_row += part.rows();
+        }
+        backend.write(value, &floats);
     }
 }

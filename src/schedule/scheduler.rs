@@ -11,9 +11,12 @@ use super::sequence::{Ahead, Landing, Sequence};
 use super::{Note, RequestId, Sharing, Tasks};
 use crate::api::Stats;
 use crate::backend::cpu::Picker;
+use crate::backend::gpu::Device;
 use crate::backend::{Backend, Ticket};
 use crate::error::{Error, ErrorCode, Result};
+use crate::plan::ProgramId;
 use futures_util::future::LocalBoxFuture;
+use std::rc::Rc;
 
 /// Replaces a back end whose GPU is lost. Nothing of an answer lived there but its pages, which any back end makes
 /// again with the same bits.
@@ -108,9 +111,7 @@ impl Scheduler {
         if let Some(mut backend) = self.take_backend().await {
             match self.advance(&mut *backend).await {
                 Err(Fault(error, _)) if error.code == ErrorCode::GpuFailed || backend.is_lost() => {
-                    self.forget_pages(&*backend);
-                    self.pace.note_loss();
-                    self.reload.note_loss(&error);
+                    self.note_loss(&*backend, &error);
                 }
                 outcome => {
                     if let Err(fault) = outcome {
@@ -128,19 +129,27 @@ impl Scheduler {
 
     /// A reload that fails costs the oldest request its answer, and the next one tries again.
     async fn take_backend(&mut self) -> Option<Box<dyn Backend>> {
-        if self.backend.is_some() {
-            return self.backend.take();
+        if !self.roster.running.is_empty()
+            && let Err(error) = self.recovered_backend().await
+        {
+            self.roster.running[0].failure = Some(error);
         }
-        let oldest = self.roster.running.first_mut()?;
-        match self.reload.reload().await {
-            Ok(backend) => {
-                self.cache = KvCache::new(&*backend);
-                Some(backend)
-            }
-            Err(error) => {
-                oldest.failure = Some(error);
-                None
-            }
+        self.backend.take()
+    }
+
+    /// The back end, which is loaded again first if it has been given up.
+    pub async fn recovered_backend(&mut self) -> Result<&dyn Backend> {
+        let backend = match self.backend.take() {
+            Some(backend) => backend,
+            None => self.reload.reload().await.inspect(|backend| self.cache = KvCache::new(&**backend))?,
+        };
+        Ok(&**self.backend.insert(backend))
+    }
+
+    /// Gives up the back end if it is on a GPU that has failed under other work.
+    pub fn give_up(&mut self, gpu: &Rc<Device>, cause: &Error) {
+        if let Some(lost) = self.backend.take_if(|backend| backend.gpu().is_some_and(|own| Rc::ptr_eq(own, gpu))) {
+            self.note_loss(&*lost, cause);
         }
     }
 
@@ -268,7 +277,7 @@ impl Scheduler {
         let part = &step.parts[0];
         let text = match &mut step.long_text {
             Some(text) => text,
-            unbegun => unbegun.insert(LongText::new(&plan, part.rows())?),
+            unbegun => unbegun.insert(LongText::new(&plan, ProgramId::MAIN, part.rows())?),
         };
         text.run_chunk(backend, part.segment(&step.pages[0], true), &mut self.pace, self.clock).await?;
 
@@ -377,7 +386,9 @@ impl Scheduler {
         }
     }
 
-    fn forget_pages(&mut self, lost: &dyn Backend) {
+    fn note_loss(&mut self, lost: &dyn Backend, cause: &Error) {
+        self.pace.note_loss();
+        self.reload.note_loss(cause);
         self.flights = Flights::default();
         self.cache = KvCache::new(lost);
         for sequence in &mut self.roster.running {

@@ -34,6 +34,11 @@ pub trait Task {
         None
     }
 
+    /// What the tower has made for a position whose token stands for an image.
+    fn image_row(&self, _position: usize) -> &[f32] {
+        &[]
+    }
+
     fn adapter(&self) -> Option<AdapterId> {
         None
     }

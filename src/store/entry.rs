@@ -22,6 +22,8 @@ pub struct Entry {
     failure: OnceCell<String>,
     /// Whether an earlier load left something.
     pub was_resumed: bool,
+    /// The load is of the model's vision tower, which must leave a complete entry as good as it found it.
+    pub is_for_tower: bool,
 }
 
 impl Entry {
@@ -30,7 +32,14 @@ impl Entry {
         // A URL may hold a secret. Only JS lists its entries, so no other host writes it down.
         let source = cfg!(target_arch = "wasm32").then_some(source);
         let manifest = RefCell::new(Manifest { version: FORMAT, model, source, ..Manifest::default() });
-        Self { host, shelf: RefCell::default(), manifest, failure: OnceCell::new(), was_resumed: false }
+        Self {
+            host,
+            shelf: RefCell::default(),
+            manifest,
+            failure: OnceCell::new(),
+            was_resumed: false,
+            is_for_tower: false,
+        }
     }
 
     pub async fn open(&mut self, address: &str, repository: Option<&str>, pinned: Option<&Listing>) {
@@ -62,7 +71,13 @@ impl Entry {
         self.shelf().inspect(|shelf| shelf.unlock());
     }
 
+    /// Whether the entry has all that this load reads.
     pub fn is_complete(&self) -> bool {
+        let manifest = self.manifest.borrow();
+        manifest.complete && (manifest.has_tower || !self.is_for_tower)
+    }
+
+    fn holds_model(&self) -> bool {
         self.manifest.borrow().complete
     }
 
@@ -72,7 +87,9 @@ impl Entry {
 
     /// Lets files that were absent be looked for again.
     pub fn reopen(&self) {
-        self.manifest.borrow_mut().complete = false;
+        let mut manifest = self.manifest.borrow_mut();
+        manifest.complete = false;
+        manifest.has_tower = false;
     }
 
     pub fn listing(&self) -> Option<Listing> {
@@ -161,7 +178,7 @@ impl Entry {
         if let Some(shelf) = self.shelf().filter(|_| !self.is_complete()) {
             let mut manifest = self.manifest.borrow().clone();
             manifest.files.retain(|file| file.size.is_some());
-            manifest.complete = true;
+            *if self.is_for_tower { &mut manifest.has_tower } else { &mut manifest.complete } = true;
             // The files stay, since a stored table may be among them. The next load has only this left to do.
             if let Err(error) = shelf.save(&manifest).await {
                 self.warn(&error.message);
@@ -171,6 +188,9 @@ impl Entry {
     }
 
     pub async fn start_afresh(&self) {
+        if self.is_for_tower && self.holds_model() {
+            return self.drop_unfinished().await;
+        }
         self.manifest.replace_with(|old| Manifest {
             version: FORMAT,
             model: old.model.clone(),
@@ -179,6 +199,15 @@ impl Entry {
         });
         if let Some(shelf) = self.shelf() {
             shelf.clear().await;
+        }
+    }
+
+    async fn drop_unfinished(&self) {
+        self.manifest.borrow_mut().files.retain(|file| file.size.is_some());
+        let manifest = self.manifest.borrow().clone();
+        if let Some(shelf) = self.shelf().filter(|_| !self.is_complete()) {
+            // A record that stays costs the next load one more attempt.
+            _ = shelf.save(&manifest).await;
         }
     }
 
@@ -191,7 +220,7 @@ impl Entry {
     /// A complete entry whose repair failed is still worth reading.
     async fn give_up(&self, cause: &str) {
         self.warn(cause);
-        if !self.is_complete() {
+        if !self.holds_model() {
             self.manifest.borrow_mut().files.clear();
             if let Some(shelf) = self.shelf.take() {
                 shelf.clear().await;

@@ -3,7 +3,7 @@
 use super::download::{Download, Network};
 use super::entry::Entry;
 use super::hub::{self, Repository};
-use super::{Host, Listing, Record, RemoteFile, Source, is_url, without_query};
+use super::{Host, Listing, Record, RemoteFile, Source, choose_projector, is_url, without_query};
 use crate::api::{CachePolicy, LoadOptions};
 use crate::error::{Error, ErrorCode, Remedy, Result};
 use crate::platform::Platform;
@@ -37,10 +37,12 @@ impl Fetcher {
         host: Rc<dyn Host>,
         platform: Platform,
         pinned: Option<&Listing>,
+        is_for_tower: bool,
     ) -> Self {
         let (address, network) = (source.address(options.hub()), Network::new(host.clone(), platform, options));
         let repository = Repository::of(&address, options.hub());
         let mut entry = Entry::new(host.clone(), source.label(), source.spelling(options.hub()));
+        entry.is_for_tower = is_for_tower;
         if options.cache != CachePolicy::Off && is_url(&address) && !address.starts_with("blob:") {
             entry.open(&address, repository.as_ref().map(|repository| &*repository.name), pinned).await;
         }
@@ -120,6 +122,13 @@ impl Fetcher {
             names.retain(|name| self.entry.record(name).is_some());
         }
         Ok(names)
+    }
+
+    /// The location of the repository's mmproj file for the GGUF file at `model`, if it has one.
+    pub fn projector(&self, model: &str) -> Option<String> {
+        let repository = self.repository.as_ref()?;
+        let names: Vec<String> = self.listing()?.files?.into_keys().collect();
+        Some(repository.location(choose_projector(&names, &repository.file(model)?)?))
     }
 
     /// An error that explains a missing file better than its name does.

@@ -69,8 +69,21 @@ fn role(path: &str) -> Role {
 fn can_run(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
     let is_head = name.split_once('-').is_some_and(|(first_word, _)| DRAFT_HEADS.contains(&first_word));
-    let is_projector = name.to_ascii_lowercase().contains("mmproj");
-    is_gguf(name) && !is_head && !is_projector && !is_later_gguf_part(name)
+    is_gguf(name) && !is_head && !is_projector(name) && !is_later_gguf_part(name)
+}
+
+fn is_projector(path: &str) -> bool {
+    is_gguf(path) && path.rsplit('/').next().unwrap_or(path).to_ascii_lowercase().contains("mmproj")
+}
+
+/// The mmproj file for the GGUF file `model`. Where several models are kept together, it has most of that one's name.
+pub fn choose_projector<'a>(paths: &'a [String], model: &str) -> Option<&'a str> {
+    let is_shared = |word: &&str| !names_quantization(word) && words(model).any(|own| own == *word);
+    let shared_words = |path: &str| words(path).filter(is_shared).count();
+    let mut projectors: Vec<&str> = paths.iter().map(String::as_str).filter(|path| is_projector(path)).collect();
+    let most = projectors.iter().map(|path| shared_words(path)).max()?;
+    projectors.retain(|path| shared_words(path) == most);
+    find_default(&projectors)
 }
 
 /// The GGUF files among `paths` that are models, without the files that are kept beside those.
@@ -122,7 +135,16 @@ pub fn choose_gguf<'a>(paths: &[&'a str], quantization: Option<&str>) -> Result<
 
 #[cfg(test)]
 mod tests {
-    use super::choose_gguf;
+    use super::{choose_gguf, choose_projector};
+
+    #[test]
+    fn a_models_projector_is_the_one_of_its_own_name() {
+        let files = ["m-2B-Q4_K_M.gguf", "mmproj-m-1B-Q8_0.gguf", "mmproj-m-2B-F32.gguf", "mmproj-m-2B-F16.gguf"];
+        let files = files.map(str::to_owned);
+        assert_eq!(choose_projector(&files, &files[0]), Some(&*files[3]));
+        assert_eq!(choose_projector(&files, "m-1B-F16.gguf").map(|name| name.contains("1B")), Some(true));
+        assert_eq!(choose_projector(&files[..1], &files[0]), None);
+    }
 
     #[test]
     fn a_projector_and_a_later_part_are_never_chosen() {

@@ -3,7 +3,7 @@
 use super::{Response, Scratch, Shelf, Storage};
 use crate::api::EngineEvent;
 use crate::error::Result;
-use crate::sample::Grammars;
+use crate::sample::{Grammars, SendSyncNatively};
 use futures_util::future::LocalBoxFuture;
 use std::rc::Rc;
 
@@ -28,6 +28,18 @@ impl GetRequest<'_> {
     }
 }
 
+/// images/src/lib.rs is the one that there is, and describes the formats.
+pub trait ImageDecoder: SendSyncNatively {
+    /// In a page it has to be fetched first.
+    fn is_ready(&self) -> bool {
+        true
+    }
+
+    fn lay_out(&self, settings: &str, url: &str) -> Result<Vec<u8>>;
+
+    fn cut(&self, settings: &str, url: &str) -> Result<Vec<u8>>;
+}
+
 /// Files, the network, the cache and the app.
 pub trait Host {
     /// A path, or a file that a page handed in, and its size. `None` means that there is no such file.
@@ -47,6 +59,8 @@ pub trait Host {
 
     /// A grammar engine for one model.
     fn grammars(&self) -> Box<dyn Grammars>;
+
+    fn image_decoder(&self) -> Box<dyn ImageDecoder>;
 
     fn notify(&self, event: EngineEvent);
 }

@@ -82,6 +82,11 @@ impl Repository {
         Some(unescape(without_query(location).strip_prefix(&self.folder)?)).filter(|path| is_inside(path))
     }
 
+    /// The inverse of [`Self::file`].
+    pub fn location(&self, path: &str) -> String {
+        format!("{}{}", self.folder, escape(path, b"/"))
+    }
+
     pub fn url(&self, path: &str, commit: Option<&str>) -> String {
         let revision = escape(commit.unwrap_or(&self.branch), b"");
         format!("{}/{}/resolve/{revision}/{}", self.hub, self.name, escape(path, b"/"))

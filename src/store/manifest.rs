@@ -18,6 +18,9 @@ pub struct Manifest {
     pub source: Option<String>,
     /// Set once the model has loaded. From then on, a file that is not recorded is absent.
     pub complete: bool,
+    /// Set once its vision tower has loaded. Until then, the tower's files may be added to a complete entry.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_tower: bool,
     pub listing: Option<Listing>,
     pub files: Vec<Record>,
 }

@@ -1,6 +1,6 @@
 //! The ways to name a model.
 
-use super::gguf_choice::{is_gguf, model_ggufs, names_quantization};
+use super::gguf_choice::{choose_projector, is_gguf, model_ggufs, names_quantization};
 use super::hub::{escape, is_inside, is_name, is_repository_name, unescape};
 use super::location::path_on_public_hub;
 use super::without_query;
@@ -121,6 +121,12 @@ impl Source {
             (_, []) => Self::Folder(prefix.to_owned(), String::new()),
             _ => bail!(ModelNotFound, "there are several GGUF files; choose one of {ggufs:?}"),
         })
+    }
+
+    /// The mmproj file for a GGUF file that [`Self::of_folder`] has chosen.
+    pub fn projector_among(&self, prefix: &str, names: &[String]) -> Option<Self> {
+        let Self::Gguf(model) = self else { return None };
+        Some(Self::Gguf(format!("{prefix}{}", choose_projector(names, model.strip_prefix(prefix)?)?)))
     }
 
     /// One string for the whole source, which the cache knows it by.

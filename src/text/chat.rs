@@ -112,9 +112,14 @@ impl ChatFormat {
 
     /// Only the template's own text yields control tokens, and nothing is added to it.
     pub fn prompt(&self, chat: Chat<'_>) -> Result<ChatPrompt> {
+        self.prompt_with_images(chat, None)
+    }
+
+    /// The content of a message with images is a list of the texts around them. The prompt has an `image_token` for each.
+    pub fn prompt_with_images(&self, chat: Chat<'_>, image_token: Option<&str>) -> Result<ChatPrompt> {
         let template = self.template.as_ref().map_err(Error::clone)?;
         let input = self.input(template, chat, Hiding::Markers);
-        let form = fitting_form(template, &input, chat.today)?;
+        let form = fitting_form(template, &input, chat.today, image_token)?;
 
         // A template that rewrites text can put a marker together from its pieces. It cannot without their brackets.
         let guarded = self.input(template, chat, Hiding::Brackets);
@@ -137,6 +142,7 @@ impl ChatFormat {
 
         let protect_message = |message: &Json| self.markers.protect(message, hiding, message["role"] == "assistant");
         let mut messages: Vec<_> = chat.messages.iter().map(protect_message).collect();
+        messages.iter_mut().for_each(turns::join_around_images);
         let is_about_tools = |message: &Json| message["role"] == "tool" || message["tool_calls"].is_array();
         if !chat.tools.is_empty() || messages.iter().any(is_about_tools) {
             let probe = || ToolSupport::probe(template, self.call_syntax, &self.default_variables);
@@ -163,15 +169,18 @@ impl ChatFormat {
     }
 }
 
-/// The first form in which the template takes these messages and shows the text of each.
-fn fitting_form(template: &Template, input: &Input, today: Date) -> Result<Form> {
+/// The first form in which the template takes these messages and shows the text and the images of each.
+fn fitting_form<'a>(template: &Template, input: &Input, today: Date, image_token: Option<&'a str>) -> Result<Form<'a>> {
     let probe = Probe::new(&input.messages);
     let mut variables = input.variables.clone();
     let mut first_error = None;
     let mut second_best = None;
-    for form in Form::all() {
+    for form in Form::all(image_token) {
         variables.insert("messages".into(), form.apply(probe.messages.clone()).into());
         let error = match template.attempt(&variables, today) {
+            Ok(text) if image_token.is_some_and(|token| text.matches(token).count() != probe.images) => {
+                error!(TemplateFailed, "the model's chat template does not show each image once; {WAY_OUT}")
+            }
             Ok(text) => match probe.examine(&text) {
                 Showing::All => return Ok(form),
                 Showing::ResultTooEarly => {
@@ -191,7 +200,7 @@ fn fitting_form(template: &Template, input: &Input, today: Date) -> Result<Form>
     second_best.ok_or_else(|| first_error.expect("there are forms"))
 }
 
-fn render(template: &Template, input: Input, form: Form, chat: Chat<'_>) -> Result<String> {
+fn render(template: &Template, input: Input, form: Form<'_>, chat: Chat<'_>) -> Result<String> {
     let Input { mut messages, mut variables } = input;
     // Protected text has digits after every mark, so this stands nowhere else.
     let end_of_text = format!("{MARK}.");

@@ -2,8 +2,13 @@
 
 use serde_json::{Value, json};
 
+/// Stands for an image in a message's text. Protected text has digits after every `literal::MARK`, so no user can type it.
+pub const IMAGE: &str = "\u{fdd0}#";
+
 #[derive(Clone, Copy)]
-pub struct Form {
+pub struct Form<'a> {
+    /// The images' placeholder, for a template that takes no image parts and gets it as text.
+    inlined_token: Option<&'a str>,
     turns: Turns,
     /// Whether a message's content is a list of parts, as multimodal templates want it.
     has_parts: bool,
@@ -20,11 +25,16 @@ enum Turns {
     WithoutSystem,
 }
 
-impl Form {
-    /// Those that change least come first.
-    pub fn all() -> impl Iterator<Item = Self> {
-        let turns = [Turns::AsSent, Turns::TextApartFromCalls, Turns::Alternating, Turns::WithoutSystem];
-        turns.into_iter().flat_map(|turns| [false, true].map(|has_parts| Self { turns, has_parts }))
+impl<'a> Form<'a> {
+    /// Those that change least come first. A chat with images has an `image_token`.
+    pub fn all(image_token: Option<&'a str>) -> Vec<Self> {
+        let mut forms = Vec::new();
+        for inlined_token in std::iter::once(None).chain(image_token.map(Some)) {
+            for turns in [Turns::AsSent, Turns::TextApartFromCalls, Turns::Alternating, Turns::WithoutSystem] {
+                forms.extend([false, true].map(|has_parts| Self { inlined_token, turns, has_parts }));
+            }
+        }
+        forms
     }
 
     pub fn apply(self, messages: Vec<Value>) -> Vec<Value> {
@@ -33,12 +43,35 @@ impl Form {
             Turns::TextApartFromCalls => text_apart_from_calls(messages),
             Turns::Alternating | Turns::WithoutSystem => alternating(messages, self.turns == Turns::Alternating),
         };
-        if self.has_parts {
-            for message in &mut messages {
-                message["content"] = json!([{ "type": "text", "text": message["content"].take() }]);
+        for message in &mut messages {
+            if let Some(token) = self.inlined_token {
+                message["content"] = text_of(message).replace(IMAGE, token).into();
+            }
+            if self.has_parts || text_of(message).contains(IMAGE) {
+                message["content"] = parts(text_of(message));
             }
         }
         messages
+    }
+}
+
+fn parts(text: &str) -> Value {
+    let mut parts = Vec::new();
+    for (index, piece) in text.split(IMAGE).enumerate() {
+        if index > 0 {
+            parts.push(json!({ "type": "image" }));
+        }
+        if !piece.is_empty() || text.is_empty() {
+            parts.push(json!({ "type": "text", "text": piece }));
+        }
+    }
+    parts.into()
+}
+
+/// A message with images comes with a list of the texts around them. This makes one text of those, once they are protected.
+pub fn join_around_images(message: &mut Value) {
+    if let Some(texts) = message["content"].as_array() {
+        message["content"] = texts.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(IMAGE).into();
     }
 }
 
@@ -96,6 +129,7 @@ pub struct Probe {
     pub messages: Vec<Value>,
     /// The indices of those that have text.
     with_text: Vec<usize>,
+    pub images: usize,
 }
 
 /// A message's number is its index between two of these.
@@ -103,11 +137,13 @@ const FENCE: &str = "98989";
 
 impl Probe {
     pub fn new(messages: &[Value]) -> Self {
-        let mut probe = Self { messages: messages.to_vec(), with_text: Vec::new() };
+        let mut probe = Self { messages: messages.to_vec(), with_text: Vec::new(), images: 0 };
         for (index, message) in probe.messages.iter_mut().enumerate() {
             if !text_of(message).trim().is_empty() {
+                let images = text_of(message).matches(IMAGE).count();
                 // The number stands twice, for a template that cuts a little off one end.
-                message["content"] = format!("{FENCE}0{index:o}0{FENCE} ").repeat(2).into();
+                message["content"] = (IMAGE.repeat(images) + &format!("{FENCE}0{index:o}0{FENCE} ").repeat(2)).into();
+                probe.images += images;
                 probe.with_text.push(index);
             }
         }

@@ -42,6 +42,12 @@ impl WebEngine {
         Ok(WebCompletion { is_stream: completion.is_stream(), idle: Rc::new(Cell::new(Some(completion))), read: None })
     }
 
+    #[wasm_bindgen(js_name = describeTower)]
+    pub fn describe_tower(&self) -> Promise {
+        let engine = self.0.clone();
+        future_to_promise(async move { Ok(engine.describe_tower().await.map(|()| JsValue::NULL)?) })
+    }
+
     /// `path` is that of the server's route, below `/v1`.
     pub fn query(&self, path: &str, body: &[u8]) -> Result<JsValue> {
         let query = Query::ALL.into_iter().find(|query| query.path() == path);

@@ -1,12 +1,13 @@
 //! `fetch`, the files that a page handed in, and the package's storage.
 
 use super::grammars::{JsGrammars, WebGrammars};
+use super::images::{JsImages, WebImages};
 use super::shelf::{JsStorage, WebShelf};
 use super::{describe, to_js};
 use crate::api::EngineEvent;
 use crate::error::{Error, Remedy, Result, error};
 use crate::sample::Grammars;
-use crate::store::{GetRequest, Host, Response, Scratch, Shelf, Storage};
+use crate::store::{GetRequest, Host, ImageDecoder, Response, Scratch, Shelf, Storage};
 use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
 use js_sys::{Array, Function, Promise, Reflect, Uint8Array};
@@ -29,6 +30,7 @@ pub struct WebHost {
     pub files: Vec<(String, Blob)>,
     pub storage: Option<JsStorage>,
     pub grammars: Option<JsGrammars>,
+    pub images: Option<JsImages>,
     pub on_event: Option<Function>,
 }
 
@@ -74,6 +76,10 @@ impl Host for WebHost {
 
     fn grammars(&self) -> Box<dyn Grammars> {
         Box::new(WebGrammars(self.grammars.clone()))
+    }
+
+    fn image_decoder(&self) -> Box<dyn ImageDecoder> {
+        Box::new(WebImages(self.images.clone()))
     }
 
     fn notify(&self, event: EngineEvent) {

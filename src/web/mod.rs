@@ -4,6 +4,7 @@ mod agree;
 mod engine;
 mod grammars;
 mod host;
+mod images;
 mod model;
 mod platform;
 mod shelf;

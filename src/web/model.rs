@@ -1,6 +1,7 @@
 //! A model that JS has named, and what can be done with it before it is loaded.
 
 use super::grammars::JsGrammars;
+use super::images::JsImages;
 use super::shelf::JsStorage;
 use super::{PLATFORM, WebHost, to_js};
 use crate::api::{CachePolicy, LoadOptions, Progress};
@@ -23,6 +24,8 @@ extern "C" {
     fn storage(this: &Hooks) -> Option<JsStorage>;
     #[wasm_bindgen(method, getter)]
     fn grammars(this: &Hooks) -> Option<JsGrammars>;
+    #[wasm_bindgen(method, getter)]
+    fn images(this: &Hooks) -> Option<JsImages>;
     #[wasm_bindgen(method, getter, js_name = onEvent)]
     fn on_event(this: &Hooks) -> Option<Function>;
     #[wasm_bindgen(method, js_name = onProgress)]
@@ -74,8 +77,23 @@ impl WebModel {
             None => Source::parse(name, options.hub())?,
         };
         let files = names.iter().flatten().map(|file| format!("{name}{file}")).zip(blobs).collect();
-        let host = WebHost { files, storage: hooks.storage(), grammars: hooks.grammars(), on_event: hooks.on_event() };
-        Ok(Self { loader: Loader::new(source, options, Rc::new(host), PLATFORM), hooks })
+        let host = WebHost {
+            files,
+            storage: hooks.storage(),
+            grammars: hooks.grammars(),
+            images: hooks.images(),
+            on_event: hooks.on_event(),
+        };
+        let projector = names.and_then(|names| source.projector_among(name, &names));
+        let mut loader = Loader::new(source, options, Rc::new(host), PLATFORM);
+        loader.projector = projector.map(|source| Box::new(Loader { source, ..loader.clone() }));
+        Ok(Self { loader, hooks })
+    }
+
+    #[wasm_bindgen(js_name = setProjector)]
+    pub fn set_projector(&mut self, projector: Self) {
+        self.loader.options.mmproj = Some(projector.loader.source.label());
+        self.loader.projector = Some(Box::new(projector.loader));
     }
 
     #[wasm_bindgen(js_name = addAdapter)]

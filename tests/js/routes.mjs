@@ -44,6 +44,7 @@ export function useChromium() {
       ...TEST_SITE,
       files("/node_modules/", "node_modules"),
       files("/tests/", "tests/js"),
+      files("/fixtures/", "tests/fixtures"),
       files("/scratch/", chromium.scratch),
     ]);
     browser = await launchChromium();

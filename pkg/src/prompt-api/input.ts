@@ -1,39 +1,57 @@
 /** From a prompt and its options to chat messages and a format. */
 
-import type { ChatMessage, ChatParams } from "../openai.js";
+import type { ChatMessage, ChatParams, ImagePart } from "../openai.js";
+import { imageUrl } from "./image.js";
 import type { Message, Prompt, PromptOptions } from "./types.js";
 
 /** JS's classes are ASCII where the engine's are Unicode. The engine's notation lets a class stand inside another. */
 const CLASSES: Record<string, string> = { d: "[0-9]", D: "[^0-9]", w: "[0-9A-Za-z_]", W: "[^0-9A-Za-z_]" };
+
+type Part = { type: "text"; text: string } | ImagePart;
 
 export interface Input {
   messages: ChatMessage[];
   format: Pick<ChatParams, "json_schema" | "regex">;
 }
 
-function textOf(content: Message["content"]): string {
-  if (!Array.isArray(content)) return String(content);
-  const texts = content.map(({ type, value }) => {
-    if (type !== "text") throw new DOMException(`only text is supported, and not ${type}`, "NotSupportedError");
-    if (typeof value !== "string") throw new TypeError("the value of a text must be a string");
-    return value;
-  });
-  return texts.join("");
+/** What a session is, as far as its input goes. */
+export interface Reception {
+  isEmpty: boolean;
+  /** Whether `expectedInputs` has images. */
+  takesImages: boolean;
 }
 
-/** `isFirst` says that the session is empty. */
-export function messagesOf(prompt: Prompt, isFirst: boolean): ChatMessage[] {
+async function contentOf({ role, content }: Message, { takesImages }: Reception): Promise<string | Part[]> {
+  if (!Array.isArray(content)) return String(content);
+  const partOf = async ({ type, value }: (typeof content)[number]): Promise<Part> => {
+    if (type === "image" && takesImages && role === "user") return { type: "image_url", image_url: await imageUrl(value) };
+    if (type !== "text") {
+      const supported = "only text, and a user's image if expectedInputs has images, is supported";
+      throw new DOMException(`${supported}, and not this ${type}`, "NotSupportedError");
+    }
+    if (typeof value !== "string") throw new TypeError("the value of a text must be a string");
+    return { type, text: value };
+  };
+  const parts = await Promise.all(content.map(partOf));
+  return parts.every((part) => part.type === "text") ? parts.map((part) => part.text).join("") : parts;
+}
+
+export async function messagesOf(prompt: Prompt, reception: Reception): Promise<ChatMessage[]> {
   if (!Array.isArray(prompt)) return [{ role: "user", content: String(prompt) }];
-  return prompt.map(({ role, content, prefix }, index) => {
+  const messageOf = async (message: Message, index: number): Promise<ChatMessage> => {
+    const { role, content, prefix } = message;
     if (!["system", "user", "assistant"].includes(role) || content === undefined) {
       throw new TypeError("a message must have content, and the role system, user or assistant");
     }
-    if (role === "system" && (index > 0 || !isFirst)) throw new TypeError("a system message must be a session's first");
+    if (role === "system" && (index > 0 || !reception.isEmpty)) {
+      throw new TypeError("a system message must be a session's first");
+    }
     if (prefix && (role !== "assistant" || index < prompt.length - 1)) {
       throw new DOMException("only a last message of the assistant's can be a prefix", "SyntaxError");
     }
-    return { role, content: textOf(content), ...(prefix && { prefix }) };
-  });
+    return { role, content: await contentOf(message, reception), ...(prefix && { prefix }) };
+  };
+  return Promise.all(prompt.map(messageOf));
 }
 
 function regexOf({ source, ignoreCase, dotAll }: RegExp): string {
@@ -42,9 +60,9 @@ function regexOf({ source, ignoreCase, dotAll }: RegExp): string {
   return flags ? `(?${flags})${pattern}` : pattern;
 }
 
-export function inputOf(prompt: Prompt, options: PromptOptions, isFirst: boolean): Input {
+export async function inputOf(prompt: Prompt, options: PromptOptions, reception: Reception): Promise<Input> {
   const { responseConstraint: constraint, omitResponseConstraintInput: omits } = options;
-  const given = messagesOf(prompt, isFirst);
+  const given = await messagesOf(prompt, reception);
   const messages: ChatMessage[] = given.length > 0 ? given : [{ role: "user", content: "" }];
   if (constraint === undefined) {
     if (omits) throw new TypeError("omitResponseConstraintInput needs a responseConstraint");
@@ -59,7 +77,8 @@ export function inputOf(prompt: Prompt, options: PromptOptions, isFirst: boolean
     const form = isPattern
       ? `text that matches ${constraint}`
       : `JSON that fits this schema: ${JSON.stringify(constraint)}`;
-    asker.content += `\n\nAnswer with ${form}`;
+    const text = `\n\nAnswer with ${form}`;
+    asker.content = Array.isArray(asker.content) ? [...asker.content, { type: "text", text }] : asker.content + text;
   }
   return {
     messages,

@@ -3,7 +3,7 @@ import type { ChatMessage, ChatParams } from "../openai.js";
 import { runCalls, streamAnswer } from "./answer.js";
 import { toDomError } from "./errors.js";
 import { History } from "./history.js";
-import { type Input, inputOf, messagesOf } from "./input.js";
+import { type Input, inputOf, messagesOf, type Reception } from "./input.js";
 import type { Settings } from "./settings.js";
 import type { CreateOptions, Prompt, PromptOptions, SamplingMode, SignalOptions } from "./types.js";
 
@@ -86,8 +86,8 @@ export class Session extends EventTarget {
 
   async prompt(input: Prompt, options: PromptOptions = {}): Promise<string> {
     let whole = "";
-    await this.#inTurn([options.signal], (signal) =>
-      this.#answer(inputOf(input, options, this.#isEmpty()), signal, (text) => {
+    await this.#inTurn([options.signal], async (signal) =>
+      this.#answer(await inputOf(input, options, this.#reception()), signal, (text) => {
         whole += text;
       }),
     );
@@ -97,8 +97,8 @@ export class Session extends EventTarget {
   promptStreaming(input: Prompt, options: PromptOptions = {}): ReadableStream<string> {
     const reading = new AbortController();
     const start = (stream: ReadableStreamDefaultController<string>): void => {
-      const work = (signal: AbortSignal): Promise<void> =>
-        this.#answer(inputOf(input, options, this.#isEmpty()), signal, (text) => stream.enqueue(text));
+      const work = async (signal: AbortSignal): Promise<void> =>
+        this.#answer(await inputOf(input, options, this.#reception()), signal, (text) => stream.enqueue(text));
       this.#inTurn([options.signal, reading.signal], work).then(
         () => reading.signal.aborted || stream.close(),
         (error) => stream.error(error),
@@ -109,7 +109,7 @@ export class Session extends EventTarget {
 
   append(input: Prompt, options: SignalOptions = {}): Promise<undefined> {
     return this.#inTurn([options.signal], async (signal) => {
-      const turn = messagesOf(input, this.#isEmpty()).map(({ prefix, ...message }) => message);
+      const turn = (await messagesOf(input, this.#reception())).map(({ prefix, ...message }) => message);
       if (turn.length === 0) return undefined;
       await this.#makeRoom(turn, signal);
       // Asking for one token leaves these messages in the prompt cache.
@@ -124,7 +124,7 @@ export class Session extends EventTarget {
   measureContextUsage(input: Prompt, options: PromptOptions = {}): Promise<number> {
     return this.#abortably([options.signal], async (signal) => {
       const { usage } = this.#history;
-      const { messages } = inputOf(input, options, true);
+      const { messages } = await inputOf(input, options, { ...this.#reception(), isEmpty: true });
       return (await this.#parts.engine.chat.count(this.#request(messages), { signal })) - usage;
     });
   }
@@ -144,8 +144,8 @@ export class Session extends EventTarget {
     this.#life.abort(new DOMException("the session has been destroyed", "AbortError"));
   }
 
-  #isEmpty(): boolean {
-    return this.#history.messages.length === 0;
+  #reception(): Reception {
+    return { isEmpty: this.#history.messages.length === 0, takesImages: this.#parts.settings.takesImages };
   }
 
   #request(pending: ChatMessage[]): ChatParams {

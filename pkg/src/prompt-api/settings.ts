@@ -19,12 +19,18 @@ const TEMPERATURES: Record<SamplingMode, number> = {
 export interface Settings {
   samplingMode: SamplingMode | null;
   tools: PromptTool[];
+  takesImages: boolean;
   fields: Omit<ChatParams, "messages" | "stream"> & { temperature: number; top_k: number };
 }
 
 export function whyUnsupported({ expectedInputs = [], expectedOutputs = [] }: CoreOptions): string | undefined {
-  const other = [...expectedInputs, ...expectedOutputs].find(({ type }) => type !== "text");
-  return other && `only text is supported, and not ${other.type}`;
+  const inputs = expectedInputs.filter(({ type }) => type !== "image");
+  const other = [...inputs, ...expectedOutputs].find(({ type }) => type !== "text");
+  return other && `only text and images can go in, and only text comes out, but not ${other.type}`;
+}
+
+export function expectsImages({ expectedInputs = [] }: CoreOptions): boolean {
+  return expectedInputs.some(({ type }) => type === "image");
 }
 
 export function settingsOf(options: CoreOptions, defaults: Defaults | undefined): Settings {
@@ -50,6 +56,7 @@ export function settingsOf(options: CoreOptions, defaults: Defaults | undefined)
   return {
     samplingMode: isRaw ? null : (samplingMode ?? "balanced"),
     tools,
+    takesImages: expectsImages(options),
     fields: {
       temperature: Math.min(chosen ?? defaults?.temperature ?? PARAMS.defaultTemperature, PARAMS.maxTemperature),
       top_k: Math.floor(Math.min(topK ?? defaults?.top_k ?? PARAMS.defaultTopK, PARAMS.maxTopK)),

@@ -27,6 +27,7 @@ export function noInfo(): EngineInfo {
     modelDigest: "",
     adapters: [],
     architecture: "",
+    inputs: [],
     route: "cpu",
     reason: "the server has not answered, and this device is not ready",
     device: "",

@@ -9,6 +9,7 @@ import type { Answer, Call, Calls, Source, WasmInfo } from "../protocol.js";
 import { Folders } from "../storage/folders.js";
 import type { wasm_bindgen as Wasm } from "../wasm/simd128/samebit.js";
 import { GrammarEngine } from "./grammar.js";
+import { ImageDecoder } from "./images.js";
 
 interface Instance {
   wasm: Pick<typeof Wasm, "load" | "WebModel" | "WebAgreement">;
@@ -27,9 +28,11 @@ export class Server {
   // The protocol sets each of these before it is used.
   #instance!: Instance;
   #grammars!: GrammarEngine;
+  #images!: ImageDecoder;
   #model!: Wasm.WebModel;
   #engine!: Wasm.WebEngine;
   #agreement!: Wasm.WebAgreement;
+  #wantsTower = false;
   #requestStop: ((value: unknown) => void) | undefined;
   #ended: Promise<unknown> | undefined;
 
@@ -66,19 +69,24 @@ export class Server {
 
   readonly #calls: Calls = {
     start: async (moved) => {
-      [this.#instance, this.#grammars] = [await this.#instantiate(moved), new GrammarEngine(moved)];
+      this.#instance = await this.#instantiate(moved);
+      this.#grammars = new GrammarEngine(moved);
+      this.#images = new ImageDecoder(moved);
     },
-    name: async (source, options, adapters) => {
+    name: async (source, options, adapters, mmproj) => {
       const hooks = this.#hooks();
       this.#model = await this.#modelOf(source, options, hooks);
       for (const [name, adapter] of adapters)
         this.#model.addAdapter(name, await this.#modelOf(adapter, options, hooks));
+      if (mmproj) this.#model.setProjector(await this.#modelOf(mmproj, options, hooks));
+      this.#wantsTower = JSON.parse(options).inputs?.includes("image");
       return this.#model.entryId();
     },
     load: async () => {
       const loading = this.#instance.wasm.load(this.#model);
       this.#ended = loading.then((engine) => engine.ended()).catch(() => {});
       this.#engine = await loading;
+      if (this.#wantsTower) await this.#startImages();
       return this.#startThreads(this.#engine.info());
     },
     inspect: (isCached) => this.#untilEnded(this.#model.inspect(isCached)),
@@ -94,9 +102,9 @@ export class Server {
       try {
         request = this.#engine.create(kind, body, wantsProgress ? onProgress : undefined);
       } catch (error) {
-        if (!this.#grammars.isWanted) throw error;
+        if (!this.#grammars.isWanted && !this.#images.isWanted) throw error;
         this.#requests.set(handle, undefined);
-        await this.#grammars.start();
+        await (this.#images.isWanted ? this.#startImages() : this.#grammars.start());
         // It may have been closed meanwhile.
         return this.#requests.delete(handle) && this.#calls.create(handle, kind, body, wantsProgress);
       }
@@ -108,7 +116,14 @@ export class Server {
       this.#requests.get(handle)?.free();
       this.#requests.delete(handle);
     },
-    query: (path, body) => this.#engine.query(path, body),
+    query: (path, body) => {
+      try {
+        return this.#engine.query(path, body);
+      } catch (error) {
+        if (!this.#images.isWanted) throw error;
+        return this.#startImages().then(() => this.#engine.query(path, body));
+      }
+    },
     tokenize: (text) => Array.from(this.#engine.tokenize(text)),
     detokenize: (tokens) => this.#engine.detokenize(tokens),
     modelList: () => this.#engine.modelList(),
@@ -123,6 +138,10 @@ export class Server {
     includeReport: (label, report) => this.#agreement.include(label, report),
     finishAgreement: () => this.#agreement.finish(),
   };
+
+  #startImages(): Promise<void> {
+    return this.#images.start(this.#engine.describeTower());
+  }
 
   /** Has `stop` wait for `work`. */
   #untilEnded<Result>(work: Promise<Result>): Promise<Result> {
@@ -146,7 +165,7 @@ export class Server {
       const info = await this.#startThreads(event.info);
       if (info.threads !== event.info.threads) this.#answer({ info: { ...event.info, ...info } });
     };
-    return { storage: this.#storage, grammars: this.#grammars, onEvent, onProgress, stop };
+    return { storage: this.#storage, grammars: this.#grammars, images: this.#images, onEvent, onProgress, stop };
   }
 
   async #modelOf(source: Source, options: string, hooks: object): Promise<Wasm.WebModel> {

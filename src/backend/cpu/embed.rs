@@ -11,7 +11,7 @@ impl<S: Simd> Cpu<S> {
         let table = &self.plan.weights[op.table];
         let outputs = self.floats[op.output].as_chunks_mut().0.chunks_exact_mut(table.blocks());
         for (outputs, row) in outputs.zip(rows) {
-            let index = row.key(op.by);
+            let Some(index) = row.key(op) else { continue };
             for (block, output) in outputs.iter_mut().enumerate() {
                 *output = self.weights[op.table].block(index, block).to_floats();
                 for value in output {

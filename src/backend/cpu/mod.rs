@@ -4,6 +4,7 @@
 mod adapt;
 mod attention;
 mod cache;
+mod clip;
 mod convolve;
 mod delta_rule;
 mod dot;
@@ -37,8 +38,7 @@ use crate::reserve::filled;
 use grouping::Grouping;
 use matrix::Matrix;
 pub use pick::Picker;
-pub use pool::HAS_THREADS;
-use pool::Pool;
+pub use pool::{HAS_THREADS, Pool};
 #[cfg(target_arch = "wasm32")]
 pub use pool::{join_pool, report_trap};
 use simd::{Lanes, Native, Portable, Simd};
@@ -83,10 +83,8 @@ pub(super) fn compile(
     plan: Rc<Plan>,
     capacity: Capacity,
     instructions: Instructions,
-    threads: usize,
-    clock: fn() -> f64,
+    pool: Pool,
 ) -> Result<Box<dyn Kernels>> {
-    let pool = Pool::new(threads, clock)?;
     #[cfg(all(target_feature = "simd128", debug_assertions))]
     if let Some(simd) = simd::Simd128::<true>::detect().filter(|_| instructions == Instructions::RelaxedSimd) {
         return Ok(Box::new(Cpu::new(simd, plan, capacity, pool)?));
@@ -141,7 +139,7 @@ fn scratch_size(plan: &Plan, op: &Op, capacity: Capacity) -> u64 {
         Op::Adapt(op) => op.lowered_width(),
         Op::Convolve(op) => op.width,
         Op::DeltaRule(op) => op.shape.readied_width() + op.shape.value_width(),
-        Op::Embed(_) | Op::Pack(_) | Op::Normalize(_) | Op::Route(_) | Op::Mix(_) => 0,
+        Op::Embed(_) | Op::Pack(_) | Op::Normalize(_) | Op::Route(_) | Op::Mix(_) | Op::Clip(_) => 0,
     };
     of_a_row as u64 * capacity.rows(plan, op.output()) as u64
 }
@@ -175,6 +173,7 @@ impl<S: Simd> Kernels for Cpu<S> {
             Op::Route(op) => self.route(op, batch.rows.len()),
             Op::Mix(op) => self.mix_experts(op, batch.rows.len()),
             Op::Adapt(op) => self.adapt(op, &batch.rows),
+            Op::Clip(op) => self.clip(op, batch.rows.len()),
             Op::Head(_) if batch.logit_rows.is_empty() => {}
             Op::Head(op) => {
                 self.packed[op.input].move_to_front(&batch.logit_rows);
@@ -196,6 +195,10 @@ impl<S: Simd> Kernels for Cpu<S> {
     fn take_fault(&mut self) -> bool {
         self.pool.pause();
         std::mem::take(&mut self.fault)
+    }
+
+    fn pool(&self) -> Option<Pool> {
+        Some(self.pool.clone())
     }
 
     fn floats(&mut self, value: ValueId) -> &mut [f32] {

@@ -6,6 +6,7 @@
 use super::headcount::Headcount;
 use super::spin::Spin;
 use crate::error::Result;
+use std::rc::Rc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::sync::{Arc, OnceLock, RwLock, TryLockError};
@@ -47,11 +48,16 @@ struct Shared {
     panicked: AtomicBool,
 }
 
+/// Clones take turns at the same workers, from the same thread.
 pub struct Pool {
     shared: Arc<Shared>,
+    workers: Rc<Workers>,
     headcount: Headcount,
     has_paused: bool,
 }
+
+/// Dropping it ends them.
+struct Workers(Arc<Shared>);
 
 /// Wasm cannot start a thread, so a pool leaves its seats here for the workers that JS starts.
 #[cfg(target_arch = "wasm32")]
@@ -120,11 +126,16 @@ impl Pool {
             stopping: false.into(),
             panicked: false.into(),
         };
-        let pool = Self { shared: Arc::new(shared), headcount: Headcount::new(threads - 1), has_paused: true };
+        let pool = Self::of(Rc::new(Workers(Arc::new(shared))));
         // The last vacancy is filled first, and the first seats rest last.
         let started = (1..threads).rev().try_for_each(|seat| start_worker(pool.shared.clone(), seat));
         started.map_err(|cause| crate::error::error!(OutOfMemory, "cannot start {threads} threads: {cause}"))?;
         Ok(pool)
+    }
+
+    fn of(workers: Rc<Workers>) -> Self {
+        let shared = workers.0.clone();
+        Self { headcount: Headcount::new(shared.seats.len() - 1), shared, workers, has_paused: true }
     }
 
     /// The threads that take part in jobs at present.
@@ -174,7 +185,7 @@ impl Pool {
     }
 
     fn for_each_index(&mut self, count: usize, threads: usize, work: &(dyn Fn(usize) -> bool + Sync)) -> bool {
-        let Self { shared, headcount, has_paused } = self;
+        let Self { shared, headcount, has_paused, .. } = self;
         let seats = &shared.seats[..threads];
         let share_start = |seat: usize| (count * seat).div_ceil(threads);
         for (index, seat) in seats.iter().enumerate() {
@@ -208,10 +219,16 @@ impl Pool {
     }
 }
 
-impl Drop for Pool {
+impl Clone for Pool {
+    fn clone(&self) -> Self {
+        Self::of(self.workers.clone())
+    }
+}
+
+impl Drop for Workers {
     fn drop(&mut self) {
-        self.shared.stopping.store(true, SeqCst);
-        self.shared.seats[1..].iter().for_each(Seat::wake);
+        self.0.stopping.store(true, SeqCst);
+        self.0.seats[1..].iter().for_each(Seat::wake);
     }
 }
 

@@ -8,7 +8,7 @@ use super::shader::{ABSENT, AttentionShader, MatmulForm, RowStepKind, Shader};
 use super::variants::{Dot, Variants};
 use crate::backend::Capacity;
 use crate::exact::{BLOCK, Norm, PARTS};
-use crate::plan::{Attend, Embed, MAX_ROW_STEPS, Matmul, Normalize, Op, Pack, Plan, Program};
+use crate::plan::{Attend, Clip, Embed, MAX_ROW_STEPS, Matmul, Normalize, Op, Pack, Plan, Program};
 use crate::plan::{RowNorm, RowStep, ValueId, WeightId};
 use wgpu::Buffer;
 
@@ -79,6 +79,7 @@ impl Lowering<'_> {
             Op::DeltaRule(op) => return for_any(self.delta_rule(op)),
             Op::Adapt(op) => return for_any(self.adapt(op)),
             Op::Mix(op) => return for_any(vec![self.mix(op)]),
+            Op::Clip(op) => return for_any(vec![self.clip(op)]),
             Op::Route(op) => {
                 for (most_rows, form) in self.expert_forms(op.count, op.used, capacity) {
                     choices.push(Choice::up_to(most_rows, self.route(op, form)));
@@ -144,6 +145,7 @@ impl Lowering<'_> {
                 ("rows", &[rows]),
                 ("key", &[op.by as u32]),
                 ("scale", &[op.scale.to_bits()]),
+                ("takes_images", &[op.takes_images.into()]),
             ];
             let buffers =
                 [("table", &self.memory.table), ("weights_0", shard), ("output", &self.memory.values[op.output])];
@@ -163,6 +165,22 @@ impl Lowering<'_> {
             &buffers,
             Groups::Threads { per_token: width, size: 256 },
         )
+    }
+
+    fn clip(&self, op: &Clip) -> Dispatch {
+        let (mut buffers, _) = self.buffers(op.input, op.output, None);
+        buffers.push(("gated", &self.memory.values[op.gated.unwrap_or(op.input)]));
+        let padded = self.plan.values[op.input].width();
+        let params = [
+            ("width", &[op.width as u32][..]),
+            ("padded", &[padded as u32]),
+            ("output_width", &[self.plan.values[op.output].width() as u32]),
+            ("start", &[op.start as u32]),
+            ("least", &[self.vector(op.bounds.map(|ends| ends[0]))]),
+            ("most", &[self.vector(op.bounds.map(|ends| ends[1]))]),
+            ("is_gate", &[op.gated.is_some().into()]),
+        ];
+        self.resources.dispatch(&Shader::Clip, &params, &buffers, Groups::Threads { per_token: padded, size: 256 })
     }
 
     fn normalize(&self, op: &Normalize) -> Dispatch {

@@ -4,7 +4,7 @@ use super::table::{ROW_WORDS, TILE_WORDS};
 use super::unroll::unroll;
 use super::variants::{Dot, Halves, ROW_THREADS, TILE_TOKENS};
 use crate::exact::{ATTENTION_TILE, BLOCK, Norm, PARTS};
-use crate::plan::{MAX_EXPERTS, MAX_HEAD_SIZE, MAX_KEY_SIZE, MAX_UNSEEN, MAX_USED_EXPERTS};
+use crate::plan::{FIRST_IMAGE_TOKEN, MAX_EXPERTS, MAX_HEAD_SIZE, MAX_KEY_SIZE, MAX_UNSEEN, MAX_USED_EXPERTS};
 use crate::quant::Format;
 
 /// Workgroups in one row of a dispatch; see `group_index` in exact.wgsl.
@@ -38,7 +38,7 @@ pub enum RowStepKind {
 }
 
 /// Every shader opens with these.
-const CONSTANTS: [(&str, usize); 22] = [
+const CONSTANTS: [(&str, usize); 23] = [
     ("GRID_WIDTH", GRID_WIDTH as usize),
     ("BLOCK", BLOCK),
     ("PARTS", PARTS),
@@ -52,6 +52,7 @@ const CONSTANTS: [(&str, usize); 22] = [
     ("MAX_USED_EXPERTS", MAX_USED_EXPERTS),
     ("OPERAND_SIZE", OPERAND_SIZE),
     ("ABSENT", ABSENT as usize),
+    ("FIRST_IMAGE_TOKEN", FIRST_IMAGE_TOKEN as usize),
     ("ROW_WORDS", ROW_WORDS),
     ("TILE_WORDS", TILE_WORDS),
     ("STEP_GAIN", RowStepKind::Gain as usize),
@@ -84,6 +85,7 @@ pub enum Shader {
     Group,
     Lower,
     Raise,
+    Clip,
     Mix { pack: Option<Dot> },
     Argmax,
     Mask,
@@ -173,7 +175,7 @@ impl Shader {
         let mut all = vec![Self::Argmax, Self::Mask, Self::Adjust, Self::Tally, Self::Conclude, Self::Shortlist];
         all.extend([Self::Draw, Self::Report, Self::Pack(Dot::Packed), Self::Pack(Dot::Float)]);
         all.extend([Self::Attention(Rotate), Self::DeltaReady, Self::DeltaWalk, Self::Route, Self::Group]);
-        all.extend([Self::Lower, Self::Raise]);
+        all.extend([Self::Lower, Self::Raise, Self::Clip]);
         for is_biased in [false, true] {
             all.extend([Walk { is_biased }, Split { is_biased }].map(Self::Attention));
         }
@@ -252,6 +254,7 @@ impl Shader {
                     .concat()
             }
             Self::Raise => [piece!("table"), piece!("adapt/update"), piece!("adapt/raise")].concat(),
+            Self::Clip => [piece!("vectors"), piece!("gates"), piece!("clip")].concat(),
             Self::Group => [piece!("experts/seats"), piece!("experts/group")].concat(),
             Self::Mix { pack } => packer(*pack) + piece!("experts/mix"),
             Self::Attention(kernel) => [piece!("table"), piece!("attention/cache"), &kernel.body()].concat(),

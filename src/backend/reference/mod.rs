@@ -2,6 +2,7 @@
 
 mod adapt;
 mod attention;
+mod clip;
 mod convolve;
 mod delta_rule;
 mod embed;
@@ -46,7 +47,9 @@ impl Kernels for Reference {
         match op {
             Op::Embed(op) => {
                 for (token, row) in batch.rows.iter().enumerate() {
-                    self.embed(op, token, row.key(op.by));
+                    if let Some(key) = row.key(op) {
+                        self.embed(op, token, key);
+                    }
                 }
             }
             Op::Pack(op) => tokens.for_each(|token| self.pack(op, token)),
@@ -63,6 +66,7 @@ impl Kernels for Reference {
             Op::Route(op) => tokens.for_each(|token| self.route(op, token)),
             Op::Mix(op) => tokens.for_each(|token| self.mix(op, token)),
             Op::Adapt(op) => tokens.for_each(|token| self.adapt(op, token, batch.rows[token].adapter)),
+            Op::Clip(op) => tokens.for_each(|token| self.clip(op, token)),
             Op::Head(op) => {
                 for (output_row, &token) in batch.logit_rows.iter().enumerate() {
                     self.matmul(op, token, output_row);

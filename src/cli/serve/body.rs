@@ -1,17 +1,17 @@
 //! Reads a request's body, within the limit and the client's time.
 
 use crate::error::{Error, Result, error};
-use crate::request::{MAX_BODY_BYTES, body_too_large};
+use crate::request::{MAX_BODY_BYTES, MAX_BODY_BYTES_WITH_IMAGES, body_too_large};
 use axum::body::Body;
 use futures_util::StreamExt;
 use std::time::Duration;
 
 /// A client that is still sending cannot see an answer, so this much is read even of a body that is refused.
-const MOST_READ_BYTES: usize = 4 * MAX_BODY_BYTES;
+const MOST_READ_BYTES: usize = MAX_BODY_BYTES_WITH_IMAGES + MAX_BODY_BYTES;
 
 /// The body may pause for `patience` between pieces.
-pub async fn read(body: Body, patience: Duration) -> Result<Vec<u8>> {
-    read_up_to(MAX_BODY_BYTES, body, patience).await
+pub async fn read(body: Body, patience: Duration, may_have_images: bool) -> Result<Vec<u8>> {
+    read_up_to(if may_have_images { MAX_BODY_BYTES_WITH_IMAGES } else { MAX_BODY_BYTES }, body, patience).await
 }
 
 /// Returns `refusal` once the client can hear it.

@@ -3,7 +3,7 @@
 use super::body;
 use super::response::json_response;
 use crate::engine::{Completion, Engine};
-use crate::error::{Result, error};
+use crate::error::{Remedy, Result, error};
 use crate::native::internal;
 use crate::request::{Endpoint, Query, error_body, parse_body};
 use axum::body::Body;
@@ -29,21 +29,49 @@ pub async fn answer(engines: Vec<Engine>, query: Query, body: Body, patience: Du
         let refusal = error!(QueueFull, "{MAX_QUERIES} texts are being counted, which is the limit; try again shortly");
         return Err(body::discard(body, patience, refusal).await);
     };
-    let bytes = body::read(body, patience).await?;
-    let turn = PREPARING.acquire().await.map_err(internal)?;
-    let answered = tokio::task::spawn_blocking(move || {
-        let _held = (place, turn);
-        let body = parse_body(&bytes)?;
+    let first = engines[0].clone();
+    let bytes = body::read(body, patience, takes_images(&first)).await?;
+    let answer = move |body: Value| {
         let named = engines.iter().find(|engine| body["model"] == engine.info().model);
         named.unwrap_or(&engines[0]).answer(query, body)
-    });
-    Ok(json_response(&answered.await.map_err(internal)??))
+    };
+    Ok(json_response(&in_turn(&first, bytes, place, answer).await?.0))
+}
+
+fn takes_images(engine: &Engine) -> bool {
+    engine.info().inputs.contains(&"image")
+}
+
+/// Parses a body and does `work` with it, on a thread of its own. That keeps its turn and the request's `place` until it
+/// is done, even if the client has gone. No turn is held while `engine` reads its vision tower's settings.
+async fn in_turn<T: Send + 'static, P: Send + 'static>(
+    engine: &Engine,
+    bytes: Vec<u8>,
+    place: P,
+    work: impl Fn(Value) -> Result<T> + Send + 'static,
+) -> Result<(T, P)> {
+    let mut held = (bytes, place, work);
+    loop {
+        let turn = PREPARING.acquire().await.map_err(internal)?;
+        let attempt = tokio::task::spawn_blocking(move || {
+            let (bytes, _, work) = &held;
+            let outcome = parse_body(bytes).and_then(work);
+            drop(turn);
+            (outcome, held)
+        });
+        let outcome;
+        (outcome, held) = attempt.await.map_err(internal)?;
+        match outcome {
+            Err(error) if error.remedy == Some(Remedy::AwaitTower) => engine.describe_tower().await?,
+            outcome => return Ok((outcome?, held.1)),
+        }
+    }
 }
 
 /// Whatever can be refused is refused before the status is sent.
 pub async fn complete(
     engine: &Engine,
-    prepare: impl FnOnce(&Engine, Value) -> Result<Completion> + Send + 'static,
+    prepare: impl Fn(&Engine, Value) -> Result<Completion> + Send + 'static,
     body: Body,
     patience: Duration,
 ) -> Result<Response> {
@@ -51,17 +79,9 @@ pub async fn complete(
         Ok(place) => place,
         Err(refusal) => return Err(body::discard(body, patience, refusal).await),
     };
-    let bytes = body::read(body, patience).await?;
-    let turn = PREPARING.acquire().await.map_err(internal)?;
-    let engine = engine.clone();
-    // The thread keeps the turn and the place until it is done, even if the client has gone.
-    let prepared = tokio::task::spawn_blocking(move || {
-        let completion = parse_body(&bytes).and_then(|body| prepare(&engine, body));
-        drop(turn);
-        (completion, place)
-    });
-    let (completion, place) = prepared.await.map_err(internal)?;
-    let mut completion = completion?;
+    let bytes = body::read(body, patience, takes_images(engine)).await?;
+    let own = engine.clone();
+    let (mut completion, place) = in_turn(engine, bytes, place, move |body| prepare(&own, body)).await?;
     completion.start_at(place)?;
     if !completion.is_stream() {
         return Ok(json_response(&completion.whole().await?));

@@ -67,10 +67,14 @@ pub fn routes(server: Arc<Server>) -> Router {
 async fn complete(endpoint: Endpoint, State(server): Shared, head: Parts, body: Body) -> Result<Response> {
     match &server.answerer {
         Answerer::Local(engines) => {
-            let prepare = move |engine: &Engine, body| engine.prepare_text(endpoint, body);
+            let prepare = move |engine: &Engine, body| engine.prepare_body(endpoint, body);
             local::complete(&engines[0], prepare, body, server.idle_timeout).await
         }
-        Answerer::Proxy(proxy) => proxy.complete(endpoint, &head, body::read(body, server.idle_timeout).await?).await,
+        Answerer::Proxy(proxy) => {
+            proxy
+                .complete(endpoint, &head, body::read(body, server.idle_timeout, endpoint == Endpoint::Chat).await?)
+                .await
+        }
     }
 }
 
@@ -92,7 +96,9 @@ async fn pool(route: Pooled, State(server): Shared, head: Parts, body: Body) -> 
             let engine = engines.iter().rfind(|engine| (route.suits)(engine.info())).unwrap_or(&engines[0]);
             local::complete(engine, route.prepare, body, server.idle_timeout).await
         }
-        Answerer::Proxy(proxy) => proxy.forward(route.path, &head, body::read(body, server.idle_timeout).await?).await,
+        Answerer::Proxy(proxy) => {
+            proxy.forward(route.path, &head, body::read(body, server.idle_timeout, false).await?).await
+        }
     }
 }
 
@@ -100,7 +106,8 @@ async fn ask(query: Query, State(server): Shared, head: Parts, body: Body) -> Re
     match &server.answerer {
         Answerer::Local(engines) => local::answer(engines.clone(), query, body, server.idle_timeout).await,
         Answerer::Proxy(proxy) => {
-            proxy.forward(query.path(), &head, body::read(body, server.idle_timeout).await?).await
+            let is_chat = matches!(query, Query::Count | Query::Render);
+            proxy.forward(query.path(), &head, body::read(body, server.idle_timeout, is_chat).await?).await
         }
     }
 }

@@ -1,11 +1,12 @@
 //! A Hugging Face folder.
 
-use super::found::{Found, not_found};
+use super::found::{Found, TowerFiles, not_found};
 use super::weight_files::{WeightFiles, wanted_shards};
 use crate::error::{ErrorCode, Result, bail};
 use crate::format::{Config, safetensors};
 use crate::load::reader::{Reader, small_file};
-use crate::models::{self, Architecture, Checkpoint, DENSE_TENSORS, Embedding, Modules};
+use crate::models::tower::{self, TowerCheckpoint};
+use crate::models::{self, Checkpoint, DENSE_TENSORS, Embedding, Modules, Settings};
 use crate::store::{Fetcher, INDEX, WEIGHTS, without_secrets};
 use crate::vocabulary::{self, PREFIXES_FILE, Prefixes, TextFiles};
 
@@ -35,7 +36,9 @@ pub async fn read_folder(fetcher: &Fetcher, prefix: &str, suffix: &str) -> Resul
     let mut settings = models::with_embedding(settings, pooled, &config)?;
     let embeds = settings.embedding.is_some();
 
-    let mut files = folder.weight_files(model, &config, embeds).await?;
+    let is_needed = |name: &str| models::is_needed(model, name);
+    let is_worth_fetching = |name: &str| models::is_worth_fetching(model, name, &config, embeds);
+    let mut files = folder.weight_files(&is_needed, &is_worth_fetching).await?;
     models::translate(model, &mut files.tensors, &config, embeds).map_err(|error| files.readers[0].blame(error))?;
     if pooled.is_none() {
         models::find_reranker(&mut settings, &files.tensors).map_err(|error| files.readers[0].blame(error))?;
@@ -70,8 +73,34 @@ pub async fn read_folder(fetcher: &Fetcher, prefix: &str, suffix: &str) -> Resul
     let mut vocabulary = vocabulary::from_folder(&files, &config, rows)?;
     vocabulary.prefixes = prefixes;
     vocabulary.add_bos |= model.needs_bos();
+    let sees = config.is_multimodal() && tower::find(config.model_type()?).is_some() && tower::suits(&settings);
+    let tower = sees.then(|| TowerFiles::Folder(prefix.to_owned(), suffix.to_owned()));
     let checkpoint = Checkpoint { settings, tensors, vocabulary };
-    Ok(Found { checkpoint, readers, is_safetensors: true })
+    Ok(Found { checkpoint, readers, is_safetensors: true, tower })
+}
+
+/// Also returns the files that hold the tower.
+pub async fn read_folder_tower(
+    fetcher: &Fetcher,
+    prefix: &str,
+    suffix: &str,
+    text: &Settings,
+) -> Result<(TowerCheckpoint, Vec<Reader>)> {
+    const JOINED: &str = "processor_config.json";
+    const OWN: &str = "preprocessor_config.json";
+    let folder = Folder { fetcher, prefix, suffix };
+    let config = Config::parse("config.json", &folder.required("config.json").await?)?;
+    // Transformers 5 keeps the image processor's settings with the processor's, and Transformers 4 in a file of their own.
+    let joined = folder.optional(JOINED).await?.map(|bytes| Config::parse(JOINED, &bytes)).transpose()?;
+    let joined = joined.unwrap_or_default();
+    let mut processor = match joined.get("image_processor") {
+        Some(_) => joined.section("image_processor"),
+        None => Config::parse(OWN, &folder.required(OWN).await?)?,
+    };
+    processor.set_default("use_image_special_tokens", joined.flag("use_image_special_tokens"));
+    let WeightFiles { readers, tensors, .. } =
+        folder.weight_files(&tower::is_in_vision_tower, &tower::is_in_vision_tower).await?;
+    Ok((TowerCheckpoint::from_folder(&config, processor, tensors, text)?, readers))
 }
 
 impl Folder<'_> {
@@ -112,11 +141,10 @@ impl Folder<'_> {
 
     async fn weight_files<'m>(
         &self,
-        model: &'m dyn Architecture,
-        config: &Config,
-        embeds: bool,
+        is_needed: &'m dyn Fn(&str) -> bool,
+        is_worth_fetching: &dyn Fn(&str) -> bool,
     ) -> Result<WeightFiles<'m>> {
-        let mut files = WeightFiles { model, readers: Vec::new(), tensors: Vec::new() };
+        let mut files = WeightFiles { is_needed, readers: Vec::new(), tensors: Vec::new() };
         let mut single = Reader::open(self.fetcher, &self.at(WEIGHTS)).await?;
         let is_page = match &mut single {
             Some(reader) => {
@@ -129,7 +157,7 @@ impl Folder<'_> {
             files.add(single.ok_or_else(|| not_found(&self.at(WEIGHTS)))?).await?;
             return Ok(files);
         };
-        for name in wanted_shards(&index, &|tensor| models::is_worth_fetching(model, tensor, config, embeds))? {
+        for name in wanted_shards(&index, is_worth_fetching)? {
             files.add_part(self.fetcher, &self.at(&name)).await?;
         }
         Ok(files)

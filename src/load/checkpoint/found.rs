@@ -11,6 +11,15 @@ pub struct Found {
     pub readers: Vec<Reader>,
     /// GGUF files are used as they are.
     pub is_safetensors: bool,
+    pub tower: Option<TowerFiles>,
+}
+
+/// Where a model's vision tower is.
+#[derive(Clone)]
+pub enum TowerFiles {
+    /// What goes before and after a file's name.
+    Folder(String, String),
+    Gguf(String),
 }
 
 pub fn not_found(location: &str) -> Error {

@@ -1,10 +1,10 @@
 //! A GGUF file, or its parts.
 
-use super::found::{Found, not_found};
+use super::found::{Found, TowerFiles, not_found};
 use crate::error::{Result, bail, error};
 use crate::format::{gguf, safetensors};
 use crate::load::reader::Reader;
-use crate::models::{self, Checkpoint};
+use crate::models::{self, Checkpoint, tower};
 use crate::store::{Fetcher, shards, without_secrets};
 
 pub async fn read_gguf(fetcher: &Fetcher, location: &str) -> Result<Found> {
@@ -35,7 +35,8 @@ pub async fn read_gguf(fetcher: &Fetcher, location: &str) -> Result<Found> {
         readers.push(reader);
     }
     let checkpoint = Checkpoint::from_gguf(header).map_err(|error| readers[0].blame(error))?;
-    Ok(Found { checkpoint, readers, is_safetensors: false })
+    let tower = fetcher.projector(location).filter(|_| tower::suits(&checkpoint.settings)).map(TowerFiles::Gguf);
+    Ok(Found { checkpoint, readers, is_safetensors: false, tower })
 }
 
 pub async fn open_gguf(fetcher: &Fetcher, location: &str) -> Result<(gguf::Header, Reader)> {

@@ -4,7 +4,6 @@ use super::found::not_found;
 use crate::error::{Result, bail};
 use crate::format::{Tensor, parse_file, safetensors};
 use crate::load::reader::Reader;
-use crate::models::{self, Architecture};
 use crate::store::{Fetcher, INDEX, shards};
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -21,15 +20,14 @@ pub async fn safetensors_table(
 
 /// A model's files, and the tensors in them.
 pub struct WeightFiles<'a> {
-    pub model: &'a dyn Architecture,
+    pub is_needed: &'a dyn Fn(&str) -> bool,
     pub readers: Vec<Reader>,
     pub tensors: Vec<Tensor>,
 }
 
 impl WeightFiles<'_> {
     pub async fn add(&mut self, mut reader: Reader) -> Result<()> {
-        let table =
-            safetensors_table(&mut reader, self.readers.len(), &|name| models::is_needed(self.model, name)).await;
+        let table = safetensors_table(&mut reader, self.readers.len(), self.is_needed).await;
         self.tensors.extend(table.map_err(|error| reader.blame(error))?);
         self.readers.push(reader);
         Ok(())
@@ -56,7 +54,7 @@ pub fn wanted_shards(index: &[u8], is_wanted: &dyn Fn(&str) -> bool) -> Result<V
     }
     files.retain(|file| wanted.contains(file.as_str()));
     if files.is_empty() {
-        bail!(InvalidModel, "{INDEX} lists none of the text model's tensors");
+        bail!(InvalidModel, "{INDEX} lists none of the tensors that are needed");
     }
     Ok(files)
 }

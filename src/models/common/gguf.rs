@@ -22,6 +22,10 @@ impl<'a> Keys<'a> {
         Ok(Self { header, prefix: header.architecture()? })
     }
 
+    pub fn under(header: &'a Header, prefix: &'a str) -> Self {
+        Self { header, prefix }
+    }
+
     /// `layer` reads the layer of an index.
     pub fn settings(
         &self,
@@ -212,6 +216,12 @@ impl<'a> Keys<'a> {
     pub fn float(&self, name: &str) -> Result<Option<f32>> {
         let key = self.name(name);
         self.header.values.get(&key).map(|value| value.float().ok_or_else(|| mistyped(&key, "a number"))).transpose()
+    }
+
+    /// Empty where the key holds no list of numbers.
+    pub fn floats(&self, name: &str) -> Vec<f32> {
+        let list = self.header.values.get(&self.name(name));
+        (0..).map_while(|index| list?.item(index)?.float()).collect()
     }
 
     pub fn is_list(&self, name: &str) -> bool {
