@@ -95,7 +95,7 @@ agree: build
 
 # `make bench BENCH=--help` lists what can be left out or added.
 bench: build
-	scripts/setup.sh browsers test_models embedders oracles
+	scripts/setup.sh browsers test_models embedders vision_model oracles
 	bench/setup.sh
 	$(RELEASE) node bench/run.mjs $(BENCH)
 

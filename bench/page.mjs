@@ -3,7 +3,7 @@
 /**
  * @typedef {import("../pkg/dist/index.js").LoadOptions} LoadOptions
  * @typedef {{ route: "cpu" | "gpu", threads: number, contextLength: number }} SharedOptions
- * @typedef {SharedOptions & Pick<LoadOptions, "speculate" | "relaxedSimd" | "sampler" | "cacheTokens">} Options
+ * @typedef {SharedOptions & Pick<LoadOptions, "speculate" | "relaxedSimd" | "sampler" | "cacheTokens" | "inputs">} Options
  * @typedef {"samebit" | "released" | "wllama"} EngineName
  * @typedef {{ threads: number, device: string, create(body: any): Promise<any> }} Engine
  * @typedef {{ ms: number, computed: number, generated: number, text: string, ownRate: number }} Timed
@@ -18,22 +18,22 @@ let engine;
  */
 const fromSite = (path) => import(path);
 
-/** @type {(entry: string, file: File, options: Options) => Promise<Engine>} */
-async function loadSamebit(entry, file, options) {
+/** @type {(entry: string, files: File[], options: Options) => Promise<Engine>} */
+async function loadSamebit(entry, files, options) {
   /** @type {typeof import("../pkg/dist/index.js")} */
   const { load } = await fromSite(entry);
-  const { info, chat, completions } = await load(file, { speculate: false, ...options });
+  const { info, chat, completions } = await load(files, { speculate: false, ...options });
   const create = (/** @type {any} */ body) =>
     body.messages ? chat.completions.create(body) : completions.create(body);
   return { threads: info.threads, device: info.device, create };
 }
 
-/** @type {Record<EngineName, (file: File, options: Options) => Promise<Engine>>} */
+/** @type {Record<EngineName, (files: File[], options: Options) => Promise<Engine>>} */
 const LOADERS = {
-  samebit: (file, options) => loadSamebit("/samebit/index.js", file, options),
-  released: (file, options) => loadSamebit("/released/index.js", file, options),
+  samebit: (files, options) => loadSamebit("/samebit/index.js", files, options),
+  released: (files, options) => loadSamebit("/released/index.js", files, options),
 
-  async wllama(file, { route, threads, contextLength }) {
+  async wllama(files, { route, threads, contextLength }) {
     const { Wllama } = await fromSite("/wllama/index.min.js");
     const wllama = new Wllama({ default: "/wllama/wasm/wllama.wasm" }, { suppressNativeLog: true });
     // Its fallback build would come from a CDN.
@@ -43,9 +43,11 @@ const LOADERS = {
     // Without a full cache for sliding layers, it computes some of a cached prompt again.
     const cache = { n_ctx: contextLength, swa_full: true };
     const layers = route === "gpu" ? 999 : 0;
-    await wllama.loadModel([file], { n_threads: threads, n_gpu_layers: layers, ...lean, ...cache });
+    await wllama.loadModel(files, { n_threads: threads, n_gpu_layers: layers, ...lean, ...cache });
     const device = `llama.cpp ${Wllama.getLibllamaVersion()}`;
-    return { threads: wllama.getNumThreads(), device, create: (body) => wllama.createCompletion(body) };
+    const create = (/** @type {any} */ body) =>
+      body.messages ? wllama.createChatCompletion(body) : wllama.createCompletion(body);
+    return { threads: wllama.getNumThreads(), device, create };
   },
 };
 
@@ -63,13 +65,14 @@ export async function store(url, name) {
 
 /**
  * @param {EngineName} engineName
- * @param {string} stored
+ * @param {string | string[]} stored a model's name, or that and its mmproj's
  * @param {Options} options
  */
 export async function open(engineName, stored, options) {
   if (!crossOriginIsolated) throw new Error("the page is not cross-origin isolated");
-  const handle = await (await navigator.storage.getDirectory()).getFileHandle(stored);
-  engine = await LOADERS[engineName](await handle.getFile(), options);
+  const folder = await navigator.storage.getDirectory();
+  const files = [stored].flat().map(async (name) => (await folder.getFileHandle(name)).getFile());
+  engine = await LOADERS[engineName](await Promise.all(files), options);
   return { threads: engine.threads, device: engine.device };
 }
 
@@ -92,6 +95,20 @@ export async function timed(create, body) {
 
 /** @param {object} body */
 export const request = (body) => timed(engine.create, body);
+
+/**
+ * Asks for the first token about an image, which wllama takes in a part of its own kind.
+ * @param {EngineName} engineName
+ * @param {string} url
+ * @param {string} text
+ */
+export async function requestAbout(engineName, url, text) {
+  const image =
+    engineName === "wllama"
+      ? { type: "image", data: await (await fetch(url)).arrayBuffer() }
+      : { type: "image_url", image_url: { url, detail: "low" } };
+  return request({ messages: [{ role: "user", content: [image, { type: "text", text }] }], max_tokens: 1, cache_prompt: false });
+}
 
 /**
  * Sends all of the requests at once, and times them up to the last reply.

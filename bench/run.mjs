@@ -17,6 +17,7 @@ import { readSettings } from "./settings.mjs";
 import { speculation } from "./speculation.mjs";
 import { start } from "./start.mjs";
 import { threads } from "./threads.mjs";
+import { vision } from "./vision.mjs";
 import { vocabulary } from "./vocabulary.mjs";
 
 const SECTIONS = {
@@ -28,6 +29,7 @@ const SECTIONS = {
   speculation,
   native,
   adapter,
+  vision,
   batching,
   start,
   picks,

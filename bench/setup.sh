@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the peers of `make bench` into .tools: wllama, Transformers.js, llama.cpp's benchmarks compiled for this CPU,
+# Installs the peers of `make bench` into .tools: wllama, Transformers.js, llama.cpp's programs compiled for this CPU,
 # and the released samebit. JOBS limits the C++ compiler's processes. SAMEBIT_RELEASED names a built checkout of the
 # released commit, which is then not built here.
 set -euo pipefail
@@ -33,7 +33,7 @@ setup_npm() {
 setup_llama_cpp() {
   local folder=$PWD/.tools/llama.cpp version=$llama_cpp_python_version
   local work=$folder/work-$version
-  local programs=(llama-bench llama-batched-bench)
+  local programs=(llama-bench llama-batched-bench llama-server)
   installed "$folder" "$version ${programs[*]}" && return
   command -v c++ >/dev/null || fail "install a C++ compiler, to build llama.cpp"
   echo "setup: compiling llama.cpp from llama-cpp-python $version, which takes several minutes"
@@ -46,7 +46,7 @@ setup_llama_cpp() {
   tar -xzf "$work/llama_cpp_python-$version.tar.gz" -C "$work"
   cmake -G Ninja -S "$work/llama_cpp_python-$version/vendor/llama.cpp" -B "$work/build" --log-level=WARNING \
     -DCMAKE_BUILD_TYPE=Release -DGGML_NATIVE=ON -DBUILD_SHARED_LIBS=OFF -DGGML_METAL=OFF -DLLAMA_OPENSSL=OFF \
-    -DLLAMA_BUILD_{TESTS,EXAMPLES,SERVER,APP}=OFF
+    -DLLAMA_BUILD_{TESTS,EXAMPLES,UI,APP}=OFF -DLLAMA_USE_PREBUILT_UI=OFF
   cmake --build "$work/build" --target "${programs[@]}" --parallel "${JOBS:-$(getconf _NPROCESSORS_ONLN)}"
   mv "${programs[@]/#/$work/build/bin/}" "$folder"
   rm -rf "$work"

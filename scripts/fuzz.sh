@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 
 models=tests/fixtures/models
 corpus=target/fuzz/corpus
-mkdir -p $corpus/{config,gguf,grammar,request,safetensors,tokenizer}
+mkdir -p $corpus/{config,gguf,grammar,image,request,safetensors,tokenizer}
 
 # seed TARGET FILE BYTES: the first byte chooses the folder, as in fuzz/src/lib.rs.
 seed() {
@@ -23,8 +23,11 @@ seed tokenizer tokenizer_config.json 20000
 for file in "$models"/*.gguf; do head -c 20000 "$file" >"$corpus/gguf/$(basename "$file")"; done
 cp fuzz/request.json $corpus/request
 cp fuzz/grammar.lark $corpus/grammar
-python3 - $corpus/grammar <<'PYTHON'
-import json, pathlib, sys
+python3 - $corpus/grammar $corpus/image <<'PYTHON'
+import base64, json, pathlib, sys
+
+for case in json.loads(pathlib.Path("tests/fixtures/image-files.json").read_text()):
+    pathlib.Path(sys.argv[2], case["name"]).write_bytes(base64.b64decode(case["file"]))
 
 libraries = json.loads(pathlib.Path("tests/fixtures/library-schemas.json").read_text())
 for kind, schema in (libraries["zod"] | libraries["pydantic"]).items():
@@ -36,7 +39,7 @@ PYTHON
 
 # The dependencies are those of the product.
 cp Cargo.lock fuzz/Cargo.lock
-(($#)) || set -- config gguf grammar request safetensors tokenizer
+(($#)) || set -- config gguf grammar image request safetensors tokenizer
 for target in "$@"; do
   # The parsers have no unsafe code, so overflow checks and the limits find what there is, without a sanitizer.
   cargo fuzz run --sanitizer none --debug-assertions --release --target-dir target/fuzz "$target" "$corpus/$target" -- \

@@ -20,6 +20,7 @@ const ENVIRONMENT = { ...process.env, HF_HOME, HF_HUB_CACHE: "" };
 /** Enough for a large model to load on a software adapter. */
 const START_MS = 900_000;
 export const REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";
+export const VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct";
 export const ORACLES = join(ROOT, ".tools/oracles/bin");
 
 /**
@@ -94,10 +95,10 @@ export function startSamebit(args, env = {}) {
 
 /**
  * @param {string} model
- * @param {{ vulkan?: boolean, port?: string, args?: string[] }} options
+ * @param {{ vulkan?: boolean, port?: string, args?: string[], folder?: string }} options `folder` has the program
  * @returns {Promise<Server>}
  */
-export async function startLlamaServer(model, { vulkan = false, port, args = [] } = {}) {
+export async function startLlamaServer(model, { vulkan = false, port, args = [], folder = ORACLES } = {}) {
   const url = `http://127.0.0.1:${port ?? (await freePort())}`;
   const device = vulkan ? ["-ngl", "99", "--device", "Vulkan0"] : ["-ngl", "0", "--device", "none"];
   const all = ["-m", model, "--port", new URL(url).port, "-c", "1024", "-np", "1", "--no-warmup", ...device, ...args];
@@ -107,7 +108,7 @@ export async function startLlamaServer(model, { vulkan = false, port, args = [] 
       () => undefined,
     );
   // Unless a software adapter is named, llama.cpp passes over it.
-  return start(join(ORACLES, "llama-server"), all, ready, vulkan ? { GGML_VK_VISIBLE_DEVICES: "0" } : {});
+  return start(join(folder, "llama-server"), all, ready, vulkan ? { GGML_VK_VISIBLE_DEVICES: "0" } : {});
 }
 
 /**
@@ -155,6 +156,20 @@ export function realQuantised(kind) {
   const command = async (/** @type {string} */ path) => [await realGguf("F16"), path, kind];
   // Its Q4_0 is not realGguf's, which has every matrix in that format.
   return made(`SmolLM2-135M-Instruct-llama-quantize-${kind}.gguf`, command, "llama-quantize");
+}
+
+/**
+ * The real SmolVLM's text model and its tower, both in Q8_0. It needs `scripts/setup.sh vision_model oracles`.
+ * @returns {Promise<{ model: string, mmproj: string }>}
+ */
+export async function visionGguf() {
+  /** @type {(half: string) => (path: string) => string[]} */
+  const convert = (half) => (path) => ["scripts/fixtures/smolvlm_to_gguf.py", join(MODELS, VISION_MODEL), path, half];
+  const quantise = async (/** @type {string} */ path) => [await made("SmolVLM-BF16.gguf", convert("text")), path, "Q8_0"];
+  return {
+    model: await made("SmolVLM-Q8_0.gguf", quantise, "llama-quantize"),
+    mmproj: await made("mmproj-SmolVLM-Q8_0.gguf", convert("mmproj")),
+  };
 }
 
 /**

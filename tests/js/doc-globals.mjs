@@ -22,6 +22,7 @@ export async function runBlock({ url, entry, site, scratch, wantsEngine }) {
     model: MODEL,
     messages: [{ role: "user", content: "Hi" }],
     file: new File([await (await fetch(`${site}/model.gguf`)).blob()], "model.gguf"),
+    picture: await (await fetch(`${site}/scratch/photo.jpg`)).blob(),
     engine: wantsEngine ? await withStandIns(samebit.load)(MODEL) : undefined,
   });
   const faults = [];

@@ -45,7 +45,8 @@ async function sendByEnding(folder, request, response, path) {
 /** Every repository and URL has a model, and every folder has the package. */
 async function anything(request, response, path) {
   const encoder = path.includes("cross-encoder") ? "bert-reranker" : "bert";
-  const folder = /minilm|embed/i.test(path) ? join(FIXTURES, encoder) : join(scratch, "chat");
+  const writer = path.includes("VLM") ? join(FIXTURES, "../vision/smolvlm") : join(scratch, "chat");
+  const folder = /minilm|embed/i.test(path) ? join(FIXTURES, encoder) : writer;
   if (path.startsWith("/hub/api/")) {
     const quantised = ["Q8_0", "Q4_0", "Q4_K_M"].map((format) => `model-${format}.gguf`);
     const names = [...(await readdir(folder, { recursive: true })), ...quantised];
@@ -62,6 +63,7 @@ export function useRunners() {
   before(async () => {
     await writeChatModel(join(scratch, "chat"));
     await cp(join(FIXTURES, "tiny-q8_0.gguf"), join(scratch, "model.gguf"));
+    await cp(join(FIXTURES, "../pictures/stop.jpg"), join(scratch, "photo.jpg"));
     await writeFile(join(scratch, "text.txt"), "the cat sat on a hat. ".repeat(300));
     await mkdir(join(scratch, "node_modules/samebit/pkg"), { recursive: true });
     await symlink(join(ROOT, "pkg/dist"), join(scratch, "node_modules/samebit/pkg/dist"));

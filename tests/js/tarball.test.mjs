@@ -1,13 +1,14 @@
 // What `npm pack` ships: its manifest and types, and how much of it a page fetches.
 
 import assert from "node:assert/strict";
-import { readdir, readFile } from "node:fs/promises";
+import { access, readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { before, test } from "node:test";
 import { gzipSync } from "node:zlib";
 import { launchChromium } from "../../scripts/browsers.mjs";
 import { run } from "../../scripts/programs.mjs";
 import { files, serve, TEST_SITE } from "../../scripts/site.mjs";
+import { linksOf } from "./markdown.mjs";
 import { ask, scratchFolder } from "./support.mjs";
 
 const MAX_CHAT_BYTES = 1_200_000;
@@ -33,6 +34,12 @@ before(async () => {
 test("publint and arethetypeswrong have no objection", async () => {
   assert.match(await succeed("node_modules/.bin/publint", "run", tarball, "--strict"), /All good/);
   await succeed("node_modules/.bin/attw", tarball, "--profile", "esm-only");
+});
+
+test("it has every file that its README links to", async () => {
+  const paths = linksOf("README.md").filter((link) => !/^([a-z]+:|#)/.test(link));
+  assert.ok(paths.length > 10);
+  for (const path of paths) await access(join(folder, "package", path.split("#")[0]));
 });
 
 test("its types check in a strict project that has no other types", async () => {

@@ -4,12 +4,12 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { ORACLES, run, startLlamaServer } from "../../scripts/programs.mjs";
+import { ORACLES, run, startLlamaServer, VISION_MODEL, visionGguf } from "../../scripts/programs.mjs";
 import { askAbout, askAboutFile, dataUrl, visionModel } from "../js/pictures.mjs";
 import { downloaded, loadIn, replyOf, serveModel, useChromium } from "../js/routes.mjs";
-import { CHAT, post, refusalOf, scratchFolder } from "../js/support.mjs";
+import { CHAT, post, postSlowly, refusalOf, scratchFolder } from "../js/support.mjs";
 
-const SMOLVLM = downloaded("HuggingFaceTB/SmolVLM-256M-Instruct");
+const SMOLVLM = downloaded(VISION_MODEL);
 const chromium = useChromium();
 
 // llama.cpp resizes in its own way, so each picture has a size that needs none.
@@ -44,6 +44,17 @@ test("the real SmolVLM reads a picture in Chromium, with the server's bits", asy
   assert.match(choices[0].message.content, /stop/i);
   const engine = await loadIn(await chromium.openPage(context), SMOLVLM);
   assert.deepEqual((await engine.evaluate((engine, body) => engine.chat.completions.create(body), body)).choices, choices);
+});
+
+test("the real SmolVLM reads the same word from GGUF with an mmproj, here and in llama.cpp", async (context) => {
+  const { model, mmproj } = await visionGguf();
+  const own = await serveModel(context, { path: model }, "--mmproj", mmproj);
+  const peer = await startLlamaServer(model, { args: ["--mmproj", mmproj] });
+  context.after(() => peer.stop());
+  const body = askAboutFile("stop.jpg", "low", "What does the text say?", { ignore_eos: false });
+  for (const { url } of [own, peer]) {
+    assert.match((await postSlowly(url + CHAT, body)).choices[0].message.content, /stop/i);
+  }
 });
 
 const MAKE_LARGE_FILES = `
