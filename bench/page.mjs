@@ -107,7 +107,11 @@ export async function requestAbout(engineName, url, text) {
     engineName === "wllama"
       ? { type: "image", data: await (await fetch(url)).arrayBuffer() }
       : { type: "image_url", image_url: { url, detail: "low" } };
-  return request({ messages: [{ role: "user", content: [image, { type: "text", text }] }], max_tokens: 1, cache_prompt: false });
+  return request({
+    messages: [{ role: "user", content: [image, { type: "text", text }] }],
+    max_tokens: 1,
+    cache_prompt: false,
+  });
 }
 
 /**

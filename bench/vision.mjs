@@ -48,7 +48,9 @@ async function natively({ repeats }, { model, mmproj }, threads) {
   const shared = ["--mmproj", mmproj, "--threads", String(threads)];
   const ours = await startSamebit([model, "--route", "cpu", "--inputs", "image", ...shared]);
   const peer = await startLlamaServer(model, { folder: join(ROOT, ".tools/llama.cpp"), args: shared });
-  return secondsPerTile(repeats ?? 3, asking(ours), asking(peer)).finally(() => Promise.all([ours.stop(), peer.stop()]));
+  return secondsPerTile(repeats ?? 3, asking(ours), asking(peer)).finally(() =>
+    Promise.all([ours.stop(), peer.stop()]),
+  );
 }
 
 /** @type {Measure} */
@@ -59,7 +61,12 @@ function inChromium(settings, { model, mmproj }, threads) {
       /** @type {(engine: import("./page.mjs").EngineName) => Promise<Ask>} */
       const open = async (engine) => {
         const tab = await newTab();
-        await tab("open", engine, [stored, basename(mmproj)], { route: "cpu", threads, contextLength: 1024, inputs: ["image"] });
+        await tab("open", engine, [stored, basename(mmproj)], {
+          route: "cpu",
+          threads,
+          contextLength: 1024,
+          inputs: ["image"],
+        });
         return () => tab("requestAbout", engine, PICTURE, QUESTION);
       };
       // A round of wllama takes minutes.
@@ -83,7 +90,11 @@ export async function vision(settings, report) {
   ]) {
     await report.attempt(`An image (${where})`, async () => {
       for (const threads of settings.threads) {
-        rows.push({ labels: [where, String(threads)], ...(await measure(settings, files, threads)), target: { atMost } });
+        rows.push({
+          labels: [where, String(threads)],
+          ...(await measure(settings, files, threads)),
+          target: { atMost },
+        });
       }
     });
   }

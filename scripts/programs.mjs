@@ -165,7 +165,11 @@ export function realQuantised(kind) {
 export async function visionGguf() {
   /** @type {(half: string) => (path: string) => string[]} */
   const convert = (half) => (path) => ["scripts/fixtures/smolvlm_to_gguf.py", join(MODELS, VISION_MODEL), path, half];
-  const quantise = async (/** @type {string} */ path) => [await made("SmolVLM-BF16.gguf", convert("text")), path, "Q8_0"];
+  const quantise = async (/** @type {string} */ path) => [
+    await made("SmolVLM-BF16.gguf", convert("text")),
+    path,
+    "Q8_0",
+  ];
   return {
     model: await made("SmolVLM-Q8_0.gguf", quantise, "llama-quantize"),
     mmproj: await made("mmproj-SmolVLM-Q8_0.gguf", convert("mmproj")),

@@ -90,7 +90,10 @@ export function makeEngine(answerers: Answerers): Engine {
         throw invalid("invalid_option", "onProgress must be a function", "onProgress");
       }
       const bytes = bytesOf(body, signal);
-      const reply = await Reply.open(answerers, kind, bytes instanceof Promise ? await bytes : bytes, { signal, onProgress });
+      const reply = await Reply.open(answerers, kind, bytes instanceof Promise ? await bytes : bytes, {
+        signal,
+        onProgress,
+      });
       return reply.isStream ? new Stream(reply, onProgress) : reply.whole(onProgress);
     };
     return { create } as Completions<Params, Whole, Chunk>;

@@ -16,7 +16,9 @@ export async function inspectWith(
     return await brieflyWithModel(recipe, { signal, onNotice: listenerOf(options) }, async (connection, entryId) => {
       const entry = options?.cache === false ? undefined : await findEntry(entryId);
       const { missingTowerBytes, ...found } = await connection.call("inspect", [entry?.complete === true], signal);
-      const cachedBytes = entry?.complete ? found.downloadBytes - missingTowerBytes : Math.min(entry?.bytes ?? 0, found.downloadBytes);
+      const cachedBytes = entry?.complete
+        ? found.downloadBytes - missingTowerBytes
+        : Math.min(entry?.bytes ?? 0, found.downloadBytes);
       return { ...found, runs: !found.error, error: found.error && new SamebitError(found.error), cachedBytes };
     });
   } catch (cause) {

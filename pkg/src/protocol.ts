@@ -56,7 +56,9 @@ export interface Calls extends EngineCalls {
   load(): Promise<WasmInfo>;
   inspect(
     isCached: boolean,
-  ): Promise<Omit<Inspection, "runs" | "error" | "cachedBytes"> & { error: ErrorFields | null; missingTowerBytes: number }>;
+  ): Promise<
+    Omit<Inspection, "runs" | "error" | "cachedBytes"> & { error: ErrorFields | null; missingTowerBytes: number }
+  >;
   download(): Promise<void>;
   /** Ends the load or the engine, and resolves once its GPU buffers have been destroyed. */
   stop(): Promise<void>;

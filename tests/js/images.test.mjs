@@ -23,7 +23,8 @@ async function open(context, source, options) {
 }
 
 const choicesOf = async (engine, body) => (await engine.chat.completions.create(body)).choices;
-const expectedFor = async (context, body, name = "smolvlm") => choicesOf(await open(context, visionModel(name).path), body);
+const expectedFor = async (context, body, name = "smolvlm") =>
+  choicesOf(await open(context, visionModel(name).path), body);
 
 for (const name of ["gemma4", ...inFull("smolvlm", "lfm2-vl")]) {
   test(`${name} has the same bits on all four routes, from JPEG, PNG and WebP`, async (context) => {
@@ -65,10 +66,16 @@ test("a page takes a Blob, ImageData and URLs, and fetches the decoder only at i
     const count = await engine.chat.count(showing(blob));
     const replies = await Promise.all(sources.map((source) => engine.chat.completions.create(showing(source))));
     const fetched = await engine.fetch("/v1/chat/completions", { method: "POST", body: JSON.stringify(showing(url)) });
-    const refusal = await engine.chat.completions.create(showing(foreignUrl)).catch((error) => [error.code, error.message]);
+    const refusal = await engine.chat.completions
+      .create(showing(foreignUrl))
+      .catch((error) => [error.code, error.message]);
     return { count, replies: [...replies, await fetched.json()], refusal, stats: await engine.stats() };
   };
-  const found = await engine.evaluate(inEveryForm, [askAbout(""), `/fixtures/pictures/${SCENE}`, `${closed.url}/a.png`]);
+  const found = await engine.evaluate(inEveryForm, [
+    askAbout(""),
+    `/fixtures/pictures/${SCENE}`,
+    `${closed.url}/a.png`,
+  ]);
   assert.deepEqual(
     found.replies.map((reply) => [reply.choices, reply.usage.prompt_tokens]),
     Array(5).fill([expected, found.count]),
@@ -102,7 +109,10 @@ test("neither the server nor Node fetches a URL, and bad files get the same erro
   assert.equal(fetches, 0);
   await assert.rejects(choicesOf(engine, askAbout({ width: 2, height: 2, data: new Uint8Array(4) })), /4 bytes/);
   const textModel = await open(context, generated("tiny").path);
-  await assert.rejects(choicesOf(textModel, askAbout(new Blob())), { code: "unsupported_parameter", message: /no images/ });
+  await assert.rejects(choicesOf(textModel, askAbout(new Blob())), {
+    code: "unsupported_parameter",
+    message: /no images/,
+  });
 
   // Bytes after a file's end make it as long as a large photo.
   const padded = (mebibytes) => askAbout(dataUrl(Buffer.concat([pictureFile(SCENE)], mebibytes << 20)));
@@ -160,7 +170,10 @@ test("text goes on while a tower's download stalls, and an abort ends that downl
   await assert.rejects(waiting, { code: "aborted" });
   await choicesOf(engine, ask("the hat"));
   // The first download is still stalled, so this takes a new one.
-  assert.deepEqual(await choicesOf(engine, askAboutFile(SCENE)), await expectedFor(context, askAboutFile(SCENE), "smolvlm-gguf"));
+  assert.deepEqual(
+    await choicesOf(engine, askAboutFile(SCENE)),
+    await expectedFor(context, askAboutFile(SCENE), "smolvlm-gguf"),
+  );
   stall.resume();
 });
 
@@ -207,7 +220,15 @@ test("the Prompt API takes an image as a Blob, bytes or a canvas, where it is ex
     const blob = await (await fetch(url)).blob();
     const canvas = new OffscreenCanvas(203, 91);
     canvas.getContext("2d").drawImage(await createImageBitmap(blob), 0, 0);
-    const showing = (value) => [{ role: "user", content: [{ type: "image", value }, { type: "text", value: "the cat" }] }];
+    const showing = (value) => [
+      {
+        role: "user",
+        content: [
+          { type: "image", value },
+          { type: "text", value: "the cat" },
+        ],
+      },
+    ];
     const unexpecting = await LanguageModel.create();
     const answers = [];
     for (const value of [blob, await blob.arrayBuffer(), canvas]) {
@@ -228,7 +249,25 @@ test("the Prompt API takes an image as a Blob, bytes or a canvas, where it is ex
 });
 
 test("samebit run shows an image", async (context) => {
-  const flags = ["--image", `tests/fixtures/pictures/${SCENE}`, "--detail", "low", "-p", "the cat", "--temperature", "0"];
-  const { stdout, stderr } = await run(SAMEBIT, ["run", SMOLVLM.path, "--route", "cpu", "-n", "8", "--ignore-eos", ...flags]);
+  const flags = [
+    "--image",
+    `tests/fixtures/pictures/${SCENE}`,
+    "--detail",
+    "low",
+    "-p",
+    "the cat",
+    "--temperature",
+    "0",
+  ];
+  const { stdout, stderr } = await run(SAMEBIT, [
+    "run",
+    SMOLVLM.path,
+    "--route",
+    "cpu",
+    "-n",
+    "8",
+    "--ignore-eos",
+    ...flags,
+  ]);
   assert.equal(stdout, `${(await expectedFor(context, askAboutFile(SCENE)))[0].message.content}\n`, stderr);
 });

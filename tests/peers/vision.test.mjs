@@ -20,7 +20,9 @@ for (const [name, file, args] of [
   test(`llama.cpp loads ${name}'s twin with its mmproj, and agrees`, async (context) => {
     const twin = visionModel(`${name}-gguf`);
     const own = await serveModel(context, twin);
-    const peer = await startLlamaServer(`${twin.path}/model.gguf`, { args: ["--mmproj", `${twin.path}/mmproj.gguf`, ...args] });
+    const peer = await startLlamaServer(`${twin.path}/model.gguf`, {
+      args: ["--mmproj", `${twin.path}/mmproj.gguf`, ...args],
+    });
     context.after(() => peer.stop());
     const deltas = [];
     for (const text of ["the cat", "it is raining", "in the north", "sat on it", "and the hat"]) {
@@ -43,7 +45,10 @@ test("the real SmolVLM reads a picture in Chromium, with the server's bits", asy
   const { choices } = await replyOf(post((await serveModel(context, SMOLVLM)).url + CHAT, body));
   assert.match(choices[0].message.content, /stop/i);
   const engine = await loadIn(await chromium.openPage(context), SMOLVLM);
-  assert.deepEqual((await engine.evaluate((engine, body) => engine.chat.completions.create(body), body)).choices, choices);
+  assert.deepEqual(
+    (await engine.evaluate((engine, body) => engine.chat.completions.create(body), body)).choices,
+    choices,
+  );
 });
 
 test("the real SmolVLM reads the same word from GGUF with an mmproj, here and in llama.cpp", async (context) => {
@@ -70,7 +75,8 @@ test("a 12-megapixel photo takes under 300 MB, and a 50,000 by 50,000 PNG is ref
   const folder = scratchFolder();
   assert.equal((await run(join(ORACLES, "python"), ["-c", MAKE_LARGE_FILES, folder])).stderr, "");
   const { url, pid } = await serveModel(context, SMOLVLM, "--inputs", "image");
-  const megabytes = (field) => new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1] / 1000;
+  const megabytes = (field) =>
+    new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1] / 1000;
   const loaded = megabytes("VmRSS");
   const send = (name) => post(url + CHAT, askAbout(dataUrl(readFileSync(join(folder, name))), "auto"));
 

@@ -24,7 +24,8 @@ export interface Reception {
 async function contentOf({ role, content }: Message, { takesImages }: Reception): Promise<string | Part[]> {
   if (!Array.isArray(content)) return String(content);
   const partOf = async ({ type, value }: (typeof content)[number]): Promise<Part> => {
-    if (type === "image" && takesImages && role === "user") return { type: "image_url", image_url: await imageUrl(value) };
+    if (type === "image" && takesImages && role === "user")
+      return { type: "image_url", image_url: await imageUrl(value) };
     if (type !== "text") {
       const supported = "only text, and a user's image if expectedInputs has images, is supported";
       throw new DOMException(`${supported}, and not this ${type}`, "NotSupportedError");

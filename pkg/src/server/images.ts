@@ -55,7 +55,10 @@ export class ImageDecoder {
       status = wasm[operation](settings.length);
       output = buffer(wasm.buffer_length());
     } catch (cause) {
-      throw { code: "invalid_request", message: `the file is damaged, or too large for this device (${String(cause)})` };
+      throw {
+        code: "invalid_request",
+        message: `the file is damaged, or too large for this device (${String(cause)})`,
+      };
     }
     if (status === 0) return output;
     const code = status === 1 ? "invalid_request" : "unsupported_parameter";

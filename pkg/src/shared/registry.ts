@@ -19,7 +19,11 @@ export function shareOf(recipe: Recipe): Share {
   const registry = holder[Symbol.for(VERSION)] ?? { shares: new Map<string, Share>(), blobIds: new WeakMap() };
   holder[Symbol.for(VERSION)] = registry;
   const { shares, blobIds } = registry;
-  const sources = [recipe.source, ...recipe.adapters.map(([, source]) => source), ...(recipe.mmproj ? [recipe.mmproj] : [])];
+  const sources = [
+    recipe.source,
+    ...recipe.adapters.map(([, source]) => source),
+    ...(recipe.mmproj ? [recipe.mmproj] : []),
+  ];
   const blobs = sources.flatMap((source) => ("blobs" in source ? source.blobs : []));
   for (const blob of blobs) blobIds.set(blob, blobIds.get(blob) ?? Math.random());
   const key = JSON.stringify([
