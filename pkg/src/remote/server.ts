@@ -87,7 +87,7 @@ export class RemoteServer {
     modelList: () => this.#json("/models"),
     // These three are about this device, which has done nothing yet.
     counters: () => ({ dispatches: 0, submits: 0, objectsMade: 0, bytesReadBack: 0, readbacks: 0 }),
-    stats: () => ({ steps: 0, batchedSteps: 0, mostSequences: 0, cacheBytes: 0 }),
+    stats: () => ({ steps: 0, batchedSteps: 0, mostSequences: 0, cacheBytes: 0, encodedImages: 0 }),
     loseGpu: () => {},
   };
 
