@@ -12,6 +12,10 @@ options=(--locked --lib --crate-type cdylib --profile web --target "$target")
 codegen=(-Cllvm-args=-disable-lsr)
 # Most of the crate runs once, and would be a tenth larger with the usual inlining. The kernels ask for theirs.
 codegen+=(-Cllvm-args=-inline-threshold=60 -Cllvm-args=-inlinehint-threshold=275)
+# A panic names its file, and not its line. The lines would be a fortieth of what a page fetches.
+codegen+=(-Zlocation-detail=file)
+# That flag and a standard library for threads are not stable yet.
+export RUSTC_BOOTSTRAP=1
 features=(--enable-simd --enable-bulk-memory --enable-nontrapping-float-to-int --enable-sign-ext --enable-reference-types)
 
 # A build counts as old as this, so that an edit made while it runs is not missed.
@@ -29,7 +33,8 @@ bind() {
   wasm-bindgen --target no-modules --omit-default-module-path --out-dir "$bound" "$2/$target/web/samebit.wasm"
   # Sorted by name, similar functions lie within reach of gzip's window. That saves 44 KB, and changes no code.
   # A browser inlines by itself, where a function is hot.
-  wasm-opt -O2 --skip-pass=inlining-optimizing --reorder-functions-by-name --strip-debug "${features[@]}" "${@:3}" "$bound/samebit_bg.wasm" -o "$bound/samebit_bg.wasm"
+  # The lowest kilobyte is the far end of the stack, so no address wraps into it and more offsets can go into loads.
+  wasm-opt -O2 --low-memory-unused --skip-pass=inlining-optimizing --reorder-functions-by-name --strip-debug "${features[@]}" "${@:3}" "$bound/samebit_bg.wasm" -o "$bound/samebit_bg.wasm"
   mkdir -p "$out"
   # As a function, the glue can serve an instance for each engine of a thread. It needs no `document` to find itself.
   {
@@ -62,7 +67,7 @@ build_without_threads() {
 build_with_threads() {
   is_fresh "$1" && return
   local link=(--shared-memory --import-memory --max-memory=4294967296 --export={__wasm_init_tls,__tls_size,__tls_align,__tls_base})
-  RUSTC_BOOTSTRAP=1 RUSTFLAGS="-C target-feature=+simd128,+atomics,+bulk-memory" \
+  RUSTFLAGS="-C target-feature=+simd128,+atomics,+bulk-memory" \
     cargo rustc "${options[@]}" --target-dir target/threads -Z build-std=std,panic_abort -- \
     "${codegen[@]}" -C target-feature="$2" "${link[@]/#/-Clink-arg=}"
   bind "$1" target/threads --enable-threads "${@:3}"

@@ -44,6 +44,7 @@ impl Gallery {
         Self { decoder, tiling: OnceLock::new(), kept: Mutex::default(), room, images_made: AtomicU32::new(0) }
     }
 
+    #[cfg(not(target_arch = "wasm32"))]
     pub fn knows_tower(&self) -> bool {
         self.tiling.get().is_some()
     }

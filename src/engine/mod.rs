@@ -77,7 +77,7 @@ impl Engine {
     }
 
     /// Checks an OpenAI request, makes its prompt, and decodes its images. At an engine's first image this blocks until
-    /// the vision tower's settings have been read, unless [`crate::LoadOptions::inputs`] has loaded the tower.
+    /// the vision tower's settings have been read, unless the load option `inputs` has loaded the tower.
     pub fn create(&self, endpoint: Endpoint, body: Value) -> Result<Completion> {
         self.queue.check_room()?;
         self.prepare_text(endpoint, self.text_request(endpoint, body)?)

@@ -26,7 +26,7 @@ const choicesOf = async (engine, body) => (await engine.chat.completions.create(
 const expectedFor = async (context, body, name = "smolvlm") =>
   choicesOf(await open(context, visionModel(name).path), body);
 
-for (const name of ["gemma4", ...inFull("smolvlm", "lfm2-vl")]) {
+for (const name of ["smolvlm", ...inFull("gemma4", "lfm2-vl")]) {
   test(`${name} has the same bits on all four routes, from JPEG, PNG and WebP`, async (context) => {
     const requests = ["stop.jpg", SCENE, "open.webp"].map((file) => [CHAT, askAboutFile(file)]);
     const answers = await assertSameOnEveryRoute(await chromium.openPage(context), visionModel(name), requests);

@@ -38,11 +38,7 @@ fn files_as_cameras_save_them_show_pillows_pixels_and_have_the_pinned_ones() {
         let name = case["name"].as_str().unwrap();
         let (width, height, rgb) = samebit_images::pixels(&bytes(&case["file"])).unwrap();
         assert_eq!(json!([width, height]), case["size"], "{name}");
-        let errors: Vec<u8> = rgb.iter().zip(bytes(&case["rgb"])).map(|(ours, theirs)| ours.abs_diff(theirs)).collect();
-        let mean = errors.iter().map(|&error| f64::from(error)).sum::<f64>() / errors.len() as f64;
-        println!("{name}: {mean:.3}, at most {}", errors.iter().max().unwrap());
-        // JPEG leaves its decoders some freedom.
-        assert!(mean <= if name.ends_with(".jpg") { 1.0 } else { 0.0 }, "{name}: {mean}");
+        assert!(rgb == bytes(&case["rgb"]), "{name}");
         digests.push((name.to_owned(), xxh64(&rgb, 0)));
     }
     let lines = unpinned(include_str!("../fixtures/digests/images.txt"), &digests);

@@ -67,7 +67,6 @@ async fn distance(engine: &Engine, cases: &Value) -> f64 {
         assert_eq!(json!(prompt), case["prompt_ids"]);
         let reply = chat(engine, request_of(case)).await;
         assert_eq!(reply["usage"]["prompt_tokens"], prompt.len());
-        let before = deltas.len();
         for (ours, theirs) in entries(&reply).iter().zip(list(&case["tokens"])) {
             if ours["id"] != theirs["id"] {
                 assert!(theirs["lead"].as_f64().unwrap() < 0.05, "{}: {ours} for {theirs}", case["chat"]);
@@ -75,7 +74,6 @@ async fn distance(engine: &Engine, cases: &Value) -> f64 {
             }
             deltas.push((ours["logprob"].as_f64().unwrap() - theirs["logprob"].as_f64().unwrap()).abs());
         }
-        println!("  {}: {:.5}", case["chat"], deltas[before..].iter().sum::<f64>() / (deltas.len() - before) as f64);
     }
     assert!(deltas.len() >= 30);
     deltas.iter().sum::<f64>() / deltas.len() as f64
@@ -266,7 +264,7 @@ async fn bad_images_are_refused_by_name_and_leave_the_engine_usable() {
 async fn typed_placeholders_stay_text_and_a_template_without_parts_still_shows_the_image() {
     let typed = ask("", json!({ "messages": [question(&picture(SMALL), "low", "<image>\u{fdd0}#")] }));
     let engine = open("smolvlm", |_| {}).await;
-    let template = "{{ bos_token }}{% for m in messages %}{{ m.role + ': ' + m.content }}<end_of_utterance>\n{% endfor %}assistant: ";
+    let template = "{{ bos_token }}{% for m in messages %}{{ m.role + ':' + m.content }}<end_of_utterance>\n{% endfor %}assistant:";
     let of_texts = open("smolvlm", |options| options.chat_template = Some(template.to_owned())).await;
     assert_eq!(of_texts.render_chat(typed.clone()).unwrap(), engine.render_chat(typed.clone()).unwrap());
     assert_eq!(chat(&of_texts, typed.clone()).await["choices"], chat(&engine, typed.clone()).await["choices"]);

@@ -81,6 +81,8 @@ impl Settings {
         let normalizes = self.processor["do_normalize"].as_bool().unwrap_or(!is_gemma);
         let moment = |key: &str, channel: usize, neutral: f64| {
             let given = self.processor[key][channel].as_f64().or(self.processor[key].as_f64());
+            // An mmproj file has them in binary32, and is to give its folder's bits.
+            let given = given.map(|moment| f64::from(moment as f32));
             if normalizes { given.unwrap_or(if is_gemma { neutral } else { 0.5 }) } else { neutral }
         };
         // Gemma 4's tower takes 2x - 1 of what its processor gives.

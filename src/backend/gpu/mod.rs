@@ -26,6 +26,7 @@ mod shader;
 mod table;
 mod timing;
 mod tuning;
+mod uncomment;
 mod unroll;
 mod variants;
 

@@ -1,6 +1,7 @@
 //! Joins the pieces in shaders/ into whole shaders.
 
 use super::table::{ROW_WORDS, TILE_WORDS};
+use super::uncomment;
 use super::unroll::unroll;
 use super::variants::{Dot, Halves, ROW_THREADS, TILE_TOKENS};
 use crate::exact::{ATTENTION_TILE, BLOCK, Norm, PARTS};
@@ -65,9 +66,11 @@ const CONSTANTS: [(&str, usize); 23] = [
 ];
 
 macro_rules! piece {
-    ($name:literal) => {
-        include_str!(concat!("../../../shaders/", $name, ".wgsl"))
-    };
+    ($name:literal) => {{
+        const SOURCE: &str = include_str!(concat!("../../../shaders/", $name, ".wgsl"));
+        const CODE: &[u8; uncomment::length_of_code(SOURCE)] = &uncomment::code(SOURCE);
+        str::from_utf8(CODE).expect("whole lines are dropped")
+    }};
 }
 
 /// One variant of a kernel. Where one packs its output, it names the dot product that will read it.
