@@ -12,7 +12,7 @@ options=(--locked --lib --crate-type cdylib --profile web --target "$target")
 codegen=(-Cllvm-args=-disable-lsr)
 # Most of the crate runs once, and would be a tenth larger with the usual inlining. The kernels ask for theirs.
 codegen+=(-Cllvm-args=-inline-threshold=60 -Cllvm-args=-inlinehint-threshold=275)
-# A panic names its file, and not its line. The lines would be a fortieth of what a page fetches.
+# A panic names its file, and not its line. The lines would add 7 KB to what a page fetches.
 codegen+=(-Zlocation-detail=file)
 # That flag and a standard library for threads are not stable yet.
 export RUSTC_BOOTSTRAP=1
@@ -24,17 +24,19 @@ touch target/package-started
 
 is_fresh() {
   [[ -e $generated/$1/samebit_bg.wasm ]] &&
-    [[ -z $(find src shaders Cargo.toml Cargo.lock .cargo "$0" -newer "$generated/$1/samebit_bg.wasm" -print -quit) ]]
+    [[ -z $(find src shaders Cargo.toml Cargo.lock .cargo "$0" scripts/order-functions.mjs -newer "$generated/$1/samebit_bg.wasm" -print -quit) ]]
 }
 
 # bind BUILD TARGET_FOLDER WASM_OPT_FLAG...
 bind() {
   local bound=$2/$target/web/bound/$1 out=$generated/$1
   wasm-bindgen --target no-modules --omit-default-module-path --out-dir "$bound" "$2/$target/web/samebit.wasm"
-  # Sorted by name, similar functions lie within reach of gzip's window. That saves 44 KB, and changes no code.
+  local wasm=$bound/samebit_bg.wasm optimize=(wasm-opt "${features[@]}" "${@:3}" --strip-debug) functions
   # A browser inlines by itself, where a function is hot.
   # The lowest kilobyte is the far end of the stack, so no address wraps into it and more offsets can go into loads.
-  wasm-opt -O2 --low-memory-unused --skip-pass=inlining-optimizing --reorder-functions-by-name --strip-debug "${features[@]}" "${@:3}" "$bound/samebit_bg.wasm" -o "$bound/samebit_bg.wasm"
+  functions=$("${optimize[@]}" -O2 --low-memory-unused --skip-pass=inlining-optimizing --print-function-map "$wasm" -o "$wasm" | wc -l)
+  node scripts/order-functions.mjs "$wasm" "$functions"
+  "${optimize[@]}" --reorder-functions-by-name "$wasm" -o "$wasm"
   mkdir -p "$out"
   # As a function, the glue can serve an instance for each engine of a thread. It needs no `document` to find itself.
   {
@@ -47,7 +49,7 @@ bind() {
     cat "$bound/samebit.d.ts"
     echo 'export type { wasm_bindgen }; export default function glue(): typeof wasm_bindgen;'
   } >"$out/samebit.d.ts"
-  cp "$bound/samebit_bg.wasm" "$out"
+  cp "$wasm" "$out"
   touch -r target/package-started "$out/samebit_bg.wasm"
 }
 

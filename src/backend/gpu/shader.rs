@@ -317,7 +317,7 @@ impl MatmulShader {
         body += &kernel;
         for (slot, &format) in self.formats.iter().enumerate() {
             let term = if format.is_float() { piece!("matmul/float_term") } else { piece!("matmul/integer_term") };
-            body += &for_matrix(&[term, rows].concat(), format, slot);
+            body += &for_matrix(&[term, &rows].concat(), format, slot);
         }
         for absent in self.formats.len()..3 {
             body += &format!("fn sum_rows_{absent}(thread: Thread, tile: u32) -> Sums {{ return Sums(); }}\n");
@@ -334,7 +334,7 @@ impl MatmulShader {
     }
 
     /// The kernel, and what it needs for each matrix.
-    fn form_pieces(&self) -> (String, &'static str) {
+    fn form_pieces(&self) -> (String, String) {
         let has_floats = self.formats.iter().any(|format| format.is_float());
         // One block of floats is several loads already, and with several tokens one block fills the registers.
         let blocks_ahead = if self.form.tokens() == 1 && !has_floats { 2 } else { 1 };
@@ -342,13 +342,14 @@ impl MatmulShader {
         match self.form {
             MatmulForm::Staged { .. } => {
                 let lines = if has_floats { "8u" } else { "INTEGER_UNITS + 2u" };
-                (format!("const STAGE_LINES = {lines};\n") + piece!("matmul/staged"), piece!("matmul/staged_rows"))
+                let shared = format!("const STAGE_LINES = {lines};\n") + piece!("matmul/staged");
+                (shared, piece!("matmul/staged_rows").to_owned())
             }
             MatmulForm::OneToken { row_threads } if row_threads > PARTS => (
                 parts + &constant("SHARES", row_threads / PARTS) + piece!("matmul/shared_terms"),
-                concat!(piece!("matmul/block_term"), piece!("matmul/part_by_several")),
+                [piece!("matmul/block_term"), piece!("matmul/part_by_several")].concat(),
             ),
-            _ => (parts, concat!(piece!("matmul/block_term"), piece!("matmul/part_by_one"))),
+            _ => (parts, [piece!("matmul/block_term"), piece!("matmul/part_by_one")].concat()),
         }
     }
 }
@@ -384,7 +385,7 @@ fn for_matrix(user: &str, format: Format, slot: usize) -> String {
         decoder = decoder.replace("TABLE", &format!("vec4({a}u, {b}u, {c}u, {d}u)"));
         decoder = decoder.replace("UNIT_BITS", &format!("{}u", table.unit.to_bits()));
     }
-    [&traits, piece!("matrix"), &decoder, user]
+    [traits.as_str(), piece!("matrix"), &decoder, user]
         .concat()
         .replace("SLOT", &slot.to_string())
         .replace("DECODED", if format.is_float() { "FloatBlock" } else { "IntegerBlock" })
