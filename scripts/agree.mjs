@@ -93,13 +93,13 @@ async function openRoute(label) {
       /** @type {typeof import("../pkg/src/index.js")} */
       const { agree, load } = await import(module);
       const routes = { [route]: await load(model, { route }) };
-      return async (/** @type {Settings} */ settings) => JSON.stringify((await agree(routes, settings)).report);
+      return async (/** @type {string} */ json) => JSON.stringify((await agree(routes, JSON.parse(json))).report);
     },
     { module: "/samebit/index.js", model, route: /** @type {"cpu" | "gpu"} */ (label.slice(-3)) },
   );
   return {
     measure: async (settings, file) =>
-      writeFile(file, await report.evaluate((report, settings) => report(settings), settings)),
+      writeFile(file, await report.evaluate((report, json) => report(json), JSON.stringify(settings))),
     close: () => browser.close(),
   };
 }
