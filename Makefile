@@ -73,6 +73,7 @@ test-wasm:
 test-full: export SAMEBIT_FULL := 1
 test-full: test agree gpu-counts
 	scripts/setup.sh nginx tool_model embedders runtimes
+	bench/setup.sh llama.cpp
 	$(RELEASE) $(NODE_TEST) --test-concurrency=1 --test-timeout=7200000 tests/js/costs.test.mjs tests/peers/*.test.mjs
 
 # Needs 6 GB of disk, and takes a while on a software adapter.

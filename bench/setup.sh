@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the peers of `make bench` into .tools: wllama, Transformers.js, llama.cpp's programs compiled for this CPU,
 # and the released samebit. JOBS limits the C++ compiler's processes. SAMEBIT_RELEASED names a built checkout of the
-# released commit, which is then not built here.
+# released commit, which is then not built here. `setup.sh llama.cpp` installs only that.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -76,8 +76,9 @@ setup_released() (
   echo $released_commit >"$folder/.complete"
 )
 
+setup_llama_cpp
+[[ ${1:-} == llama.cpp ]] && exit
 setup_npm wllama @wllama/wllama $wllama_version
 setup_npm transformers @huggingface/transformers $transformers_version
 scripts/setup.sh onnx_model
-setup_llama_cpp
 setup_released

@@ -2,7 +2,7 @@
 
 import { readFileSync } from "node:fs";
 import { basename, join } from "node:path";
-import { startLlamaServer, startSamebit, visionGguf } from "../scripts/programs.mjs";
+import { COMPILED_LLAMA_CPP, startLlamaServer, startSamebit, visionGguf } from "../scripts/programs.mjs";
 import { ROOT } from "../scripts/site.mjs";
 import { timed } from "./page.mjs";
 import { interleave } from "./report.mjs";
@@ -47,7 +47,7 @@ function asking({ url }) {
 async function natively({ repeats }, { model, mmproj }, threads) {
   const shared = ["--mmproj", mmproj, "--threads", String(threads)];
   const ours = await startSamebit([model, "--route", "cpu", "--inputs", "image", ...shared]);
-  const peer = await startLlamaServer(model, { folder: join(ROOT, ".tools/llama.cpp"), args: shared });
+  const peer = await startLlamaServer(model, { folder: COMPILED_LLAMA_CPP, args: shared });
   return secondsPerTile(repeats ?? 3, asking(ours), asking(peer)).finally(() =>
     Promise.all([ours.stop(), peer.stop()]),
   );

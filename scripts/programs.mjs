@@ -22,6 +22,8 @@ const START_MS = 900_000;
 export const REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";
 export const VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct";
 export const ORACLES = join(ROOT, ".tools/oracles/bin");
+/** As bench/setup.sh leaves it. */
+export const COMPILED_LLAMA_CPP = join(ROOT, ".tools/llama.cpp");
 
 /**
  * @param {string} program

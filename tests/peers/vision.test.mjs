@@ -4,39 +4,54 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { ORACLES, run, startLlamaServer, VISION_MODEL, visionGguf } from "../../scripts/programs.mjs";
+import {
+  COMPILED_LLAMA_CPP,
+  ORACLES,
+  run,
+  startLlamaServer,
+  VISION_MODEL,
+  visionGguf,
+} from "../../scripts/programs.mjs";
 import { askAbout, askAboutFile, dataUrl, visionModel } from "../js/pictures.mjs";
 import { downloaded, loadIn, replyOf, serveModel, useChromium } from "../js/routes.mjs";
-import { CHAT, post, postSlowly, refusalOf, scratchFolder } from "../js/support.mjs";
+import { biasOf, CHAT, post, postSlowly, refusalOf, scratchFolder } from "../js/support.mjs";
 
 const SMOLVLM = downloaded(VISION_MODEL);
 const chromium = useChromium();
 
 // llama.cpp resizes in its own way, so each picture has a size that needs none.
+// It lets the image's tokens see each other in a Gemma 4 of any width but E2B's and E4B's, which a batch of one undoes.
 for (const [name, file, args] of [
-  ["gemma4", "scene-384x384.png", ["--image-min-tokens", "64", "--image-max-tokens", "70"]],
+  ["gemma4", "scene-384x384.png", ["--image-min-tokens", "64", "--image-max-tokens", "70", "-b", "1", "-ub", "1"]],
   ["lfm2-vl", "scene-256x256.png", []],
 ]) {
   test(`llama.cpp loads ${name}'s twin with its mmproj, and agrees`, async (context) => {
     const twin = visionModel(`${name}-gguf`);
     const own = await serveModel(context, twin);
     const peer = await startLlamaServer(`${twin.path}/model.gguf`, {
+      // The oracles' build is older, and norms Gemma 4's rows after their projection.
+      folder: COMPILED_LLAMA_CPP,
       args: ["--mmproj", `${twin.path}/mmproj.gguf`, ...args],
     });
     context.after(() => peer.stop());
+    // Random weights spell broken UTF-8, which llama-server cannot send. So both are steered to one token.
+    const logit_bias = await biasOf(visionModel(name).path, { t: 100 });
     const deltas = [];
     for (const text of ["the cat", "it is raining", "in the north", "sat on it", "and the hat"]) {
-      const body = askAboutFile(file, "low", text, { top_logprobs: 1 });
+      const body = askAboutFile(file, "low", text, { top_logprobs: 1, logit_bias });
       const replies = [await replyOf(post(own.url + CHAT, body)), await replyOf(post(peer.url + CHAT, body))];
       assert.equal(replies[0].usage.prompt_tokens, replies[1].usage.prompt_tokens);
-      const [ours, theirs] = replies.map((reply) => reply.choices[0].logprobs.content);
-      for (let at = 0; ours[at] && ours[at].id === theirs[at]?.id; at++)
-        deltas.push(Math.abs(ours[at].logprob - theirs[at].logprob));
+      const [ours, theirs] = replies.map((reply) =>
+        reply.choices[0].logprobs.content.map((entry) => entry.top_logprobs[0]),
+      );
+      for (const [at, best] of ours.entries()) {
+        if (best.id === theirs[at].id) deltas.push(Math.abs(best.logprob - theirs[at].logprob));
+      }
     }
     const mean = deltas.reduce((sum, delta) => sum + delta, 0) / deltas.length;
     context.diagnostic(`mean |Δlogp| ${mean.toFixed(4)} over ${deltas.length} positions`);
     // llama.cpp rounds activations to BF16 for these weights.
-    assert.ok(mean <= 0.03 && deltas.length >= 20);
+    assert.ok(mean <= 0.03 && deltas.length >= 36);
   });
 }
 
