@@ -99,3 +99,16 @@ fn each_filter_gives_pillows_bytes() {
         assert_eq!(Sha256::digest(tiles)[..], from_hex(&expected[kind]), "{kind}");
     }
 }
+
+#[test]
+fn a_processors_setting_that_cannot_be_honoured_is_named() {
+    for (key, value) in
+        [("image_mean", json!([0.5, null, 0.5])), ("rescale_factor", json!("1")), ("resample", json!(0))]
+    {
+        let settings =
+            json!({ "kind": "gemma4", "patch": 16, "merge": 3, "is_low": true, "processor": { key: value } });
+        let url = data_url(&png_header(90, 90));
+        let failure = samebit_images::lay_out(settings.to_string().as_bytes(), url.as_bytes()).unwrap_err();
+        assert!(failure.message.contains(key), "{}", failure.message);
+    }
+}

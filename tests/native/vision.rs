@@ -75,7 +75,8 @@ async fn distance(engine: &Engine, cases: &Value) -> f64 {
             deltas.push((ours["logprob"].as_f64().unwrap() - theirs["logprob"].as_f64().unwrap()).abs());
         }
     }
-    assert!(deltas.len() >= 30);
+    let positions: usize = list(cases).iter().map(|case| list(&case["tokens"]).len()).sum();
+    assert!(10 * deltas.len() >= 8 * positions, "only {} of {positions} tokens are equal", deltas.len());
     deltas.iter().sum::<f64>() / deltas.len() as f64
 }
 

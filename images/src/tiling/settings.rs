@@ -34,6 +34,14 @@ impl Settings {
         if settings.kind != Kind::Lfm2 && !settings.flag("do_resize") {
             return Err(settings.refusal("do_resize"));
         }
+        let is_numeric = |value: &Value| match value {
+            Value::Array(channels) => channels.len() == 3 && channels.iter().all(Value::is_number),
+            _ => value.is_number(),
+        };
+        let numbers = ["image_mean", "image_std", "rescale_factor", "max_pixels_tolerance"];
+        if let Some(key) = numbers.into_iter().find(|key| settings.get(key).is_some_and(|value| !is_numeric(value))) {
+            return Err(settings.refusal(key));
+        }
         Ok(settings)
     }
 
