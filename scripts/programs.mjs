@@ -179,6 +179,14 @@ export async function visionGguf() {
 }
 
 /**
+ * A folder with a generated model.gguf and mmproj.gguf.
+ * @returns {Promise<string>}
+ */
+export function wideGemma4() {
+  return made("wide-gemma4", (path) => ["scripts/fixtures/wide_gemma4.py", path]);
+}
+
+/**
  * Random weights in a real model's shape. It needs `scripts/setup.sh test_models oracles`.
  * @param {"qwen3-0.6b" | "gemma4-e2b" | "wide-head"} name the last is a tiny model with 262,147 tokens
  * @returns {Promise<string>}

@@ -11,6 +11,7 @@ import {
   startLlamaServer,
   VISION_MODEL,
   visionGguf,
+  wideGemma4,
 } from "../../scripts/programs.mjs";
 import { askAbout, askAboutFile, dataUrl, visionModel } from "../js/pictures.mjs";
 import { downloaded, loadIn, replyOf, serveModel, useChromium } from "../js/routes.mjs";
@@ -20,13 +21,12 @@ const SMOLVLM = downloaded(VISION_MODEL);
 const chromium = useChromium();
 
 // llama.cpp resizes in its own way, so each picture has a size that needs none.
-// It lets the image's tokens see each other in a Gemma 4 of any width but E2B's and E4B's, which a batch of one undoes.
 for (const [name, file, args] of [
-  ["gemma4", "scene-384x384.png", ["--image-min-tokens", "64", "--image-max-tokens", "70", "-b", "1", "-ub", "1"]],
+  ["gemma4", "scene-384x384.png", ["--image-min-tokens", "64", "--image-max-tokens", "70"]],
   ["lfm2-vl", "scene-256x256.png", []],
 ]) {
   test(`llama.cpp loads ${name}'s twin with its mmproj, and agrees`, async (context) => {
-    const twin = visionModel(`${name}-gguf`);
+    const twin = name === "gemma4" ? { path: await wideGemma4() } : visionModel(`${name}-gguf`);
     const own = await serveModel(context, twin);
     const peer = await startLlamaServer(`${twin.path}/model.gguf`, {
       // The oracles' build is older, and norms Gemma 4's rows after their projection.
