@@ -1,64 +1,36 @@
 // The demo's Chat view, from a sub-path of a static host.
 
 import assert from "node:assert/strict";
-import { after, before, test } from "node:test";
-import { launchChromium } from "../../scripts/browsers.mjs";
+import { test } from "node:test";
 import {
   assertAccessible,
+  assertInView,
   button,
   ended,
   field,
   fill,
+  handOver,
+  isFocused,
+  lastTokens,
   nameModel,
-  open,
-  route,
+  PHONE,
+  SHORT,
   send,
-  staticHost,
+  slowDoubleClick,
   stopAt,
+  unfold,
+  useDemo,
+  watchRequests,
 } from "./demo-page.mjs";
 import { TINY, until } from "./support.mjs";
 
 const GGUF = "tests/fixtures/models/tiny-q8_0.gguf";
-const SHORT = { Temperature: 0, "Token limit": 12 };
 
-let host;
-let browser;
-
-before(async () => {
-  [host, browser] = [await staticHost(), await launchChromium({ webgpu: false })];
-});
-after(async () => {
-  host.close();
-  await browser.close();
-});
-
-async function chatWith(t, model, options) {
-  const page = await open(t, browser, host.url, options);
-  await nameModel(page, model);
-  await fill(page, SHORT);
-  return page;
-}
-
-const lastTokens = (page) => page.locator(".turn").last().locator("[role=option]").allTextContents();
-const isFocused = (locator) => locator.evaluate((element) => element === document.activeElement);
-
-/** Keeps the body of each request that the page posts to an engine's worker. */
-function watchRequests(page) {
-  return page.evaluate(() => {
-    const post = Worker.prototype.postMessage;
-    globalThis.requests = [];
-    Worker.prototype.postMessage = function (message, ...rest) {
-      const body = Object.values(message)
-        .flat()
-        .find((value) => value instanceof Uint8Array);
-      if (body) requests.push(JSON.parse(new TextDecoder().decode(body)));
-      post.call(this, message, ...rest);
-    };
-  });
-}
+const demo = useDemo({ webgpu: false });
+const { chatWith } = demo;
 
 test("by keyboard alone: a model, a message, the tokens' alternatives, and the views", async (t) => {
-  const page = await open(t, browser, host.url);
+  const page = await demo.open(t, "");
   const { keyboard } = page;
   const tabTo = async (locator) => {
     for (let presses = 0; !(await isFocused(locator)); presses++) {
@@ -82,14 +54,14 @@ test("by keyboard alone: a model, a message, the tokens' alternatives, and the v
   await keyboard.press("Enter");
   assert.equal(await ended(page), "");
 
-  // All the tokens are one stop, just before the message.
-  await keyboard.press("Shift+Tab");
+  // All the tokens are one stop, before Regenerate and the message.
+  for (let stops = 0; stops < 2; stops++) await keyboard.press("Shift+Tab");
   await keyboard.press("ArrowRight");
   assert.equal(await page.getByRole("listbox").getByRole("option").nth(1).getAttribute("aria-selected"), "true");
   assert.equal(await page.getByRole("tooltip").getByRole("listitem").count(), 5);
   await assertAccessible(page);
   await keyboard.press("Tab");
-  assert.deepEqual([await isFocused(field(page, "Message")), await page.getByRole("tooltip").count()], [true, 0]);
+  assert.deepEqual([await isFocused(button(page, "Regenerate")), await page.getByRole("tooltip").count()], [true, 0]);
 
   await until(() => page.workers().length === 1);
   await tabTo(page.getByRole("link", { name: "Benchmark" }));
@@ -129,13 +101,14 @@ test("the settings and the history reach the model, and reasoning is folded", as
 
   await field(page, "Thinking").check();
   await fill(page, { Temperature: 0.5, Seed: 7, "Top-k": "", "Top-p": 0.9, "Min-p": 0.01, "Repeat penalty": 1.1 });
-  await page.getByText("System prompt").click();
+  await unfold(page, "System prompt");
   await page.getByRole("textbox", { name: "System prompt" }).fill("Be brief.");
   await send(page, "two");
   const { messages, chat_template_kwargs, logprobs, top_logprobs, stream, ...sampling } = await page.evaluate(() =>
     requests.at(-1),
   );
   assert.deepEqual(sampling, {
+    context_overflow: "drop_oldest",
     temperature: 0.5,
     seed: 7,
     top_p: 0.9,
@@ -160,25 +133,34 @@ test("the settings and the history reach the model, and reasoning is folded", as
   );
 });
 
-test("a schema holds the answer; a wrong one, or an absent GPU, is explained and loses nothing", async (t) => {
+test("a schema holds the answer, says when it holds nothing, and comes back after the example", async (t) => {
   const page = await chatWith(t, "/models/tiny/");
-  await page.locator("summary", { hasText: "JSON schema" }).click();
-  for (const [schema, complaint] of [
-    ['{"type": ', /schema is not valid JSON.*Correct it/s],
-    ["[]", /must be a JSON object/],
-    ['{"not": {}}', /not.*Remove the setting or the schema keyword/s],
+  const [box, note] = [field(page, "JSON schema"), page.locator("#schema-note")];
+  await unfold(page, "JSON schema");
+  const object = { type: "object", properties: { type: { type: "string" }, schema: { enum: [{ any: 1 }] } } };
+  for (const [schema, expected] of [
+    [{ name: "string", age: "number" }, /^This schema holds nothing.*"name", "age"/],
+    [{ title: "A person" }, /^This schema holds nothing/],
+    [{ name: "a", strict: true, schema: object }, /wrapper.*holds nothing/],
+    [{ type: "json_schema", json_schema: { name: "a", schema: object } }, /wrapper.*holds nothing/],
+    [{ type: "object", propertes: {} }, /holds nothing.*"propertes"/],
+    [{ type: "array", items: { anyOf: [{ properties: { a: { maxlength: 3 } } }] } }, /holds nothing.*"maxlength"/],
+    [object, /^Answers are held to this schema/],
   ]) {
-    await fill(page, { "JSON schema": schema });
-    assert.match(await send(page, "a hat"), complaint);
-    assert.equal(await field(page, "Message").inputValue(), "a hat");
+    await box.fill(JSON.stringify(schema));
+    assert.match(await note.innerText(), expected);
   }
+
+  for (const undo of [() => page.keyboard.press("ControlOrMeta+z"), () => button(page, "Undo").click()]) {
+    await button(page, "Insert an example").click();
+    assert.match(await box.inputValue(), /population/);
+    await undo();
+    assert.equal(await box.inputValue(), JSON.stringify(object));
+  }
+
   await fill(page, { "JSON schema": '\ufeff{\r\n"const": {"a": "*<i>*"}\r\n}\r\n', "Token limit": 200 });
   assert.equal(await send(page, "a hat"), "");
   assert.deepEqual(JSON.parse(await page.locator(".prose pre").innerText()), { a: "*<i>*" });
-
-  await route(page).selectOption("gpu");
-  assert.match(await send(page, "a cat"), /Use the CPU route/);
-  await assertAccessible(page);
 });
 
 test("Stop keeps the answer so far, and the chat goes on", async (t) => {
@@ -192,27 +174,116 @@ test("Stop keeps the answer so far, and the chat goes on", async (t) => {
   assert.equal((await lastTokens(page)).length, 12);
 });
 
-test("a download can be cancelled, and a cached model deleted unless it is in use", async (t) => {
+test("a double click on Send, or a second Enter, stops nothing; a download can be cancelled", async (t) => {
   const page = await chatWith(t, "/stalls/");
-  await fill(page, { Message: "the cat" });
+  const loading = page.getByText(/^Loading: /);
+  for (const pressTwice of [
+    () => slowDoubleClick(page, button(page, "Send"), () => loading.waitFor()),
+    () =>
+      button(page, "Send")
+        .press("Enter")
+        .then(() => loading.waitFor())
+        .then(() => page.keyboard.press("Enter")),
+  ]) {
+    await fill(page, { Message: "the cat" });
+    await pressTwice();
+    await fill(page, { Message: "typed meanwhile" });
+    assert.equal(await loading.isVisible(), true);
+    await button(page, "Cancel").click();
+    assert.equal(await ended(page), "");
+    assert.equal(await field(page, "Message").inputValue(), "the cat\ntyped meanwhile");
+  }
+
   await button(page, "Send").click();
-  await page.getByText(/^Loading: /).waitFor();
-  await fill(page, { Message: "typed meanwhile" });
-  await page.getByText("Cached models").click();
+  await loading.waitFor();
+  await unfold(page, "Cached models");
   await page.getByRole("button", { name: /^Delete .*stalls/ }).click();
   assert.match(await page.getByRole("alert").innerText(), /Stop its download/);
   await assertAccessible(page);
-  await button(page, "Cancel").click();
-  assert.equal(await ended(page), "");
-  assert.equal(await field(page, "Message").inputValue(), "the cat\ntyped meanwhile");
+});
+
+test("inspect tells a model's size; a cached one is chosen from its row, and a double click deletes only it", async (t) => {
+  const page = await chatWith(t, "/models/bert/");
+  const inspection = (text) => page.locator("#inspection", { hasText: text }).waitFor();
+  await inspection("It is made for search");
+  await nameModel(page, "/models/tiny/config.json.gguf");
+  await field(page, "Message").focus();
+  await inspection("was not found");
+  const answers = [];
+  for (const [name, size] of [
+    ["tiny-q4_0.gguf", "[67]\\d kB"],
+    ["tiny-q8_0.gguf", "\\d+ kB"],
+  ]) {
+    await nameModel(page, `/models/${name}`);
+    await field(page, "Message").focus();
+    await inspection(new RegExp(`^${size} to download. It will run here, in \\d+ [kM]B of memory`));
+    await send(page, "the cat");
+    await inspection(new RegExp(`^Cached, ${size}`));
+    answers.push(`/models/${name}`);
+  }
+  assert.deepEqual(await page.locator(".assistant .model").allInnerTexts(), answers);
+
+  await unfold(page, "Cached models");
+  await button(page, "Use tiny-q4_0.gguf").click();
+  await send(page, "a hat");
+  assert.match(await page.locator(".assistant .model").last().innerText(), /^http.*tiny-q4_0.gguf$/);
+
+  await slowDoubleClick(page, button(page, "Delete tiny-q4_0.gguf"), () => page.getByText("Deleted").waitFor());
+  await inspection("to download");
+  await page.reload();
+  await unfold(page, "Cached models");
+  await button(page, "Delete tiny-q8_0.gguf").waitFor();
+  assert.equal(await page.locator("#stored li").count(), 1);
+});
+
+test("on a phone: the first screen is the chat, an error is in view, and a scroll opens no popup", async (t) => {
+  const page = await demo.open(t, "", undefined, PHONE);
+  for (const part of [
+    page.getByRole("heading", { name: "Ask a model" }),
+    field(page, "Message"),
+    button(page, "Send"),
+  ]) {
+    await assertInView(part);
+  }
+  assert.ok((await page.locator("aside").boundingBox()).height < 640 / 3);
 
   await nameModel(page, "/models/tiny/");
+  for (const name of ["Settings", "Route and sampling", "JSON schema"]) await unfold(page, name);
+  await fill(page, { ...SHORT, "Token limit": 100, "JSON schema": '{"not": {}}' });
+  await field(page, "Colour by probability").check();
+  await unfold(page, "Settings");
+  assert.match(await send(page, "the cat"), /Correct the schema/);
+  await assertInView(page.getByRole("alert"));
+  await fill(page, { "JSON schema": "" });
   await send(page, "the cat");
-  for (const name of [/^Delete .*stalls/, /^Delete .*tiny/]) {
-    await page.getByRole("button", { name }).click();
-    await page.getByRole("button", { name }).waitFor({ state: "detached" });
+
+  const devtools = await page.context().newCDPSession(page);
+  const touch = (type, ...touchPoints) => devtools.send("Input.dispatchTouchEvent", { type, touchPoints });
+  const token = page.getByRole("listbox").getByRole("option").filter({ hasText: /\w/ }).first();
+  for (const isOpenAtFirst of [false, true]) {
+    await token.evaluate((element) => element.scrollIntoView({ block: "center" }));
+    if (isOpenAtFirst) await token.tap().then(() => page.getByRole("tooltip").waitFor());
+    const { x, y, width, height } = await token.boundingBox();
+    const before = await page.evaluate(() => scrollY);
+    await touch("touchStart", { x: x + width / 2, y: y + height / 2 });
+    assert.equal(await page.getByRole("tooltip").isVisible(), isOpenAtFirst);
+    for (const moved of [30, 60]) await touch("touchMove", { x: x + width / 2, y: y + moved });
+    await page.waitForFunction((before) => scrollY < before, before);
+    await touch("touchCancel");
+    assert.equal(await page.getByRole("tooltip").isVisible(), false);
   }
-  await page.getByText("None yet").waitFor();
+
+  // As with the browser's largest text.
+  await page.evaluate(() => document.documentElement.style.setProperty("font-size", "200%"));
+  const linesOfTabs = await page.locator("nav a").evaluateAll((tabs) =>
+    tabs.map((tab) => {
+      const range = new Range();
+      range.selectNodeContents(tab);
+      return range.getClientRects().length;
+    }),
+  );
+  assert.deepEqual(linesOfTabs, [1, 1, 1, 1]);
+  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360);
 });
 
 test("a folder can be chosen, a file or a folder dropped, and a file's name stays text", async (t) => {
@@ -231,12 +302,7 @@ test("a folder can be chosen, a file or a folder dropped, and a file's name stay
   assert.deepEqual(await answer(), expected);
 
   const name = "<img src=x>.gguf";
-  const dataTransfer = await page.evaluateHandle((name) => {
-    const transfer = new DataTransfer();
-    transfer.items.add(new File(["<!doctype html><html></html>"], name));
-    return transfer;
-  }, name);
-  await page.dispatchEvent("main", "drop", { dataTransfer });
+  await handOver(page, "drop", [{ name, bytes: "<!doctype html><html></html>" }]);
   assert.match(await send(page, "the cat"), /Give a GGUF file/);
   assert.deepEqual([await page.getByText(`${name}: 1 file`).count(), await page.locator("img").count()], [1, 0]);
 

@@ -1,9 +1,8 @@
 // The demo's Markdown renderer, on what a model might write.
 
 import assert from "node:assert/strict";
-import { after, before, test } from "node:test";
-import { launchChromium } from "../../scripts/browsers.mjs";
-import { assertAccessible, open, staticHost } from "./demo-page.mjs";
+import { test } from "node:test";
+import { assertAccessible, useDemo } from "./demo-page.mjs";
 
 const DOCUMENT = `# Title
 
@@ -31,20 +30,11 @@ if (a < b) {
 [A link](https://example.com/?a=1&b=2)
 `;
 
-let host;
-let browser;
-
-before(async () => {
-  [host, browser] = [await staticHost(), await launchChromium({ webgpu: false })];
-});
-after(async () => {
-  host.close();
-  await browser.close();
-});
+const demo = useDemo({ webgpu: false });
 
 /** `render(text)` draws into the conversation, where the page's styles apply. */
 async function openRenderer(t) {
-  const page = await open(t, browser, host.url);
+  const page = await demo.open(t, "");
   await page.evaluate(async () => {
     Object.assign(globalThis, await import("./chat/markdown.js"));
     globalThis.box = Object.assign(document.createElement("div"), { className: "prose" });

@@ -15,19 +15,31 @@ export function whyNoAdapter(): string {
   return "This browser offers no GPU adapter; check that its hardware acceleration is on";
 }
 
-/** Fills the form's `.gpu-choice`, and returns a way to read it. */
-export function gpuChoice(form: HTMLFormElement): () => Promise<boolean> {
-  const box = make("input", { type: "checkbox", disabled: "" });
+export interface GpuChoice {
+  box: HTMLInputElement;
+  /** Waits until the adapter is known. */
+  isWanted(): Promise<boolean>;
+}
+
+/** Fills the form's `.gpu-choice`. The `.with-gpu` parts of its view are shown only while the GPU is included. */
+export function gpuChoice(form: HTMLFormElement): GpuChoice {
+  const box = make("input", { type: "checkbox" });
+  const label = make("label", { class: "check", hidden: "" }, box, "Include the GPU");
   const note = make("p", { class: "quiet" });
-  find(".gpu-choice", HTMLElement, form).append(make("label", { class: "check" }, box, "Include the GPU"), note);
+  find(".gpu-choice", HTMLElement, form).append(label, note);
+  const showParts = (): void => {
+    for (const part of form.parentElement?.querySelectorAll<HTMLElement>(".with-gpu") ?? []) part.hidden = !box.checked;
+  };
+  box.addEventListener("change", showParts);
   const ready = adapter.then((found) => {
-    box.disabled = !found;
+    label.hidden = !found;
     box.checked = found !== null && !isSoftware(found);
+    showParts();
     if (!found) note.textContent = `${whyNoAdapter()}. The CPU runs alone.`;
     else if (isSoftware(found)) {
       note.textContent =
-        "The only GPU here is a software adapter, which takes seconds for each token of a real model. If you include it, ask for few tokens; Stop works at any time.";
+        "The only GPU here is a software adapter, which takes seconds for each token of a real model. Stop works at any time.";
     }
   });
-  return () => ready.then(() => box.checked);
+  return { box, isWanted: () => ready.then(() => box.checked) };
 }

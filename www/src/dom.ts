@@ -25,6 +25,28 @@ export function button(label: string, act: () => void): HTMLButtonElement {
   return element;
 }
 
+/** A disabled button would drop the keyboard's focus. Its row takes the focus, since a second Enter does nothing there. */
+export function enable(control: HTMLButtonElement, isEnabled: boolean): void {
+  if (!isEnabled && document.activeElement === control) focusQuietly(control.parentElement);
+  control.disabled = !isEnabled;
+}
+
+/** Focuses an element that is no control. Tab goes on from there. */
+export function focusQuietly(element: HTMLElement | null): void {
+  element?.setAttribute("tabindex", "-1");
+  element?.focus({ preventScroll: true });
+}
+
+/** Makes `trigger` open the file dialog of a hidden `input`. */
+export function onFilesChosen(trigger: HTMLElement, input: HTMLInputElement, take: (files: File[]) => void): void {
+  trigger.addEventListener("click", () => input.click());
+  input.addEventListener("change", () => {
+    take([...(input.files ?? [])]);
+    // Else the same choice would not count as a change next time.
+    input.value = "";
+  });
+}
+
 export type Facts = Array<[name: string, value: string]>;
 
 export function factList(facts: Facts): HTMLElement {

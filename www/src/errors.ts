@@ -1,67 +1,91 @@
-// Every error is shown with what to do next.
+// Every error is shown with what to do next, and beside the field at fault if there is one.
 
-import { make } from "./dom.js";
+import { type Child, make } from "./dom.js";
 import { sentence } from "./format.js";
+import { pleaseSend } from "./site.js";
 import { type ErrorCode, SamebitError } from "./vendor/samebit/index.js";
 
-const REPORT = "Reload the page. If it happens again, report it with the text from the Benchmark view.";
-const OTHER_MODEL = "Choose a model from the list, or another file of this one.";
+const RELOAD = "Reload the page, and try again.";
 
-const ADVICE: Record<ErrorCode, string> = {
-  invalid_request: "Correct the setting or the schema that is named, and try again.",
-  unsupported_parameter: "Remove the setting or the schema keyword that is named. An embedding model cannot chat.",
-  context_length_exceeded: "Shorten the prompt, or start a new chat.",
-  no_chat_template: "Choose the model's chat version, whose name often ends in Instruct or it.",
+/** The advice that holds whatever the field. model/advice.ts and the views have the rest. */
+const ADVICE: Partial<Record<ErrorCode, string>> = {
+  invalid_request: "Correct what is named, and try again.",
+  unsupported_parameter: "Leave out what is named, and try again.",
+  invalid_option: "Correct what is named, and try again.",
   template_failed: "Empty the system prompt or start a new chat. If that does not help, choose another model.",
-  body_too_large: "Shorten the message or the schema.",
-  queue_full: "Wait for the running answers to end, and try again.",
-  aborted: "Start it again when you are ready.",
-  numerical_error: "The weights may be damaged. Delete the model under Cached models, or choose another file.",
-  gpu_failed: "Try again. If the GPU keeps failing, use the CPU route.",
-  gpu_unavailable: "Use the CPU route, which gives the same answers, or a browser that has WebGPU switched on.",
-  out_of_memory: "Choose a smaller model, close other tabs, or delete cached models to make room.",
+  body_too_large: "Send less text, or smaller images. The earlier images of a chat count too.",
+  gpu_failed: "Try again. If the GPU keeps failing, use the CPU.",
+  out_of_memory: "Close other tabs, or choose a smaller model.",
   disposed: "Try again, and the model will be loaded anew.",
-  invalid_option: "Correct the model's name or the setting that is named, and try again.",
-  model_not_found: "Check the spelling. A name is owner/repo, or owner/repo:Q4_K_M for one GGUF file.",
-  access_denied: "Check the spelling. If the model is gated or private, download it yourself and drop it here.",
-  read_failed: "Check your connection and try again; the download resumes. Another site has to allow CORS.",
-  not_a_model: "Give a GGUF file, or a folder with config.json and safetensors. A link must lead to the file itself.",
-  truncated_file: "Download the file again, and give all of its parts.",
-  invalid_model: "Download the model again, or choose another one.",
-  unsupported_architecture: "Choose a Qwen3, Qwen2.5, Gemma 4 E2B, Gemma 3, Llama 3 or SmolLM model.",
-  unsupported_format: "Choose another file of this model, such as Q4_K_M or Q8_0.",
-  unsupported_tokenizer: OTHER_MODEL,
+  read_failed: "Check your connection, and try again. A download goes on where it stopped.",
   cache_busy: "Stop its download, close other tabs that use it, and delete it again.",
-  internal_error: REPORT,
-  // Only the server gives these.
-  invalid_api_key: REPORT,
-  origin_not_allowed: REPORT,
-  unknown_route: REPORT,
-  method_not_allowed: REPORT,
-  upstream_failed: REPORT,
-  model_mismatch: "Send the message again.",
   storage_failed: "Free some space on this device, or leave private browsing.",
 };
 
-/** A mistake in one of the page's own fields. */
-export class FieldError extends Error {
+/** An error in the page's own words. */
+export class PageError extends Error {
+  readonly field: HTMLElement | undefined;
+
   constructor(
     message: string,
     readonly advice: string,
-    readonly field: HTMLElement,
+    options: { field?: HTMLElement; cause?: unknown } = {},
   ) {
-    super(message);
+    super(message, options);
+    this.field = options.field;
   }
 }
 
-export function showError(box: HTMLElement, error: unknown): void {
-  let advice = error instanceof SamebitError ? ADVICE[error.code] : REPORT;
-  if (error instanceof FieldError) {
-    advice = error.advice;
-    error.field.closest("details")?.setAttribute("open", "");
-    error.field.focus();
+/** The package's messages end with advice for programmers, after a semicolon. */
+export const withoutAdvice = ({ message }: Error): string => message.replace(/; [^;]*$/, "");
+
+function adviceFor(error: unknown): Child[] {
+  if (error instanceof PageError) return [error.advice];
+  const advice = error instanceof SamebitError && ADVICE[error.code];
+  return advice ? [advice] : [RELOAD, ...pleaseSend("this message, if it comes again,")];
+}
+
+function unfold(element: Element | null): void {
+  const fold = element?.closest("details");
+  if (!fold) return;
+  fold.open = true;
+  unfold(fold.parentElement);
+}
+
+/** Shows one error at a time. An error about a field goes when that field is edited. */
+export class ErrorBox {
+  readonly #home: HTMLElement;
+  #shown: { box: HTMLElement; field: HTMLElement | undefined } | undefined;
+
+  /** `home` gets the errors that are about no field. */
+  constructor(home: HTMLElement) {
+    this.#home = home;
   }
-  const message = sentence(error instanceof Error ? error.message : String(error));
-  box.replaceChildren(make("p", {}, message), make("p", { class: "advice" }, advice));
-  box.hidden = false;
+
+  show(error: unknown): void {
+    this.clear();
+    const message = sentence(error instanceof Error ? error.message : String(error));
+    const advice = make("p", { class: "advice" }, ...adviceFor(error));
+    const box = make("div", { class: "error", role: "alert" }, make("p", {}, message), advice);
+    const field = error instanceof PageError ? error.field : undefined;
+    this.#shown = { box, field };
+    if (field) {
+      (field.closest("label, .row, .composer") ?? field).after(box);
+      unfold(field);
+      field.ariaInvalid = "true";
+      field.addEventListener("input", this.clear);
+      field.focus({ preventScroll: true });
+      field.scrollIntoView({ block: "nearest" });
+    } else {
+      this.#home.append(box);
+    }
+    box.scrollIntoView({ block: "nearest" });
+  }
+
+  readonly clear = (): void => {
+    this.#shown?.box.remove();
+    this.#shown?.field?.removeAttribute("aria-invalid");
+    this.#shown?.field?.removeEventListener("input", this.clear);
+    this.#shown = undefined;
+  };
 }

@@ -1,12 +1,24 @@
 // What the parts of the page tell each other.
 
+import type { Inspection } from "./vendor/samebit/index.js";
+
 interface Events {
   "view-changed": undefined;
   "model-changed": undefined;
+  /** What `inspect` found of the chosen model. */
+  inspected: Inspection;
   "cache-changed": undefined;
   /** The model's name. */
   deleting: string;
+  deleted: undefined;
+  /** Send, Run or the like was pressed, in any view. */
+  "job-asked": undefined;
   "job-ended": undefined;
+  "model-dropped": { files: File[]; folder?: string };
+  "images-dropped": File[];
+  "report-dropped": File;
+  /** Another device's report, link or digest has been opened. */
+  "reference-opened": undefined;
 }
 
 const bus = new EventTarget();

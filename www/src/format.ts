@@ -7,7 +7,20 @@ export function size(bytes: number): string {
 
 export const rate = (perSecond: number): string => perSecond.toFixed(perSecond < 1 ? 2 : perSecond < 100 ? 1 : 0);
 
-export const count = (number: number, noun: string): string => `${number} ${noun}${number === 1 ? "" : "s"}`;
+export const figure = (number: number): string => number.toLocaleString("en");
+
+export const count = (number: number, noun: string): string => `${figure(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+/** A float32's bits, in hexadecimal. */
+export function bitsOf(float: number): string {
+  const [bits = 0] = new Uint32Array(Float32Array.of(float).buffer);
+  return bits.toString(16).padStart(8, "0");
+}
+
+/** A route's label in a report, such as `gpu-then-cpu`, as the page writes it. */
+export function routeName(label: string): string {
+  return label.replace(/-(then|for)-/, " $1 ").replace(/\b[gc]pu\b/g, (route) => route.toUpperCase());
+}
 
 export function device({ route, device, threads }: EngineInfo): string {
   return route === "cpu" ? `${device}, ${count(threads, "thread")}` : device;

@@ -1,25 +1,28 @@
-// Starts each part of the page, and shows the view that the URL's hash names.
+// Starts each part of the page.
 
 import "./benchmark/view.js";
 import "./chat/view.js";
+import "./device/view.js";
+import "./double-click.js";
+import "./drop.js";
 import "./model/stored.js";
 import "./same-bits/view.js";
-import { announce } from "./events.js";
+import { openLink } from "./compare/panel.js";
+import { find } from "./dom.js";
+import { inspectChosen } from "./model/picker.js";
+import { showView } from "./views.js";
 
-const links = [...document.querySelectorAll<HTMLAnchorElement>("nav a")];
+/** The width from which the style sheet puts the settings at the side. */
+const wide = matchMedia("(min-width: 56rem)");
 
-function showView(): void {
-  const current = links.find((link) => link.hash === location.hash) ?? links[0];
-  for (const link of links) link.ariaCurrent = link === current ? "page" : null;
-  for (const part of document.querySelectorAll<HTMLElement>("[data-view]")) {
-    part.hidden = `#${part.dataset.view}` !== current?.hash;
-  }
-  document.title = `${current?.textContent} · samebit`;
-  announce("view-changed");
+/** On a phone, open settings would fill the first screen. */
+function foldSettings(): void {
+  find("#settings", HTMLDetailsElement).open = wide.matches;
 }
 
-addEventListener("hashchange", showView);
+wide.addEventListener("change", foldSettings);
+foldSettings();
+find("#sampling", HTMLDetailsElement).open = wide.matches;
 showView();
-
-// A browser cannot point at a wrong field that is folded away.
-addEventListener("invalid", ({ target }) => (target as Element).closest("details")?.setAttribute("open", ""), true);
+// A link chooses another model, so it goes before the chosen one is inspected.
+void openLink().then(inspectChosen);

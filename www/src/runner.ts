@@ -1,99 +1,146 @@
-// Runs one view's job with its Stop button, progress and errors. The page runs one job at a time, to spare memory.
+// Runs one view's job with its Stop button, progress, notices and errors. The page runs one job at a time, to spare memory.
 
-import { button, find, make } from "./dom.js";
-import { showError } from "./errors.js";
-import { announce } from "./events.js";
+import { button, type Child, enable, find, focusQuietly, make } from "./dom.js";
+import { ErrorBox } from "./errors.js";
+import { announce, on } from "./events.js";
 import { sentence, size } from "./format.js";
-import { type Engine, type LoadOptions, load, type ModelSource, type Progress } from "./vendor/samebit/index.js";
+import { blameOffline } from "./offline.js";
+import { HUB } from "./site.js";
+import {
+  type Engine,
+  type EngineEvent,
+  type LoadOptions,
+  load,
+  type ModelSource,
+  type Progress,
+} from "./vendor/samebit/index.js";
 
-const hub = find("meta[name=hub]", HTMLMetaElement).content;
+export type Job = (signal: AbortSignal) => Promise<void>;
 
-let latest = { controller: new AbortController(), ended: Promise.resolve() };
+/** Reads a view's fields, and throws if one is wrong. It returns no job if there is nothing to do. */
+export type Prepare = () => Job | undefined;
+
+/** What a notice is about. A later notice of the same cause replaces it. */
+type Cause = "download" | "cache" | "gpu" | "other-view" | "thinking" | "images" | "new-chat";
+
+const ONE_AT_A_TIME = "The page runs one model at a time, to spare memory.";
+
+let latest: { runner?: Runner; ended: Promise<void> } = { ended: Promise.resolve() };
 
 export class Runner {
+  readonly errors: ErrorBox;
+  readonly #view: string;
   readonly #start: HTMLButtonElement;
   readonly #stop: HTMLButtonElement;
   readonly #bar = make("progress", { "aria-label": "Loading the model" });
   readonly #phase = make("span", { class: "quiet" });
   readonly #cancel = button("Cancel", () => this.stop());
   readonly #loading = make("div", { class: "loading", hidden: "" }, this.#phase, this.#bar, this.#cancel);
-  readonly #notice = make("p", { class: "notice", "aria-live": "polite" });
-  readonly #error = make("div", { class: "error", role: "alert", hidden: "" });
+  readonly #notices = make("div", { "aria-live": "polite" });
   #controller: AbortController | undefined;
 
-  /** Submitting `form` runs `job`. */
-  constructor(form: HTMLFormElement, job: (signal: AbortSignal) => Promise<void>) {
+  /** Submitting `form` starts the job. `view` is the view's name, as other views speak of it. */
+  constructor(view: string, form: HTMLFormElement, prepare: Prepare) {
+    const activity = find(".activity", HTMLElement, form);
+    activity.append(this.#loading, this.#notices);
+    this.errors = new ErrorBox(activity);
+    this.#view = view;
     this.#start = find("[type=submit]", HTMLButtonElement, form);
     this.#stop = find(".stop", HTMLButtonElement, form);
-    find(".activity", HTMLElement, form).append(this.#loading, this.#notice, this.#error);
     this.#stop.addEventListener("click", () => this.stop());
     form.addEventListener("submit", (event) => {
       event.preventDefault();
-      if (this.running) return;
-      const [before, controller] = [latest, new AbortController()];
-      this.#setController(controller);
-      before.controller.abort();
-      latest = { controller, ended: before.ended.then(() => this.#run(job, controller.signal)) };
+      this.start(prepare);
     });
+    on("job-asked", this.errors.clear);
+    on("model-changed", () => !this.running && this.clear());
+    addEventListener("online", this.errors.clear);
   }
 
   get running(): boolean {
     return this.#controller !== undefined;
   }
 
+  start(prepare: Prepare): void {
+    if (this.running) return;
+    announce("job-asked");
+    try {
+      const job = prepare();
+      if (job) this.#queue(job);
+    } catch (error) {
+      this.errors.show(error);
+    }
+  }
+
   stop(): void {
     this.#controller?.abort();
   }
 
-  notify(text: string): void {
-    this.#notice.textContent = text;
+  notify(cause: Cause, ...text: Child[]): void {
+    this.retract(cause);
+    this.#notices.append(make("p", { class: "notice", "data-cause": cause }, ...text));
+  }
+
+  retract(cause: Cause): void {
+    this.#notices.querySelector(`[data-cause=${cause}]`)?.remove();
+  }
+
+  /** Takes down the error and every notice. */
+  clear(): void {
+    this.errors.clear();
+    this.#notices.replaceChildren();
   }
 
   /** The caller disposes of the engine. */
   async load(source: ModelSource, options: LoadOptions): Promise<Engine> {
+    let isLoading = true;
+    const onProgress = (progress: Progress): void => {
+      this.retract("download");
+      if (isLoading) this.#showProgress(progress);
+    };
+    const onEvent = (event: EngineEvent): void => {
+      if (event.type === "retry") this.notify("download", `${sentence(event.message)} Trying again…`);
+      if (event.type === "waiting") this.notify("download", sentence(event.message));
+      if (event.type === "not_cached") this.notify("cache", `${sentence(event.message)} The model runs all the same.`);
+      options.onEvent?.(event);
+    };
     this.#showProgress({ phase: "header", loaded: 0, total: 0 });
-    let [loading, retried] = [true, false];
     try {
-      return await load(source, {
-        ...options,
-        hub,
-        signal: this.#controller?.signal,
-        onProgress: (progress) => loading && this.#showProgress(progress),
-        onEvent: (event) => {
-          if (event.type === "retry") this.notify(`${sentence(event.message)} Trying again…`);
-          if (event.type === "not_cached") this.notify(`${sentence(event.message)} The model runs all the same.`);
-          retried = event.type === "retry";
-          options.onEvent?.(event);
-        },
-      });
+      return await load(source, { ...options, hub: HUB, signal: this.#controller?.signal, onProgress, onEvent });
     } finally {
-      loading = false;
-      if (retried) this.notify("");
-      if (document.activeElement === this.#cancel) this.#stop.focus();
+      isLoading = false;
+      this.retract("download");
+      if (document.activeElement === this.#cancel) focusQuietly(this.#stop.parentElement);
       this.#loading.hidden = true;
       announce("cache-changed");
     }
   }
 
-  async #run(job: (signal: AbortSignal) => Promise<void>, signal: AbortSignal): Promise<void> {
-    this.#error.hidden = true;
-    this.notify("");
-    let failure: unknown;
-    await job(signal).catch((error) => {
-      if (!signal.aborted) failure = error;
-    });
-    this.#setController(undefined);
-    announce("job-ended");
-    if (failure) showError(this.#error, failure);
+  #queue(job: Job): void {
+    const other = latest.runner;
+    this.clear();
+    if (other?.running) {
+      other.stop();
+      other.notify("other-view", `This was stopped because you started ${this.#view}. ${ONE_AT_A_TIME}`);
+      this.notify("other-view", `${other.#view} was still running, and has been stopped. ${ONE_AT_A_TIME}`);
+    }
+    const controller = new AbortController();
+    this.#setController(controller);
+    latest = { runner: this, ended: latest.ended.then(() => this.#run(job, controller.signal)) };
   }
 
-  /** A disabled button would drop the keyboard's focus, so the other one takes it. */
+  async #run(job: Job, signal: AbortSignal): Promise<void> {
+    const failure = await job(signal).catch((error) => !signal.aborted && blameOffline(error));
+    this.retract("download");
+    this.#setController(undefined);
+    announce("job-ended");
+    if (failure) this.errors.show(failure);
+  }
+
   #setController(controller: AbortController | undefined): void {
     this.#controller = controller;
-    const [enabled, disabled] = controller ? [this.#stop, this.#start] : [this.#start, this.#stop];
-    enabled.disabled = false;
-    if (document.activeElement === disabled) enabled.focus({ preventScroll: true });
-    disabled.disabled = true;
+    enable(this.#start, !controller);
+    enable(this.#stop, Boolean(controller));
   }
 
   #showProgress({ phase, loaded, total }: Progress): void {

@@ -1,7 +1,7 @@
 // The measurements as charts, and as Markdown.
 
 import { bar, type Facts, make } from "../dom.js";
-import { device, rate } from "../format.js";
+import { count, device, figure, rate } from "../format.js";
 import type { Measurement } from "./measure.js";
 
 /** A table, so that a screen reader gets the figures. Each has its own scale, since prefill is many times faster. */
@@ -24,7 +24,11 @@ export function charts(measurements: Measurement[]): HTMLElement[] {
   return [chart("Prefill", "prefill", measurements), chart("Decode", "decode", measurements)];
 }
 
-export function markdown(measurements: Measurement[], facts: Facts): string {
+function workloadOf({ workload: { promptTokens, answerTokens, runs } }: Measurement): string {
+  return `${count(promptTokens, "token")} of prompt, ${figure(answerTokens)} of answer, median of ${count(runs, "run")}`;
+}
+
+export function markdown(title: string, measurements: Measurement[], facts: Facts): string {
   const row = (...cells: string[]) => `| ${cells.map((cell) => cell.replaceAll("|", "\\|")).join(" | ")} |`;
   const table = [
     row("Route", "Device", "Prefill, tokens/s", "Decode, tokens/s", "Exact", "Fingerprint"),
@@ -42,6 +46,7 @@ export function markdown(measurements: Measurement[], facts: Facts): string {
     "",
   ];
   const reasons: Facts = measurements.map(({ info }) => [`${info.route.toUpperCase()} route`, info.reason]);
-  const list = [...facts, ...reasons].map(([name, value]) => `- **${name}:** ${value}`);
-  return ["### samebit benchmark", "", ...(measurements.length > 0 ? table : []), ...list, ""].join("\n");
+  const workloads: Facts = Array.from(new Set(measurements.map(workloadOf)), (workload) => ["Workload", workload]);
+  const list = [...workloads, ...facts, ...reasons].map(([name, value]) => `- **${name}:** ${value}`);
+  return [`### ${title}`, "", ...(measurements.length > 0 ? table : []), ...list, ""].join("\n");
 }

@@ -1,62 +1,59 @@
-// The chat's settings, as a request.
+// The chat's settings and its messages, as a request.
 
 import { find } from "../dom.js";
-import { FieldError } from "../errors.js";
-import type { ChatMessage, ChatParams, JsonSchema } from "../vendor/samebit/index.js";
+import { numberIn } from "../fields.js";
+import type { Question, TurnRecord } from "../saved/chat.js";
+import { savedSettings, saveSettings } from "../saved/settings.js";
+import type { ChatMessage, ChatParams, ImagePart } from "../vendor/samebit/index.js";
+import { readSchema } from "./schema.js";
 
-const NUMBERS = ["temperature", "seed", "top_k", "top_p", "min_p", "repeat_penalty", "max_tokens"] as const;
-const EXAMPLE = `{
-  "type": "object",
-  "properties": {
-    "city": { "type": "string", "maxLength": 40 },
-    "population": { "type": "integer", "minimum": 0, "maximum": 99999999 }
-  },
-  "required": ["city", "population"],
-  "additionalProperties": false
-}`;
+export const NUMBERS = ["temperature", "seed", "top_k", "top_p", "min_p", "repeat_penalty", "max_tokens"] as const;
 
-const schemaBox = find("#schema", HTMLTextAreaElement);
+export const systemBox = find("#system", HTMLTextAreaElement);
+const thinking = find("#thinking", HTMLInputElement);
 
-function readSchema(): JsonSchema | undefined {
-  // This also takes off a byte order mark.
-  const text = schemaBox.value.trim();
-  if (!text) return undefined;
-  const refusal = (why: string) =>
-    new FieldError(`The schema ${why}`, "Correct it, or empty its box for a free answer.", schemaBox);
-  let schema: unknown;
-  try {
-    schema = JSON.parse(text);
-  } catch (error) {
-    throw refusal(`is not valid JSON: ${(error as Error).message}`);
-  }
-  if (schema instanceof Object && !Array.isArray(schema)) return schema as JsonSchema;
-  throw refusal('must be a JSON object, such as {"type": "string"}');
-}
-
-export function chatRequest(conversation: ChatMessage[]): ChatParams {
-  const system = find("#system", HTMLTextAreaElement).value.trim();
+/** A request whose only message is the system's, if there is one. */
+export function readSettings(): ChatParams {
+  const system = systemBox.value.trim();
   const request: ChatParams = {
-    messages: system ? [{ role: "system", content: system }, ...conversation] : conversation,
-    chat_template_kwargs: { enable_thinking: find("#thinking", HTMLInputElement).checked },
+    messages: system ? [{ role: "system", content: system }] : [],
+    chat_template_kwargs: { enable_thinking: thinking.checked },
     json_schema: readSchema(),
+    context_overflow: "drop_oldest",
     // Always, so that an answer can be coloured afterwards.
     logprobs: true,
     top_logprobs: 5,
   };
   for (const name of NUMBERS) {
-    const { value, valueAsNumber } = find(`#${name}`, HTMLInputElement);
-    if (value) request[name] = valueAsNumber;
+    const value = numberIn(`#${name}`);
+    if (!Number.isNaN(value)) request[name] = value;
   }
   return request;
 }
 
-function markSchema(): void {
-  find("#schema-on", HTMLElement).hidden = !schemaBox.value.trim();
+function userMessage({ text, images }: Question, withImages: boolean): ChatMessage {
+  if (!withImages || images.length === 0) return { role: "user", content: text };
+  const detail = find("#detail", HTMLSelectElement).value === "low" ? "low" : "auto";
+  const parts = images.map((url): ImagePart => ({ type: "image_url", image_url: { url, detail } }));
+  return { role: "user", content: [...parts, { type: "text", text }] };
 }
 
-schemaBox.addEventListener("input", markSchema);
-find("#schema-example", HTMLButtonElement).addEventListener("click", () => {
-  schemaBox.value = EXAMPLE;
-  markSchema();
+export function messagesOf(earlier: TurnRecord[], question: Question, withImages: boolean): ChatMessage[] {
+  const history = earlier.flatMap((turn): ChatMessage[] => [
+    userMessage(turn.question, withImages),
+    { role: "assistant", content: turn.answer.content.text },
+  ]);
+  return [...history, userMessage(question, withImages)];
+}
+
+/** A saved system prompt acts on every answer, so it has to show while it is folded away. */
+function markSystem(): void {
+  find("#system-on", HTMLElement).hidden = !systemBox.value.trim();
+}
+
+systemBox.value = savedSettings().system;
+systemBox.addEventListener("input", () => {
+  saveSettings({ system: systemBox.value });
+  markSystem();
 });
-markSchema();
+markSystem();

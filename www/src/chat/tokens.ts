@@ -42,6 +42,8 @@ export function pointAt(element: Element | null): void {
 }
 
 addEventListener("scroll", place, { passive: true });
+// The browser cancels a pointer when it begins to scroll with it.
+addEventListener("pointercancel", () => pointAt(null));
 addEventListener("keydown", ({ key }) => key === "Escape" && pointAt(null));
 
 /** One tab stop, within which the arrow keys move. */
@@ -54,7 +56,10 @@ export class TokenList {
     const list = make("div", { class: "tokens", role: "listbox", tabindex: "0", "aria-label": label });
     this.element = list;
     list.ariaOrientation = "horizontal";
-    list.addEventListener("pointerover", ({ target }) => pointAt(target as Element));
+    // A finger that lands on a token may be about to scroll, so a touch counts only as a click.
+    list.addEventListener("pointerover", ({ pointerType, target }) => {
+      if (pointerType === "mouse") pointAt(target as Element);
+    });
     list.addEventListener("pointerleave", ({ pointerType }) => pointerType === "mouse" && pointAt(null));
     list.addEventListener("click", ({ target }) => this.#activate(target === list ? null : (target as Element)));
     list.addEventListener("focus", () => {

@@ -1,87 +1,144 @@
-// The Chat view: the conversation, and the engine that it keeps from one message to the next.
+// The Chat view.
 
-import { find, make } from "../dom.js";
+import { button, find, focusQuietly, onFilesChosen } from "../dom.js";
+import { PageError } from "../errors.js";
 import { on } from "../events.js";
-import { device, sentence } from "../format.js";
+import { blameModel, type ChosenModel } from "../model/advice.js";
+import { MODELS } from "../model/list.js";
 import { chosenModel } from "../model/picker.js";
-import { Runner } from "../runner.js";
+import { type Job, Runner } from "../runner.js";
+import type { Question } from "../saved/chat.js";
 import { followEnd, scrollToEnd } from "../scroll.js";
-import {
-  type ChatMessage,
-  type Engine,
-  type EngineEvent,
-  type LoadOptions,
-  SamebitError,
-} from "../vendor/samebit/index.js";
+import { type ChatParams, SamebitError } from "../vendor/samebit/index.js";
+import { goTo } from "../views.js";
+import { abilities } from "./abilities.js";
+import { blameChat } from "./advice.js";
 import { Answer } from "./answer.js";
-import { chatRequest } from "./settings.js";
+import { log, replaceTurns, restoreTurns, saveTurns, turns } from "./conversation.js";
+import { ChatEngine } from "./engine.js";
+import { attach, attachedImages, setAttached } from "./images.js";
+import { messagesOf, readSettings } from "./settings.js";
 import { pointAt } from "./tokens.js";
+import { onEnter, Turn } from "./turn.js";
 
 const view = find("#chat-view", HTMLElement);
-const log = find("#log", HTMLElement);
 const form = find("#ask", HTMLFormElement);
 const message = find("#message", HTMLTextAreaElement);
-const route = find("#route", HTMLSelectElement);
 const coloured = find("#coloured", HTMLInputElement);
-const runner = new Runner(form, send);
+const runner = new Runner("Chat", form, prepareMessage);
+const chatEngine = new ChatEngine(runner, view);
+const restored = restoreTurns(askAgain);
 
-let history: ChatMessage[] = [];
-let engine: Engine | undefined;
-/** The engine is not the one to use next, but its answer is let finish. */
-let outdated = false;
-
-function showRoute(): void {
-  const status = find("#route-in-use", HTMLElement);
-  status.replaceChildren("No model is loaded.");
-  if (!engine) return;
-  const { info } = engine;
-  const badge = make("span", { class: `badge ${info.route}` }, info.route.toUpperCase());
-  const inexact = info.exact ? "" : " Its results are close to the other routes', but not equal.";
-  status.replaceChildren(badge, ` ${device(info)}. ${sentence(info.reason)}${inexact}`);
+function cannotSee(): PageError {
+  const seeing = MODELS.filter(({ purpose }) => purpose.includes("sees")).map(({ name }) => name);
+  return new PageError("This model reads only text.", `For images, choose ${seeing.join(" or ")}.`);
 }
 
-function unload(): void {
-  outdated = runner.running;
-  if (outdated) return;
-  void engine?.dispose();
-  engine = undefined;
-  showRoute();
-}
-
-function onEvent({ type }: EngineEvent): void {
-  if (type === "gpu_lost") runner.notify("The GPU was lost. The model is loading again, and the answer will go on.");
-  if (type !== "recovered") return;
-  runner.notify("");
-  showRoute();
-}
-
-async function send(signal: AbortSignal): Promise<void> {
-  const text = message.value;
-  if (!text.trim()) return;
-  const [conversation, question] = [history, { role: "user", content: text } as const];
-  const [request, { source }] = [chatRequest([...conversation, question]), chosenModel()];
-  const answer = new Answer(request.json_schema ? "json" : "markdown");
-  const turn = make("div", { class: "turn" }, make("p", { class: "user" }, text), answer.element);
-  log.append(turn);
-  message.value = "";
-  scrollToEnd();
-  try {
-    engine ??= await runner.load(source, { route: route.value as LoadOptions["route"], onEvent });
-    showRoute();
-    const stream = await engine.chat.completions.create({ ...request, stream: true }, { signal });
-    for await (const chunk of stream) answer.add(chunk);
-  } catch (error) {
-    if (error instanceof SamebitError && error.status >= 500) unload();
-    throw error;
-  } finally {
-    answer.end();
-    if (answer.begun) conversation.push(question, { role: "assistant", content: answer.text });
-    else {
-      // A message that got no answer goes back to the box, before what has been typed since.
-      turn.remove();
-      message.value = message.value ? `${text}\n${message.value}` : text;
-    }
+/** Streams the answer to the last turn. */
+async function answerLast(
+  answer: Answer,
+  model: ChosenModel,
+  settings: ChatParams,
+  signal: AbortSignal,
+): Promise<void> {
+  const earlier = turns.map(({ record }) => record);
+  const { question } = earlier.pop() ?? {};
+  if (!question) return;
+  const engine = await chatEngine.open(model);
+  const sees = engine.info.inputs.includes("image");
+  if (!sees && question.images.length > 0) throw cannotSee();
+  if (!sees && earlier.some((turn) => turn.question.images.length > 0)) {
+    runner.notify("images", `${model.name} reads only text, so the chat's images were left out.`);
   }
+  if (settings.chat_template_kwargs?.enable_thinking && !abilities.thinks) {
+    runner.notify("thinking", `${model.name} has no switch for thinking.`);
+  }
+  const messages = [...settings.messages, ...messagesOf(earlier, question, sees)];
+  const options = { signal, onProgress: answer.showProgress };
+  const stream = await engine.chat.completions.create({ ...settings, messages, stream: true }, options);
+  for await (const chunk of stream) answer.add(chunk);
+}
+
+interface Asking {
+  question: Question;
+  /** Where the question was typed. */
+  box: HTMLElement;
+  /** The first of the turns that the new one replaces. */
+  replacing?: Turn;
+  /** Is called if no answer begins, when the chat is as it was before. */
+  giveBack?: () => void;
+}
+
+function prepareTurn({ question, box, replacing, giveBack }: Asking): Job | undefined {
+  if (!question.text.trim() && question.images.length === 0) return undefined;
+  const settings = readSettings();
+  const model = chosenModel();
+  return async (signal) => {
+    await restored;
+    const answer = new Answer(model.name, settings.json_schema ? "json" : "markdown");
+    const turn = new Turn(question, answer, askAgain);
+    const index = replacing ? turns.indexOf(replacing) : turns.length;
+    const replaced = replaceTurns(index, [turn]);
+    if (replacing) focusQuietly(turn.element);
+    // A reload during the answer must not lose a new question, nor the turns that an edit would replace.
+    else void saveTurns();
+    if (!view.hidden) scrollToEnd();
+    try {
+      await answerLast(answer, model, settings, signal);
+    } catch (error) {
+      if (error instanceof SamebitError && error.status >= 500) chatEngine.unload();
+      throw blameModel(blameChat(error, question, box), model);
+    } finally {
+      answer.end();
+      if (!answer.begun && turns.includes(turn)) {
+        replaceTurns(index, replaced);
+        giveBack?.();
+      }
+      await saveTurns();
+    }
+  };
+}
+
+function prepareMessage(): Job | undefined {
+  const question = { text: message.value, images: attachedImages() };
+  // A message that got no answer goes back to the box, before what has been typed since.
+  const giveBack = (): void => {
+    message.value = [question.text, message.value].filter(Boolean).join("\n");
+    setAttached([...question.images, ...attachedImages()]);
+  };
+  const job = prepareTurn({ question, box: message, giveBack });
+  if (!job) return undefined;
+  message.value = "";
+  setAttached([]);
+  return job;
+}
+
+function askAgain(replacing: Turn, question: Question, editor?: HTMLElement): void {
+  runner.start(() => prepareTurn({ question, box: editor ?? message, replacing }));
+}
+
+async function attachImages(files: File[]): Promise<void> {
+  runner.errors.clear();
+  if (abilities.sees) await attach(files).catch((error) => runner.errors.show(error));
+  else runner.errors.show(cannotSee());
+}
+
+async function startNewChat(): Promise<void> {
+  await restored;
+  runner.stop();
+  runner.clear();
+  message.focus();
+  const cleared = replaceTurns(0, []);
+  if (cleared.length === 0) return;
+  const undo = button("Undo", () => {
+    runner.retract("new-chat");
+    replaceTurns(0, cleared);
+    focusQuietly(log);
+    void saveTurns();
+  });
+  undo.className = "plain";
+  await saveTurns();
+  if (turns.length === 0) runner.notify("new-chat", "The last chat was cleared. ", undo);
 }
 
 function colour(): void {
@@ -90,10 +147,19 @@ function colour(): void {
   pointAt(null);
 }
 
-message.addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+onEnter(message, () => form.requestSubmit());
+message.addEventListener("paste", (event) => {
+  const files = [...(event.clipboardData?.files ?? [])];
+  // An office program offers a picture of the copied text beside that text.
+  const isText = event.clipboardData?.types.includes("text/rtf");
+  if (files.length === 0 || isText) return;
   event.preventDefault();
-  if (!runner.running) form.requestSubmit();
+  void attachImages(files);
+});
+onFilesChosen(find("#attach", HTMLElement), find("#image-files", HTMLInputElement), attachImages);
+on("images-dropped", (files) => {
+  goTo("chat");
+  void attachImages(files);
 });
 for (const suggestion of document.querySelectorAll("#suggestions button")) {
   suggestion.addEventListener("click", () => {
@@ -102,21 +168,8 @@ for (const suggestion of document.querySelectorAll("#suggestions button")) {
     form.requestSubmit();
   });
 }
-find("#new-chat", HTMLButtonElement).addEventListener("click", () => {
-  runner.stop();
-  history = [];
-  log.replaceChildren();
-  pointAt(null);
-  message.focus();
-});
+find("#new-chat", HTMLButtonElement).addEventListener("click", startNewChat);
 coloured.addEventListener("change", colour);
-route.addEventListener("change", unload);
-on("model-changed", unload);
-on("deleting", (model) => model === engine?.info.model && unload());
-on("view-changed", () => !runner.running && unload());
-on("job-ended", () => (outdated || view.hidden) && unload());
 followEnd(view, () => runner.running);
 colour();
-showRoute();
-// On a phone, the conversation would start below these.
-find("#sampling", HTMLDetailsElement).open = matchMedia("(min-width: 56rem)").matches;
+void restored.then(() => turns.length > 0 && !view.hidden && scrollToEnd());

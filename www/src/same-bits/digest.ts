@@ -1,10 +1,18 @@
-import type { AgreeToken } from "../vendor/samebit/index.js";
+/** What a digest covers of a token. */
+interface Scored {
+  id: number | null;
+  logprob: number;
+  top?: Scored[];
+}
+
+/** How a digest is written. */
+export const DIGEST = /\b[0-9a-f]{4}(?:-[0-9a-f]{4}){3}\b/i;
 
 /**
  * 64 bits of FNV-1a over each token's id and logprob bits, and its alternatives'. It guards against accidents only, and
  * unlike `crypto.subtle` it works on an insecure origin too.
  */
-export function digest(answers: AgreeToken[][]): string {
+export function digest(answers: Scored[][]): string {
   const word = new DataView(new ArrayBuffer(8));
   let hash = 0xcbf29ce484222325n;
   const add = (whole: number, float: number): void => {

@@ -1,22 +1,18 @@
-// What `agree` found: the verdict, its table, and the digests.
+// What `agree` found: its table, the digests, and the ways to take them to another device.
 
+import { digestText } from "../compare/digest-text.js";
+import { linkTo } from "../compare/link.js";
+import { describeSettings, type Origin, referenceOf } from "../compare/reference.js";
+import { saveReport } from "../compare/report.js";
 import { copyButton } from "../copy.js";
 import { button, type Facts, factList, make } from "../dom.js";
-import { count, sentence } from "../format.js";
+import { routeName } from "../format.js";
 import type { AgreePair, AgreeReport } from "../vendor/samebit/index.js";
-import { digest } from "./digest.js";
 
 /** Rounded down, so that 100% means all. */
 const share = (value: number | null) => (value === null ? "n/a" : `${Math.floor(value * 1000 + 1e-9) / 10}%`);
 /** Only a true 0 is shown as 0. */
 const delta = (value: number | null) => (value === null ? "n/a" : value === 0 ? "0" : value.toPrecision(2));
-
-export function verdict({ comparison: { agreed, failures, pairs } }: AgreeReport): [kind: string, text: string] {
-  const [pair] = pairs;
-  if (!pair) return ["", "Only the CPU ran. Compare its digest with another device's."];
-  if (agreed) return ["agreed", `Same bits. The GPU and the CPU agree on every token, ${pair.aligned} in all.`];
-  return ["differed", `The routes differ. ${failures.map(sentence).join(" ")} Please save the report and send it in.`];
-}
 
 function table(pair: AgreePair): HTMLElement {
   const partings = pair.first_divergence.flatMap((at, prompt) =>
@@ -34,47 +30,47 @@ function table(pair: AgreePair): HTMLElement {
   ];
   const row = ([name, value]: Facts[number]) =>
     make("tr", {}, make("th", { scope: "row" }, name), make("td", {}, value));
-  return make("table", {}, make("caption", {}, "GPU against CPU"), make("tbody", {}, ...rows.map(row)));
+  return make(
+    "table",
+    {},
+    make("caption", {}, `${routeName(pair.first)} against CPU`),
+    make("tbody", {}, ...rows.map(row)),
+  );
 }
 
-function save(report: AgreeReport): void {
-  const href = URL.createObjectURL(new Blob([JSON.stringify(report)], { type: "application/json" }));
-  make("a", { href, download: "samebit-agree.json" }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+function digestLine({ label, digest }: { label: string; digest: string }): HTMLElement {
+  const badge = make("span", { class: `badge ${label}` }, routeName(label));
+  return make("p", { class: "digest" }, badge, make("code", {}, digest));
 }
 
 /** `more` is what the report does not know. */
-export function results(report: AgreeReport, model: string, more: Facts): HTMLElement[] {
-  const { prompts, max_tokens, temperature, seed } = report.settings;
-  const digests: Facts = report.routes.map(({ label, answers }) => [label, digest(answers.flat())]);
-  const sampling = temperature > 0 ? `temperature ${temperature}, seed ${seed}` : "greedy";
+export function results(report: AgreeReport, origin: Origin, more: Facts): HTMLElement[] {
+  const reference = referenceOf(report, origin);
   const facts: Facts = [
-    ["Model", model],
-    ["Settings", `${count(prompts.length, "prompt")}, up to ${count(max_tokens, "token")} each, ${sampling}`],
+    ["Model", origin.model],
+    ["Settings", describeSettings(report.settings)],
     ["Fingerprint", [...new Set(report.routes.map((route) => route.system_fingerprint))].join(", ")],
+    ...report.routes.map(({ label, device }): Facts[number] => [routeName(label), `${device}`]),
     ...more,
   ];
-  const text = [...digests.map(([route, value]) => [`Digest (${route})`, value]), ...facts]
-    .concat(prompts.map((prompt) => ["Prompt", `${prompt}`]))
-    .map((fact) => fact.join(": "))
-    .join("\n");
-  const line = ([route, value]: Facts[number]) =>
-    make(
-      "p",
-      { class: "digest" },
-      make("span", { class: `badge ${route}` }, route.toUpperCase()),
-      make("code", {}, value),
-    );
-  const actions = [button("Save report", () => save(report)), copyButton("Copy digest", () => text)];
+  const link = linkTo(reference);
+  const actions = [
+    link ? copyButton("Copy link", () => link) : "",
+    button("Save report", () => saveReport(report, origin)),
+    copyButton("Copy digest", () => digestText(reference, facts, link)),
+  ];
+  const hint = link
+    ? "To compare another device, open the link or the report there."
+    : "These prompts are too long for a link. To compare another device, open the report there.";
   return [
     ...report.comparison.pairs.map((pair) => make("div", { class: "card" }, table(pair))),
     make(
       "div",
       { class: "card stack" },
       make("h3", {}, "Digest"),
-      ...digests.map(line),
-      make("p", { class: "quiet" }, "Another device should show the same for this model and these settings."),
+      ...reference.routes.map(digestLine),
       factList(facts),
+      make("p", { class: "quiet" }, hint),
       make("div", { class: "row" }, ...actions),
     ),
   ];

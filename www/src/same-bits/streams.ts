@@ -1,12 +1,8 @@
 // One prompt's answers, beside each other.
 
 import { make } from "../dom.js";
-import type { TokenLogprob } from "../vendor/samebit/index.js";
-
-function bitsOf(float: number): string {
-  const [bits = 0] = new Uint32Array(Float32Array.of(float).buffer);
-  return bits.toString(16).padStart(8, "0");
-}
+import { bitsOf } from "../format.js";
+import type { Engine, TokenLogprob } from "../vendor/samebit/index.js";
 
 class Stream {
   readonly element: HTMLElement;
@@ -15,8 +11,10 @@ class Stream {
   readonly #latest = make("code", { class: "quiet" });
   readonly #decoder = new TextDecoder();
 
-  constructor(route: string) {
-    const heading = make("p", { class: "row" }, make("span", { class: `badge ${route}` }, route.toUpperCase()));
+  /** `ranOn` is not `route` once the CPU has taken a lost GPU's place. */
+  constructor(route: string, ranOn: string) {
+    const name = ranOn === route ? route.toUpperCase() : "CPU, for the lost GPU";
+    const heading = make("p", { class: "row" }, make("span", { class: `badge ${ranOn}` }, name));
     heading.append(this.#latest);
     this.element = make("div", { "data-route": route }, heading, this.#text);
   }
@@ -38,8 +36,8 @@ export class Round {
   readonly element: HTMLElement;
   readonly #streams: Map<string, Stream>;
 
-  constructor(prompt: string, routes: string[]) {
-    this.#streams = new Map(routes.map((route) => [route, new Stream(route)]));
+  constructor(prompt: string, engines: Map<string, Engine>) {
+    this.#streams = new Map(Array.from(engines, ([route, { info }]) => [route, new Stream(route, info.route)]));
     const sides = make("div", { class: "sides" }, ...Array.from(this.#streams.values(), ({ element }) => element));
     this.element = make("div", { class: "card stack" }, make("h3", {}, prompt), sides);
   }
@@ -57,5 +55,10 @@ export class Round {
 
   mark(route: string, text: string): void {
     this.#streams.get(route)?.mark(text);
+  }
+
+  /** Shows where an answer parts from another device's. */
+  markUnequal(route: string, position: number): void {
+    this.#streams.get(route)?.tokens[position]?.element.setAttribute("class", "unequal");
   }
 }

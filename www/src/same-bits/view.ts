@@ -1,138 +1,142 @@
-// The Same bits view: one set of prompts on the GPU and the CPU.
+// The Same bits view: one set of prompts on the GPU and the CPU, and against another device's answers.
 
 import { gpuChoice } from "../adapter.js";
-import { type Facts, find } from "../dom.js";
-import { FieldError } from "../errors.js";
-import { count, device, sentence } from "../format.js";
+import { openedReference } from "../compare/panel.js";
+import { promptText, type Reference, type Settings } from "../compare/reference.js";
+import { type Child, type Facts, find } from "../dom.js";
+import { PageError } from "../errors.js";
+import { on } from "../events.js";
+import { numberIn } from "../fields.js";
+import { count, figure } from "../format.js";
+import { blameModel, type ChosenModel } from "../model/advice.js";
 import { chosenModel } from "../model/picker.js";
-import { Runner } from "../runner.js";
+import { type Job, Runner } from "../runner.js";
 import { followEnd, scrollToEnd } from "../scroll.js";
-import {
-  type AgreeOptions,
-  agree,
-  type ChatParams,
-  type Engine,
-  type EngineEvent,
-  type ModelSource,
-  SamebitError,
-} from "../vendor/samebit/index.js";
-import { results, verdict } from "./results.js";
-import { sideBySide, streamWhole } from "./side-by-side.js";
+import { pleaseSend } from "../site.js";
+import { type AgreeReport, agree, SamebitError } from "../vendor/samebit/index.js";
+import { forEachRequest } from "./replies.js";
+import { results } from "./results.js";
+import { type GpuTally, Routes } from "./routes.js";
 import { Round } from "./streams.js";
+import { ownVerdict, verdictAgainst } from "./verdict.js";
+
+interface Run {
+  model: ChosenModel;
+  settings: Settings;
+  /** Another device's answers, to compare with. */
+  reference: Reference | undefined;
+}
+
+interface Outcome {
+  report: AgreeReport;
+  modelDigest: string;
+  tally: GpuTally;
+  rounds: Round[];
+}
 
 const form = find("#compare", HTMLFormElement);
-const kill = find("#kill", HTMLButtonElement);
+const promptBox = find("#prompts", HTMLTextAreaElement);
 const status = find("#verdict", HTMLElement);
 const streams = find("#streams", HTMLElement);
 const agreement = find("#agreement", HTMLElement);
-const wantsGpu = gpuChoice(form);
-const runner = new Runner(form, compare);
+const gpu = gpuChoice(form);
+const runner = new Runner("Same bits", form, prepare);
 
-let round: Round | undefined;
-let losses = 0;
-/** A press waits for the GPU's next token, so that the loss falls within an answer however fast the GPU is. */
-let killing: "wanted" | "begun" | undefined;
+let isStreaming = false;
 
-function say(kind: string, text: string): void {
-  status.className = kind;
-  status.textContent = text;
+function say(kind: string, ...text: Child[]): void {
+  status.className = `verdict ${kind}`;
+  status.replaceChildren(...text);
 }
 
-function allowKill(allowed: boolean): void {
-  if (!allowed && document.activeElement === kill) find(".stop", HTMLButtonElement, form).focus();
-  kill.disabled = !allowed;
-}
-
-function readSettings(): AgreeOptions & { prompts: string[] } {
-  const box = find("#prompts", HTMLTextAreaElement);
-  const prompts = box.value.split("\n").flatMap((line) => line.trim() || []);
-  if (prompts.length === 0) throw new FieldError("There is no prompt.", "Write at least one.", box);
-  const number = (name: string) => find(`#compare-${name}`, HTMLInputElement).valueAsNumber;
-  const temperature = number("temperature");
-  return { prompts, repeat: 1, max_tokens: number("tokens"), temperature, seed: temperature ? number("seed") : null };
-}
-
-function onEvent(event: EngineEvent): void {
-  if (event.type === "gpu_lost") {
-    losses++;
-    round?.mark("gpu", "GPU lost");
-    runner.notify("The GPU is gone. Loading the model again…");
-  } else if (event.type === "recovered") {
-    const onGpu = event.info.route === "gpu";
-    runner.notify(`The GPU was lost, and the answer went on ${onGpu ? "with a new GPU device" : "on the CPU"}.`);
-    killing = undefined;
-    allowKill(onGpu);
-  }
-}
-
-async function loadGpu(source: ModelSource): Promise<Engine | undefined> {
-  allowKill(true);
-  try {
-    const engine = await runner.load(source, { route: "gpu", onEvent });
-    if (!engine.info.exact) runner.notify(`This GPU is close to the CPU, not exact. ${sentence(engine.info.reason)}`);
-    return engine;
-  } catch (error) {
-    if (!(error instanceof SamebitError && error.code === "gpu_unavailable")) throw error;
-    runner.notify(`${sentence(error.message)} The CPU runs alone.`);
-    killing = undefined;
-    allowKill(false);
-    return undefined;
-  }
-}
-
-function askAll(engines: Map<string, Engine>, prompts: string[], signal: AbortSignal) {
-  return (request: ChatParams, index: number) => {
-    const shown = new Round(prompts[index] ?? "", [...engines.keys()]);
-    round = shown;
-    streams.append(shown.element);
-    say("", `Answering prompt ${index + 1} of ${prompts.length}…`);
-    const ask = async ([route, engine]: [string, Engine]) => {
-      const reply = await streamWhole(engine, request, signal, (token) => {
-        shown.add(route, token);
-        if (route !== "gpu" || killing !== "wanted") return;
-        killing = "begun";
-        // An engine that cannot take this fails its stream too.
-        engine.loseGpu().catch(() => {});
-      });
-      if (route === "gpu" && index === prompts.length - 1) allowKill(false);
-      return reply;
-    };
-    return Promise.all([...engines].map(ask));
-  };
-}
-
-async function compare(signal: AbortSignal): Promise<void> {
-  const [settings, { name, source }] = [readSettings(), chosenModel()];
-  const engines = new Map<string, Engine>();
+function clearResults(): void {
   for (const part of [streams, agreement]) part.replaceChildren();
-  [round, losses, killing] = [undefined, 0, undefined];
-  say("", "");
+  say("");
+}
+
+function readSettings(): Settings {
+  const prompts = promptBox.value.split("\n").flatMap((line) => line.trim() || []);
+  if (prompts.length === 0) throw new PageError("There is no prompt.", "Write at least one.", { field: promptBox });
+  const max_tokens = numberIn("#compare-tokens");
+  const temperature = numberIn("#compare-temperature");
+  const seed = numberIn("#compare-seed");
+  return { prompts, max_tokens, temperature, seed: temperature ? seed : null, top_logprobs: 5, thinking: false };
+}
+
+async function answerAll({ model, settings }: Run, signal: AbortSignal): Promise<Outcome> {
+  const options = { ...settings, repeat: 1, signal };
+  const routes = new Routes(runner);
+  const rounds: Round[] = [];
+  let hasFinished = false;
+  try {
+    const { info } = await routes.load(model, await gpu.isWanted());
+    await forEachRequest(options, (request, index) => {
+      const round = new Round(promptText(settings.prompts[index] ?? ""), routes.engines);
+      rounds.push(round);
+      streams.append(round.element);
+      say("", `Answering prompt ${index + 1} of ${settings.prompts.length}…`);
+      return routes.ask(request, round, signal);
+    });
+    hasFinished = true;
+    const { report } = await agree(routes.recorded(), options);
+    return { report, modelDigest: info.modelDigest, tally: routes.tally, rounds };
+  } finally {
+    await routes.close(hasFinished);
+  }
+}
+
+function show({ model, reference }: Run, { report, modelDigest, tally, rounds }: Outcome): void {
+  const own = ownVerdict(report, tally);
+  const across = reference && verdictAgainst(reference, report, modelDigest);
+  const { kind, difference } = across ?? own;
+  const text = across ? `${across.text} ${own.text.replace("Same bits. ", "")}` : own.text;
+  say(kind, text, ...(own.kind === "differed" ? pleaseSend("the report") : []));
+  if (difference?.place) {
+    const { route, prompt, position } = difference.place;
+    rounds[prompt]?.markUnequal(route === "cpu" ? "cpu" : "gpu", position);
+  }
+  const source = typeof model.source === "string" ? model.source : null;
+  const losses: Facts = tally.losses > 0 ? [["GPU lost", count(tally.losses, "time")]] : [];
+  agreement.append(...results(report, { model: source ?? model.name, source, modelDigest }, losses));
+  status.scrollIntoView({ block: "center" });
+}
+
+function blame(error: unknown, { model, reference }: Run): unknown {
+  if (!(error instanceof SamebitError && error.code === "context_length_exceeded")) return blameModel(error, model);
+  const { promptTokens = 0, contextLength = 0 } = error;
+  const counts = `${count(promptTokens, "token")}, and the context holds ${figure(contextLength)}`;
+  const message = `Prompt ${streams.childElementCount} has ${counts}.`;
+  if (reference?.settings)
+    return new PageError(message, `Choose the ${reference.kind}'s model.`, { field: model.field });
+  return new PageError(message, "Shorten that line.", { field: promptBox });
+}
+
+async function compare(run: Run, signal: AbortSignal): Promise<void> {
+  clearResults();
+  isStreaming = true;
   scrollToEnd();
   try {
-    const gpu = (await wantsGpu()) && (await loadGpu(source));
-    if (gpu) engines.set("gpu", gpu);
-    engines.set("cpu", await runner.load(source, { route: "cpu" }));
-    const facts: Facts = [...engines].map(([route, { info }]) => [route.toUpperCase(), device(info)]);
-    const standIns = sideBySide(engines, askAll(engines, settings.prompts, signal));
-    const { report } = await agree(standIns, { ...settings, signal });
-    if (losses > 0) facts.push(["GPU lost", count(losses, "time")]);
-    if (killing) runner.notify("The GPU had finished before it could be killed. Run again, and press sooner.");
-    say(...verdict(report));
-    agreement.append(...results(report, name, facts));
-    status.scrollIntoView({ block: "center" });
+    show(run, await answerAll(run, signal));
   } catch (error) {
     say("", signal.aborted ? "Stopped before there was a result." : "");
-    if (killing) runner.notify("");
-    throw error;
+    throw blame(error, run);
   } finally {
-    allowKill(false);
-    await Promise.all(Array.from(engines.values(), (engine) => engine.dispose()));
+    isStreaming = false;
   }
 }
 
-followEnd(form, () => runner.running);
-kill.addEventListener("click", () => {
-  killing = "wanted";
-  allowKill(false);
-  runner.notify("The GPU will be destroyed after its next token.");
+function prepare(): Job {
+  const reference = openedReference();
+  const run = { settings: reference?.settings ?? readSettings(), model: chosenModel(), reference };
+  return (signal) => compare(run, signal);
+}
+
+// The page must not follow the results as they are added, or it would scroll past the verdict.
+followEnd(form, () => isStreaming);
+// A verdict must not stand below a report that it is not about.
+on("reference-opened", () => {
+  runner.stop();
+  runner.clear();
+  clearResults();
 });
+gpu.box.addEventListener("change", () => !runner.running && runner.retract("gpu"));

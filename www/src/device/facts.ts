@@ -1,4 +1,4 @@
-// What a bug report needs to know of this device.
+// What the browser tells of this device.
 
 import { adapter, isSoftware, whyNoAdapter } from "../adapter.js";
 import type { Facts } from "../dom.js";
