@@ -39,6 +39,8 @@ test("by keyboard alone: a model, a message, the tokens' alternatives, and the v
     }
   };
   const chooser = page.waitForEvent("filechooser");
+  const [aside, main] = await Promise.all(["aside", "main"].map((part) => page.locator(part).boundingBox()));
+  assert.ok(aside.x < main.x && aside.width < main.width, "the settings are a narrow column, which Tab reaches first");
   await assertAccessible(page);
   await tabTo(page.getByRole("combobox", { name: "Model" }));
   await keyboard.press("End");

@@ -9,7 +9,7 @@ import {
   assertInView,
   button,
   CLIPBOARD,
-  clipboard,
+  copied,
   digests,
   field,
   fill,
@@ -39,13 +39,13 @@ function fromFirstDevice(t) {
     await fill(page, { "Tokens each": 16, Temperature: 0.8, Seed: 3 });
     assert.equal(await run(page), "");
     await assertInView(page.getByRole("status"));
-    const copy = async (name) => {
-      await button(page, name).click();
-      await page.locator(`button:text-is("${name}") + :text("Copied")`).waitFor();
-      return clipboard(page);
-    };
     const [digest] = await digests(page);
-    return { digest, path: await saveReport(page), link: await copy("Copy link"), text: await copy("Copy digest") };
+    return {
+      digest,
+      path: await saveReport(page),
+      link: await copied(page, "Copy link"),
+      text: await copied(page, "Copy digest"),
+    };
   })();
   return firstRun;
 }

@@ -207,8 +207,8 @@ test("each mistake gets its own advice, beside its field, which goes when the fi
     ['{"type": ', /schema is not valid JSON.*Correct the schema/s],
     ["[]", /must be a JSON object/],
     [
-      '{"not": {}}',
-      /^The schema.*not.* cannot be enforced\.\s+Correct the schema, or empty its box for a free answer\.$/,
+      '{"type": "array", "uniqueItems": true}',
+      /^The schema.*uniqueItems.* cannot be enforced\.\s+Correct the schema, or empty its box for a free answer\.$/,
     ],
     ['{"type": "text"}', /^The schema.*text.*Correct the schema/s],
   ]) {
@@ -216,6 +216,7 @@ test("each mistake gets its own advice, beside its field, which goes when the fi
     assert.equal(await page.getByRole("alert").count(), 0);
     await assertAdvice(field(page, "JSON schema"), expected);
     assert.equal(await field(page, "Message").inputValue(), "a hat");
+    assert.equal(await page.getByText("Answers are held").isVisible(), false);
   }
   await assertAccessible(page);
   await fill(page, { "JSON schema": "", Seed: 2 ** 53 });

@@ -11,7 +11,7 @@ import {
   assertErrorBeside,
   button,
   CLIPBOARD,
-  clipboard,
+  copied,
   digests,
   ended,
   field,
@@ -112,8 +112,10 @@ test("Same bits: a killed GPU goes on and agrees, with this CPU, with a device w
   assert.deepEqual(await digests(other), [cpu]);
   // As on an insecure origin.
   await other.evaluate(() => delete Clipboard.prototype.writeText);
-  await button(other, "Copy digest").click();
-  assert.match(await clipboard(other), new RegExp(`${cpu}.*/models/tiny/.*seed 3.*samebit-\\d+.*the cat`, "s"));
+  assert.match(
+    await copied(other, "Copy digest"),
+    new RegExp(`${cpu}.*/models/tiny/.*seed 3.*samebit-\\d+.*the cat`, "s"),
+  );
   await goTo(other, "Chat");
   assert.deepEqual(await route(other).locator("option").allInnerTexts(), ["Automatic", "CPU"]);
 });
@@ -182,9 +184,7 @@ test("Benchmark: both routes in a chart, and in Markdown with the adapter's deta
     const scale = Math.max(...widths) / Math.max(...speeds[name]);
     assert.ok(speeds[name].every((speed, index) => speed > 0 && Math.abs(speed * scale - widths[index]) < 6));
   }
-  await button(page, "Copy as Markdown").click();
-  await page.getByText("Copied").waitFor();
-  const text = await clipboard(page);
+  const text = await copied(page, "Copy as Markdown");
   for (const [index, route] of ["CPU", "GPU"].entries()) {
     assert.match(
       text,
@@ -256,9 +256,7 @@ test("This device: both routes give the expected bits, nothing is downloaded, an
     demo.host.fetched.filter((path) => !path.startsWith("/some/where/")),
     [],
   );
-  await button(page, "Copy as Markdown").click();
-  await page.getByText("Copied").waitFor();
-  const text = await clipboard(page);
+  const text = await copied(page, "Copy as Markdown");
   assert.match(text, /^\| GPU \|.*\| [\d.]+ \| [\d.]+ \| yes \| samebit-/m);
   assert.match(
     text,

@@ -8,7 +8,7 @@ import { join } from "node:path";
 import { after, before } from "node:test";
 import { launchChromium } from "../../scripts/browsers.mjs";
 import { files, ROOT, serve } from "../../scripts/site.mjs";
-import { FEW_KERNELS, scratchFolder, TINY } from "./support.mjs";
+import { FEW_KERNELS, scratchFolder, TINY, until } from "./support.mjs";
 
 const AXE = await readFile(join(ROOT, "node_modules/axe-core/axe.min.js"), "utf8");
 
@@ -108,10 +108,18 @@ export const route = (page) => page.getByRole("combobox", { name: "Route" });
 
 export const unfold = (page, name) => page.locator("summary", { hasText: name }).click();
 export const isFocused = (locator) => locator.evaluate((element) => element === document.activeElement);
-export const clipboard = (page) => page.evaluate(() => navigator.clipboard.readText());
 export const lastTokens = (page) => page.locator(".turn").last().locator("[role=option]").allTextContents();
 export const notices = async (page) => (await page.locator("main .notice:visible").allInnerTexts()).join("\n");
 export const digests = (page) => page.locator(".digest code").allInnerTexts();
+
+/** Presses a button that copies, and returns the text. The page's "Copied" is too brief to wait for. */
+export async function copied(page, name) {
+  const clipboard = () => page.evaluate(() => navigator.clipboard.readText());
+  await page.evaluate(() => navigator.clipboard.write([new ClipboardItem({ "text/plain": "old" })]));
+  await button(page, name).click();
+  await until(async () => (await clipboard()) !== "old");
+  return clipboard();
+}
 
 export async function goTo(page, name) {
   await page.getByRole("link", { name }).click();

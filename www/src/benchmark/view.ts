@@ -100,4 +100,6 @@ function prepare(): Job {
   return (signal) => benchmark(model, workload, signal);
 }
 
+// A workload that is too long can be mended in either of two fields.
+form.addEventListener("input", runner.errors.clear);
 find("#benchmark-text", HTMLElement).append(copyButton("Copy as Markdown", () => text.value));

@@ -48,6 +48,7 @@ export class ChatEngine {
   unload(): void {
     this.#isOutdated = this.#runner.running;
     if (this.#isOutdated) return;
+    this.#runner.retract("gpu");
     void this.#engine?.dispose();
     this.#engine = undefined;
     this.#showRoute();

@@ -30,7 +30,7 @@ const chatEngine = new ChatEngine(runner, view);
 const restored = restoreTurns(askAgain);
 
 function cannotSee(): PageError {
-  const seeing = MODELS.filter(({ purpose }) => purpose.includes("sees")).map(({ name }) => name);
+  const seeing = MODELS.filter(({ sees }) => sees).map(({ name }) => name);
   return new PageError("This model reads only text.", `For images, choose ${seeing.join(" or ")}.`);
 }
 

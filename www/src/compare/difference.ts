@@ -59,8 +59,8 @@ export function firstDifference(report: AgreeReport, reference: Reference): Diff
     for (const theirs of reference.routes) {
       const found = theirs.answers ? inAnswers(ours, theirs.answers) : inDigests(ours, theirs);
       if (!found) continue;
-      const other = reference.routes.length > 1 ? `its ${routeName(theirs.label)}` : "it";
-      return { ...found, text: `The ${routeName(ours.label)} parts from ${other} at ${found.text}` };
+      const other = reference.routes.length > 1 ? `the ${reference.kind}'s ${routeName(theirs.label)}` : "it";
+      return { ...found, text: `The ${routeName(ours.label)} here parts from ${other} at ${found.text}` };
     }
   }
   return undefined;

@@ -27,8 +27,10 @@ async function describe(found: Inspection, model: ChosenModel): Promise<string> 
     return `${kind ? "It will not run here. " : ""}${sentence(message)}`;
   }
   if (kind === "embedding" || kind === "rerank") return "It is made for search, and writes no text.";
+  // The vision tower loads at the first image, so its memory, and its file if it has one, are not counted.
+  const images = found.inputs.includes("image") ? " Images take more." : "";
   const limit = kind === "text" ? " It has no chat template, so only Benchmark can use it." : "";
-  return `${download(found)}It will run here, in ${size(memory.weights + memory.kvCache)} of memory.${limit}`;
+  return `${download(found)}It will run here, in ${size(memory.weights + memory.kvCache)} of memory.${images}${limit}`;
 }
 
 /** Whether a load could change what the line says. */

@@ -6,6 +6,8 @@ export interface ListedModel {
   note: string;
   /** Whether its template has a switch for thinking, which `inspect` does not tell. */
   thinks: boolean;
+  /** Whether to recommend it for images. */
+  sees?: true;
 }
 
 /** The first is the default. */
@@ -30,6 +32,7 @@ export const MODELS: ListedModel[] = [
     source: "HuggingFaceTB/SmolVLM-256M-Instruct",
     note: "Reads large words and names colours, in English.",
     thinks: false,
+    sees: true,
   },
   {
     name: "Qwen3.5 0.8B",
@@ -58,5 +61,6 @@ export const MODELS: ListedModel[] = [
     source: "unsloth/gemma-4-E2B-it-GGUF:Q4_K_M",
     note: "The largest here. Wants a GPU, and room in the browser's storage.",
     thinks: true,
+    sees: true,
   },
 ];

@@ -81,7 +81,7 @@ export class Routes {
   async close(hasFinished: boolean): Promise<void> {
     kill.removeEventListener("click", this.#onKill);
     enable(kill, false);
-    if (this.#killing) this.#runner.retract("gpu");
+    if (!hasFinished) this.#runner.retract("gpu");
     if (this.#killing && hasFinished) {
       this.#runner.notify("gpu", "The GPU had finished before it could be killed. Run again, and press sooner.");
     }
