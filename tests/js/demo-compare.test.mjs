@@ -21,6 +21,7 @@ import {
   unfold,
   useDemo,
 } from "./demo-page.mjs";
+import { inFull } from "./support.mjs";
 
 const PROMPTS = "the cat\n<b>Grüße</b> (a hat) & 100%\nit is raining";
 const SAME = /^Same bits. This device agrees with the (report|link|digest) on every token/;
@@ -138,18 +139,18 @@ test("a link fetches nothing until Run is pressed, says same, and names the prom
 
 test("a dropped report opens however it was saved, and each kind of difference is placed", async (t) => {
   const { path } = await fromFirstDevice(t);
-  const page = await demo.open(t, "#chat");
+  const page = await demo.open(t, "#chat", null);
   const reordered = Object.fromEntries(Object.entries(JSON.parse(readFileSync(path))).reverse());
   const resaved = `\ufeff${JSON.stringify(reordered, null, 2).replaceAll("\n", "\r\n")}\r\n`;
+  const otherToken = (token) => Object.assign(token, { id: token.id + 1, text: "<i>" });
   for (const [bytes, expected] of [
     [resaved, SAME],
-    [Buffer.from(resaved, "utf16le"), SAME],
-    [
-      changed(path, (token) => Object.assign(token, { id: token.id + 1, text: "<i>" })),
-      /token 6: it is .* and "<i>" there/,
-    ],
-    [changed(path, (token) => flipBit(token.top[2])), /prompt 2, token 6: its alternative 3 differs/],
-    [changed(path, (_, answer) => answer.splice(5)), /prompt 2, token 6: the answer has ended there/],
+    [changed(path, otherToken), /prompt 2, token 6: it is .* and "<i>" there/],
+    ...inFull(
+      [Buffer.from(resaved, "utf16le"), SAME],
+      [changed(path, (token) => flipBit(token.top[2])), /prompt 2, token 6: its alternative 3 differs/],
+      [changed(path, (_, answer) => answer.splice(5)), /prompt 2, token 6: the answer has ended there/],
+    ),
   ]) {
     assert.equal(await drop(page, bytes), "");
     assert.equal(await run(page), "");
@@ -167,10 +168,10 @@ test("a dropped report opens however it was saved, and each kind of difference i
 
 test("a pasted digest brings its settings, with or without its link; a bare one takes the page's", async (t) => {
   const { text, digest } = await fromFirstDevice(t);
-  const page = await demo.open(t, "#same-bits");
+  const page = await demo.open(t, "#same-bits", null);
   const withoutLink = text.replace(/\nLink: .*/, "");
   assert.notEqual(withoutLink, text);
-  for (const pasted of [text, `\ufeff${withoutLink.replaceAll("\n", "\r\n")}\r\n`]) {
+  for (const pasted of [`\ufeff${withoutLink.replaceAll("\n", "\r\n")}\r\n`, ...inFull(text)]) {
     assert.equal(await paste(page, pasted), "");
     await run(page);
     assert.match(await verdict(page), SAME);

@@ -1,6 +1,8 @@
 // The demo's conversation: images, asking again, long chats, what survives a reload, and the advice for each mistake.
 
 import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import {
   assertAccessible,
@@ -23,7 +25,7 @@ import {
   watchRequests,
 } from "./demo-page.mjs";
 import { pictureFile } from "./pictures.mjs";
-import { until } from "./support.mjs";
+import { scratchFolder, until } from "./support.mjs";
 
 const demo = useDemo({ webgpu: false });
 const { chatWith } = demo;
@@ -50,7 +52,9 @@ test("images are attached, pasted or dropped, reach the model, and survive a rel
   await attached(3);
   await handOver(page, "paste", Array(6).fill(picture("circle.png")));
   assert.match(await page.getByRole("alert").innerText(), /A message can have 8 images/);
-  await chooseFiles(page, "Add image", { name: "huge.png", mimeType: "image/png", buffer: Buffer.alloc(21e6) });
+  const huge = join(scratchFolder(), "huge.png");
+  writeFileSync(huge, Buffer.alloc(21e6));
+  await chooseFiles(page, "Add image", huge);
   await page.getByText("huge.png has 21 MB, and an image may have 20 MB").waitFor();
 
   assert.match(await send(page, "the cat"), /^An image cannot be used.*cut short.*Remove it/s);
@@ -144,7 +148,8 @@ test("a long prompt shows its progress, old turns are dropped with a notice, and
 });
 
 test("the model, the chat and the system prompt survive a reload; damaged records are told and kept", async (t) => {
-  const page = await chatWith(t, "/models/qwen3/");
+  const page = await chatWith(t, null);
+  await nameModel(page, "/models/qwen3/");
   await unfold(page, "System prompt");
   await fill(page, { "System prompt": "Be <b>brief</b>." });
   await field(page, "Thinking").check();
@@ -256,7 +261,7 @@ test("Thinking is offered only with a model that has it", async (t) => {
 });
 
 test("the notice of a retry goes when the download goes on, and a page that is offline says so", async (t) => {
-  const page = await demo.open(t, "");
+  const page = await demo.open(t, "", null);
   await fill(page, { ...SHORT, Message: "the cat" });
   let isFailing = true;
   t.after(() => Object.assign(demo.host, { first: undefined }));

@@ -34,7 +34,7 @@ const demo = useDemo({ webgpu: false });
 
 /** `render(text)` draws into the conversation, where the page's styles apply. */
 async function openRenderer(t) {
-  const page = await demo.open(t, "");
+  const page = await demo.open(t, "", null);
   await page.evaluate(async () => {
     Object.assign(globalThis, await import("./chat/markdown.js"));
     globalThis.box = Object.assign(document.createElement("div"), { className: "prose" });

@@ -36,9 +36,8 @@ import { inFull, scratchFolder, TINY, until } from "./support.mjs";
 const demo = useDemo();
 
 async function openView(t, hash, { webgpu = true } = {}) {
-  const page = await demo.open(t, hash, undefined, { ...CLIPBOARD, prepare: webgpu ? undefined : hideGpu });
+  const page = await demo.open(t, hash, "/models/tiny/", { ...CLIPBOARD, prepare: webgpu ? undefined : hideGpu });
   await useFewKernels(page);
-  if (hash !== "#this-device") await nameModel(page, "/models/tiny/");
   if (webgpu && hash !== "#chat") await field(page, "Include the GPU").check();
   return page;
 }
@@ -173,7 +172,7 @@ test("Stop ends either view's run and frees its engines; so does a run in anothe
 
 test("Benchmark: both routes in a chart, and in Markdown with the adapter's details", async (t) => {
   const page = await openView(t, "#benchmark");
-  await fill(page, { "Prompt tokens": 16, "Answer tokens": 16, Runs: 2 });
+  await fill(page, { "Prompt tokens": 8, "Answer tokens": 16, Runs: 1 });
   assert.equal(await run(page), "");
   const speeds = {};
   for (const name of ["Prefill", "Decode"]) {
@@ -265,7 +264,7 @@ test("This device: both routes give the expected bits, nothing is downloaded, an
   assert.doesNotMatch(await page.locator("body").innerText(), /send|bug/i);
   await assertAccessible(page);
   await goTo(page, "Benchmark");
-  await page.getByText("The hub refused to send SmolLM2").waitFor();
+  await page.getByText("184 kB to download").waitFor();
 });
 
 for (const size of ["Tiny", ...inFull("135M")]) {

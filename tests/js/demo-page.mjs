@@ -62,11 +62,8 @@ export async function staticHost(folder = join(ROOT, "www/dist")) {
 /** Gives a test file one host and one browser. */
 export function useDemo(launchOptions) {
   const demo = {
-    async open(test, hash, model, options) {
-      const page = await open(test, demo.browser, demo.host.url + hash, options);
-      if (model) await nameModel(page, model);
-      return page;
-    },
+    /** `model` is the saved choice. A first visit has none, and null spares the page an inspection. */
+    open: (test, hash, model, options) => open(test, demo.browser, demo.host.url + hash, { model, ...options }),
     async chatWith(test, model, options) {
       const page = await demo.open(test, "", model, options);
       await fill(page, SHORT);
@@ -84,11 +81,16 @@ export function useDemo(launchOptions) {
   return demo;
 }
 
+/** In a page: makes `model` the choice of an earlier visit, which takes less time than the picker. */
+function saveModel(model) {
+  if (location.host) localStorage["samebit-demo/v1/settings"] ??= JSON.stringify({ version: 1, model, system: "" });
+}
+
 /**
  * A page with storage of its own. The test fails if it throws, or breaks its Content-Security-Policy.
  * `prepare` runs in the page before its scripts.
  */
-export async function open(test, browser, url, { prepare, ...options } = {}) {
+export async function open(test, browser, url, { prepare, model, ...options } = {}) {
   const [page, problems] = [await browser.newPage(options), []];
   page.setDefaultTimeout(300_000);
   page.on("pageerror", (error) => problems.push(error.message));
@@ -98,6 +100,7 @@ export async function open(test, browser, url, { prepare, ...options } = {}) {
     assert.deepEqual(problems, []);
   });
   if (prepare) await page.addInitScript(prepare);
+  if (model !== undefined) await page.addInitScript(saveModel, model);
   await page.goto(url);
   return page;
 }

@@ -36,6 +36,11 @@ async function describe(found: Inspection, model: ChosenModel): Promise<string> 
 /** Whether a load could change what the line says. */
 export const isUnsettled = (): boolean => !latest?.runs || latest.cachedBytes < latest.downloadBytes;
 
+/** A load reads the same headers, so an inspection that has no result yet would only compete with it. */
+export function yieldToLoad(): void {
+  if (!latest) forgetInspection();
+}
+
 export function forgetInspection(): void {
   controller.abort();
   latest = undefined;

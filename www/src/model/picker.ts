@@ -6,7 +6,7 @@ import { announce, on } from "../events.js";
 import { count, size } from "../format.js";
 import { savedSettings, saveSettings } from "../saved/settings.js";
 import type { ChosenModel } from "./advice.js";
-import { forgetInspection, isUnsettled, showInspection } from "./inspection.js";
+import { forgetInspection, isUnsettled, showInspection, yieldToLoad } from "./inspection.js";
 import { MODELS } from "./list.js";
 
 const select = find("#model", HTMLSelectElement);
@@ -35,6 +35,7 @@ export function chosenModel(): ChosenModel {
   const model = currentModel();
   if (model) {
     accept();
+    yieldToLoad();
     return model;
   }
   if (select.value === "files") {
