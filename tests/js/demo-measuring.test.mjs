@@ -172,7 +172,7 @@ test("Stop ends either view's run and frees its engines; so does a run in anothe
 
 test("Benchmark: both routes in a chart, and in Markdown with the adapter's details", async (t) => {
   const page = await openView(t, "#benchmark");
-  await fill(page, { "Prompt tokens": 8, "Answer tokens": 16, Runs: 1 });
+  await fill(page, { "Prompt tokens": 16, "Answer tokens": 16, Runs: 1 });
   assert.equal(await run(page), "");
   const speeds = {};
   for (const name of ["Prefill", "Decode"]) {

@@ -25,6 +25,11 @@ export function button(label: string, act: () => void): HTMLButtonElement {
   return element;
 }
 
+/** A button that looks like a link. */
+export function plainButton(label: string, act: () => void): HTMLButtonElement {
+  return Object.assign(button(label, act), { className: "plain" });
+}
+
 /** A disabled button would drop the keyboard's focus. Its row takes the focus, since a second Enter does nothing there. */
 export function enable(control: HTMLButtonElement, isEnabled: boolean): void {
   if (!isEnabled && document.activeElement === control) focusQuietly(control.parentElement);

@@ -4,6 +4,9 @@ import { bar, type Facts, make } from "../dom.js";
 import { count, device, figure, rate } from "../format.js";
 import type { Measurement } from "./measure.js";
 
+/** A browser's clock may tick once a millisecond. A tiny model can finish between two ticks, and then has no speed. */
+const speedText = (perSecond: number): string => (perSecond > 0 ? rate(perSecond) : "n/a");
+
 /** A table, so that a screen reader gets the figures. Each has its own scale, since prefill is many times faster. */
 function chart(title: string, phase: "prefill" | "decode", measurements: Measurement[]): HTMLElement {
   const fastest = Math.max(...measurements.map((measurement) => measurement[phase]));
@@ -12,7 +15,7 @@ function chart(title: string, phase: "prefill" | "decode", measurements: Measure
       "tr",
       { class: route },
       make("th", { scope: "row" }, route.toUpperCase()),
-      make("td", {}, make("div", {}, bar(speed / fastest || 0), make("b", {}, rate(speed)))),
+      make("td", {}, make("div", {}, bar(speed / fastest || 0), make("b", {}, speedText(speed)))),
     );
   const caption = make("caption", {}, title, make("span", { class: "quiet" }, " tokens a second"));
   const table = make("table", { class: "chart" }, caption, make("tbody", {}, ...measurements.map(row)));
@@ -37,8 +40,8 @@ export function markdown(title: string, measurements: Measurement[], facts: Fact
       row(
         info.route.toUpperCase(),
         device(info),
-        rate(prefill),
-        rate(decode),
+        speedText(prefill),
+        speedText(decode),
         info.exact ? "yes" : "no",
         info.systemFingerprint,
       ),

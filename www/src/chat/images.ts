@@ -1,6 +1,6 @@
 // The images that wait to be sent with the next message.
 
-import { button, find, focusQuietly, make } from "../dom.js";
+import { find, focusQuietly, make, plainButton } from "../dom.js";
 import { PageError } from "../errors.js";
 import { size } from "../format.js";
 
@@ -18,13 +18,12 @@ export function thumbnail(image: Blob, index: number): HTMLElement {
 }
 
 function item(image: Blob, index: number): HTMLElement {
-  const remove = button("Remove", () => {
+  const remove = plainButton("Remove", () => {
     setAttached(attached.toSpliced(index, 1));
     focusQuietly(tray);
     // The message has changed, so an error about it goes.
     find("#message", HTMLElement).dispatchEvent(new Event("input"));
   });
-  remove.className = "plain";
   remove.ariaLabel = `Remove image ${index + 1}`;
   return make("span", {}, thumbnail(image, index), remove);
 }

@@ -1,6 +1,6 @@
 // A question and its answer in the conversation, with the buttons that ask it again.
 
-import { button, focusQuietly, make } from "../dom.js";
+import { button, focusQuietly, make, plainButton } from "../dom.js";
 import type { Question, TurnRecord } from "../saved/chat.js";
 import type { Answer } from "./answer.js";
 import { thumbnail } from "./images.js";
@@ -15,10 +15,6 @@ export function onEnter(box: HTMLTextAreaElement, send: () => void): void {
     event.preventDefault();
     send();
   });
-}
-
-function plainButton(label: string, act: () => void): HTMLButtonElement {
-  return Object.assign(button(label, act), { className: "plain" });
 }
 
 export class Turn {

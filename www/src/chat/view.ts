@@ -1,6 +1,6 @@
 // The Chat view.
 
-import { button, find, focusQuietly, onFilesChosen } from "../dom.js";
+import { find, focusQuietly, onFilesChosen, plainButton } from "../dom.js";
 import { PageError } from "../errors.js";
 import { on } from "../events.js";
 import { blameModel, type ChosenModel } from "../model/advice.js";
@@ -130,13 +130,12 @@ async function startNewChat(): Promise<void> {
   message.focus();
   const cleared = replaceTurns(0, []);
   if (cleared.length === 0) return;
-  const undo = button("Undo", () => {
+  const undo = plainButton("Undo", () => {
     runner.retract("new-chat");
     replaceTurns(0, cleared);
     focusQuietly(log);
     void saveTurns();
   });
-  undo.className = "plain";
   await saveTurns();
   if (turns.length === 0) runner.notify("new-chat", "The last chat was cleared. ", undo);
 }

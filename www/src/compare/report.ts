@@ -43,7 +43,8 @@ export async function readReport(text: string): Promise<Reference> {
   // The package checks the report, and fills in the settings that it leaves out.
   const { report } = await agree({ [LABEL]: { format, version, settings, routes } as AgreeReport });
   // The package has put LABEL before each route's label, or in its place.
-  for (const [index, route] of report.routes.entries())
-    route.label = (routes as typeof report.routes)[index]?.label ?? LABEL;
+  for (const [index, route] of report.routes.entries()) {
+    route.label = (routes as AgreeReport["routes"])[index]?.label ?? LABEL;
+  }
   return referenceOf(report, originOf(demo, report));
 }

@@ -46,8 +46,10 @@ function excuse(reference: Reference, report: AgreeReport, modelDigest: string):
 /** This device against another. */
 export function verdictAgainst(reference: Reference, report: AgreeReport, modelDigest: string): Verdict {
   const difference = firstDifference(report, reference);
-  if (!difference)
+  if (!difference) {
     return { kind: "agreed", text: `Same bits. This device agrees with the ${reference.kind} on every token.` };
-  const text = `This device differs from the ${reference.kind}. ${difference.text}${excuse(reference, report, modelDigest)}`;
+  }
+  const cause = excuse(reference, report, modelDigest);
+  const text = `This device differs from the ${reference.kind}. ${difference.text}${cause}`;
   return { kind: "differed", text, difference };
 }
