@@ -31,7 +31,7 @@ import {
   useDemo,
   useFewKernels,
 } from "./demo-page.mjs";
-import { inFull, scratchFolder, TINY, until } from "./support.mjs";
+import { FULL, inFull, scratchFolder, TINY, until } from "./support.mjs";
 
 const demo = useDemo();
 
@@ -143,6 +143,7 @@ for (const kills of inFull(3)) {
 
 test("Stop ends either view's run and frees its engines; so does a run in another view, and both say so", async (t) => {
   const page = await openSameBits(t, { webgpu: false });
+  await fill(page, { "Tokens each": 64 });
   await stopAt(page, ".stream");
   assert.equal(await run(page), "");
   assert.deepEqual(
@@ -243,24 +244,18 @@ test("a GPU that the engine cannot use: the error goes when the CPU is chosen, a
   assert.match(await field(page, "The report as Markdown").inputValue(), /The GPU could not be tried. No GPU adapter/);
 });
 
-test("This device: both routes give the expected bits, nothing is downloaded, and nothing is said of sending", async (t) => {
+test("This device: the expected bits come with no download, and nothing is said of sending", async (t) => {
   demo.host.fetched.length = 0;
   const page = await openView(t, "#this-device");
+  await field(page, "Include the GPU").setChecked(FULL);
   assert.equal(await run(page), "");
-  assert.equal(
-    await page.getByRole("status").innerText(),
-    "The CPU gives the expected bits. The GPU gives the expected bits.",
-  );
-  assert.deepEqual(
-    demo.host.fetched.filter((path) => !path.startsWith("/some/where/")),
-    [],
-  );
+  const ofGpu = FULL ? "The GPU gives the expected bits." : "No GPU was tried.";
+  assert.equal(await page.getByRole("status").innerText(), `The CPU gives the expected bits. ${ofGpu}`);
+  const isForeign = (path) => !path.startsWith("/some/where/");
+  assert.deepEqual(demo.host.fetched.filter(isForeign), []);
   const text = await copied(page, "Copy as Markdown");
-  assert.match(text, /^\| GPU \|.*\| [\d.]+ \| [\d.]+ \| yes \| samebit-/m);
-  assert.match(
-    text,
-    /Expected digest:\*\* (\S+).*GPU digest:\*\* \1.*Kernels:.*dot=.*Device check:\*\* exact.*Adapter:/s,
-  );
+  assert.match(text, /^\| CPU \|.*\| yes \| samebit-.*Expected digest:\*\* (\S+).*CPU digest:\*\* \1.*Adapter:/ms);
+  if (FULL) assert.match(text, /^\| GPU \|.*\| yes .*GPU digest:.*Kernels:.*dot=.*Device check:\*\* exact/ms);
   assert.doesNotMatch(await page.locator("body").innerText(), /send|bug/i);
   await assertAccessible(page);
   await goTo(page, "Benchmark");

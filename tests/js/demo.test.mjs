@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
 import { launchChromium } from "../../scripts/browsers.mjs";
 import { files, serve } from "../../scripts/site.mjs";
-import { assertKnowsParis, field, fill, nameModel, open, send, startDemo } from "./demo-page.mjs";
+import { field, fill, nameModel, open, send, startDemo } from "./demo-page.mjs";
 import { TINY } from "./support.mjs";
 
 let hub;
@@ -22,14 +22,9 @@ after(async () => {
   await browser.close();
 });
 
-test("on the CPU route at temperature 0, the capital of France is Paris, and threads can be had", async (t) => {
-  const page = await open(t, browser, demo.url);
-  await assertKnowsParis(page, "cpu");
-  assert.equal(await page.evaluate(() => crossOriginIsolated), true);
-});
-
-test("a wrong model name loses nothing, other models are relayed, and a message stays text", async (t) => {
+test("a wrong model name loses nothing, other models are relayed with threads to be had, and a message stays text", async (t) => {
   const [page, message] = [await open(t, browser, demo.url), "<img src=x> & <b>bold</b>"];
+  assert.equal(await page.evaluate(() => crossOriginIsolated), true);
   await nameModel(page, "owner/absent");
   assert.match(await send(page, message), /owner\/absent.*not found.*Check the spelling/s);
   assert.equal(await field(page, "Message").inputValue(), message);

@@ -17,9 +17,11 @@ after(async () => {
   await browser.close();
 });
 
-test("on the GPU route at temperature 0, the capital of France is Paris", async (t) => {
-  await assertKnowsParis(await open(t, browser, demo.url), "gpu");
-});
+for (const route of ["cpu", "gpu"]) {
+  test(`on the ${route.toUpperCase()} route at temperature 0, the capital of France is Paris`, async (t) => {
+    await assertKnowsParis(await open(t, browser, demo.url), route);
+  });
+}
 
 test("the listed vision model reads the word in an attached picture", async (t) => {
   const page = await open(t, browser, demo.url);
