@@ -56,6 +56,7 @@ async function chat() {
   await page.getByRole("combobox", { name: "Route" }).selectOption("cpu");
   await field("Temperature").fill("0");
   await send("What is the capital of France?");
+  await page.getByText("Cached, ").waitFor();
   await field("Colour by probability").check();
   await page.getByText("Route and sampling").click();
   await page.setViewportSize({ ...DESKTOP, height: 520 });
