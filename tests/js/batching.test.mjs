@@ -362,7 +362,13 @@ test("the openai client reads return_progress from serve, in its stream helper t
 test("/health shows stats only to a client with the key", DEADLINE, async (context) => {
   const server = await serveModel(context, TINY, "--api-key", "secret");
   const { info, stats } = await healthOf(server, { headers: { authorization: "Bearer secret" } });
-  assert.deepEqual(Object.keys(stats).sort(), ["batchedSteps", "cacheBytes", "mostSequences", "steps"]);
+  assert.deepEqual(Object.keys(stats).sort(), [
+    "batchedSteps",
+    "cacheBytes",
+    "encodedImages",
+    "mostSequences",
+    "steps",
+  ]);
   assert.deepEqual([info.maxSequences, info.cacheTokens], [8, 2 * info.contextLength]);
   assert.ok(info.memory.kvCacheMax >= 2 * info.memory.kvCache && stats.cacheBytes < info.memory.kvCache);
   assert.equal((await healthOf(server)).stats, null);

@@ -54,6 +54,14 @@ after(async () => {
   for (const site of Object.values(sites)) site.close();
 });
 
+/** Playwright's own list keeps a worker's threads if the worker's end is reported before theirs. */
+async function workerCount() {
+  const session = await browser.newBrowserCDPSession();
+  const { targetInfos } = await session.send("Target.getTargets");
+  await session.detach();
+  return targetInfos.filter(({ type }) => type === "worker").length;
+}
+
 async function answerInPage([models, options, request]) {
   const { load } = await import("/samebit/index.js");
   const answers = [];
@@ -84,7 +92,7 @@ for (const [site, options, build, threads, reason] of [
     assert.deepEqual([info.threads, info.device], [threads, build.startsWith("simd128") ? "simd128" : "relaxed-simd"]);
     assert.match(info.reason, reason);
     assert.deepEqual(answers, expected);
-    await until(() => page.workers().length === 0);
+    await until(async () => (await workerCount()) === 0);
     await page.close();
   });
 }

@@ -141,7 +141,7 @@ test("an overflow drops old turns and keeps the initial prompts; too long a prom
 });
 
 test("responseConstraint holds the answer, and mistakes get the explainer's exceptions", async (context) => {
-  const stage = await stageWith(context, { defaults: { ...DEFAULTS, max_tokens: 30 } });
+  const stage = await stageWith(context, { defaults: { ...DEFAULTS, max_tokens: 30, seed: 1 } });
   const { answers, counts, errors } = await stage.page.evaluate(async () => {
     const session = await LanguageModel.create({ samplingMode: "creative" });
     const held = (responseConstraint, more) =>

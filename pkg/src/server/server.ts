@@ -15,6 +15,8 @@ interface Instance {
   wasm: Pick<typeof Wasm, "load" | "WebModel" | "WebAgreement">;
   /** Resolves to whether the thread has started. */
   startThread?(): Promise<boolean>;
+  /** Threads end by themselves once the engine has. */
+  threadsEnded?(): Promise<unknown>;
 }
 
 /** What each build brings. */
@@ -94,6 +96,7 @@ export class Server {
     stop: async () => {
       this.#requestStop?.(undefined);
       await this.#ended;
+      await this.#instance?.threadsEnded?.();
     },
     loseGpu: () => this.#engine.loseGpu(),
     create: async (handle, kind, body, wantsProgress) => {

@@ -1,4 +1,4 @@
-/** One of the CPU route's further threads. It ends with the engine's worker, which started it. */
+/** One of the CPU route's further threads. The engine's worker starts it, and ends it once it has left the pool. */
 
 import { listenToParent } from "../spawn.js";
 import type glue from "../wasm/threads/samebit.js";
@@ -8,15 +8,20 @@ export interface Shared {
   memory: WebAssembly.Memory;
 }
 
+export type ThreadState = "started" | "left";
+
 export function joinPool(instance: typeof glue): void {
   const answer = listenToParent(async ({ module, memory }: Shared) => {
     const wasm = instance();
     const started = await wasm({ module_or_path: module, memory }).then(Boolean, () => false);
-    answer(started);
-    try {
-      if (started) wasm.joinPool();
-    } catch {
-      wasm.reportTrap();
+    if (started) {
+      answer("started" satisfies ThreadState);
+      try {
+        wasm.joinPool();
+      } catch {
+        wasm.reportTrap();
+      }
     }
+    answer("left" satisfies ThreadState);
   });
 }

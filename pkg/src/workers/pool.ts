@@ -4,7 +4,7 @@ import { type AssetUrls, compileWasm } from "../assets.js";
 import type { AssetFile } from "../options.js";
 import { spawn } from "../spawn.js";
 import type glue from "../wasm/threads/samebit.js";
-import type { Shared } from "./join.js";
+import type { Shared, ThreadState } from "./join.js";
 import { serve } from "./serve.js";
 
 /** One of the package's files, and the form of it that a bundler takes along. */
@@ -13,10 +13,25 @@ interface Asset<Bundled> {
   bundled: Bundled;
 }
 
+/** If a worker is ended while one of its own is still ending, Chromium keeps both for ever, and their memory. */
+const TIME_TO_END_MS = 50;
+
+/** For each thread, resolves once it is gone. */
+const endings: Promise<void>[] = [];
+
 async function startThread({ file, bundled }: Asset<() => Worker>, shared: Shared, moved: AssetUrls): Promise<boolean> {
-  const thread = await spawn<boolean>(file, bundled, moved);
-  return new Promise((resolve, reject) => {
-    [thread.onMessage, thread.onError] = [resolve, reject];
+  const thread = await spawn<ThreadState>(file, bundled, moved);
+  return new Promise((onStart) => {
+    const ending = new Promise<void>((onGone) => {
+      const end = (): void => {
+        onStart(false);
+        thread.terminate();
+        setTimeout(onGone, TIME_TO_END_MS);
+      };
+      thread.onMessage = (state) => (state === "started" ? onStart(true) : end());
+      thread.onError = end;
+    });
+    endings.push(ending);
     thread.post(shared);
   });
 }
@@ -26,6 +41,10 @@ export function serveWithThreads(instance: typeof glue, binary: Asset<URL>, thre
     const wasm = instance();
     const module = await compileWasm(binary.file, binary.bundled, moved);
     const { memory } = await wasm({ module_or_path: module });
-    return { wasm, startThread: () => startThread(thread, { module, memory }, moved).catch(() => false) };
+    return {
+      wasm,
+      startThread: () => startThread(thread, { module, memory }, moved).catch(() => false),
+      threadsEnded: () => Promise.all(endings),
+    };
   });
 }
