@@ -184,6 +184,7 @@ impl Engine {
     }
 
     /// The reply of a query's route. It never blocks.
+    #[cfg_attr(not(any(feature = "cli", target_arch = "wasm32")), allow(dead_code))]
     pub(crate) fn answer(&self, query: Query, body: Value) -> Result<Value> {
         let prompt = |body| self.prompt_of(&self.model.text_request(Endpoint::Chat, body)?);
         Ok(match query {
