@@ -52,6 +52,14 @@ export function onFilesChosen(trigger: HTMLElement, input: HTMLInputElement, tak
   });
 }
 
+/** Returns the function that fills a view's verdict line. `kind` is its class, which colours it. */
+export function verdictWriter(line: HTMLElement): (kind: string, ...text: Child[]) => void {
+  return (kind, ...text) => {
+    line.className = `verdict ${kind}`;
+    line.replaceChildren(...text);
+  };
+}
+
 export type Facts = Array<[name: string, value: string]>;
 
 export function factList(facts: Facts): HTMLElement {

@@ -3,7 +3,7 @@
 import { DIGEST } from "../same-bits/digest.js";
 import { isBoolean, isNumber, isObject, isText, isWhole, listOf, objectOf, orNull } from "../shape.js";
 import type { ChatMessage } from "../vendor/samebit/index.js";
-import { MAX_PROMPTS, type Reference, type Settings } from "./reference.js";
+import { MAX_PROMPTS, onlySettings, type Reference, type Settings } from "./reference.js";
 
 const VERSION = 1;
 /** What comes between the page's address and the run. */
@@ -56,9 +56,7 @@ export function readLink(text: string): Reference {
     throw new Error("its settings or its digest are missing or wrong");
   }
   const { model, source, modelDigest } = run;
-  const { prompts, max_tokens, temperature, seed, top_logprobs, thinking } = run.settings;
-  // Only known fields are taken, since the settings become options of `agree`.
-  const settings = { prompts, max_tokens, temperature, seed, top_logprobs, thinking };
+  const settings = onlySettings(run.settings);
   const routes = run.routes.map((route) => ({ ...route, answers: undefined }));
   return { kind: "link", model, source, modelDigest, settings, routes };
 }

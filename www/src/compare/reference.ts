@@ -35,15 +35,18 @@ export interface Reference extends Partial<Origin> {
 /** Bounds what opening a reference puts on the page. */
 export const MAX_PROMPTS = 256;
 
+/** Drops any other field, since the settings become options of `agree`. */
+export function onlySettings({ prompts, max_tokens, temperature, seed, top_logprobs, thinking }: Settings): Settings {
+  return { prompts, max_tokens, temperature, seed, top_logprobs, thinking };
+}
+
 export function referenceOf(report: AgreeReport, origin: Partial<Origin>): Reference & { settings: Settings } {
-  const { prompts, max_tokens, temperature, seed, top_logprobs, thinking } = report.settings;
   const routes = report.routes.map(({ label, system_fingerprint, answers }) => {
     const firstRun = answers.map(([first = []]) => first);
     const promptDigests = firstRun.map((answer) => digest([answer]));
     return { label, digest: digest(firstRun), fingerprint: system_fingerprint, promptDigests, answers };
   });
-  const settings = { prompts, max_tokens, temperature, seed, top_logprobs, thinking };
-  return { kind: "report", ...origin, settings, routes };
+  return { kind: "report", ...origin, settings: onlySettings(report.settings), routes };
 }
 
 export function promptText(prompt: Settings["prompts"][number]): string {

@@ -4,7 +4,7 @@ import { adapter, gpuChoice, isSoftware } from "../adapter.js";
 import { type Measurement, measure } from "../benchmark/measure.js";
 import { charts, markdown } from "../benchmark/results.js";
 import { copyButton } from "../copy.js";
-import { type Facts, factList, find } from "../dom.js";
+import { type Facts, factList, find, verdictWriter } from "../dom.js";
 import { sentence } from "../format.js";
 import { blameOffline } from "../offline.js";
 import { Runner } from "../runner.js";
@@ -25,15 +25,11 @@ interface Finding {
 const form = find("#try", HTMLFormElement);
 const size = find("#trial", HTMLSelectElement);
 const status = find("#device-verdict", HTMLElement);
+const say = verdictWriter(status);
 const result = find("#device-result", HTMLElement);
 const text = find("#device-text", HTMLTextAreaElement);
 const gpu = gpuChoice(form);
 const runner = new Runner("This device", form, () => tryDevice);
-
-function say(kind: string, sentences: string): void {
-  status.className = `verdict ${kind}`;
-  status.textContent = sentences;
-}
 
 async function tryRoute(
   route: EngineInfo["route"],

@@ -3,7 +3,7 @@
 import { gpuChoice } from "../adapter.js";
 import { openedReference } from "../compare/panel.js";
 import { promptText, type Reference, type Settings } from "../compare/reference.js";
-import { type Child, type Facts, find } from "../dom.js";
+import { type Facts, find, verdictWriter } from "../dom.js";
 import { PageError } from "../errors.js";
 import { on } from "../events.js";
 import { numberIn } from "../fields.js";
@@ -37,17 +37,13 @@ interface Outcome {
 const form = find("#compare", HTMLFormElement);
 const promptBox = find("#prompts", HTMLTextAreaElement);
 const status = find("#verdict", HTMLElement);
+const say = verdictWriter(status);
 const streams = find("#streams", HTMLElement);
 const agreement = find("#agreement", HTMLElement);
 const gpu = gpuChoice(form);
 const runner = new Runner("Same bits", form, prepare);
 
 let isStreaming = false;
-
-function say(kind: string, ...text: Child[]): void {
-  status.className = `verdict ${kind}`;
-  status.replaceChildren(...text);
-}
 
 function clearResults(): void {
   for (const part of [streams, agreement]) part.replaceChildren();
