@@ -159,15 +159,16 @@ setup_browsers() {
   [[ -n ${CHROME:-} ]] || has chromium || has chromium-browser || has google-chrome || missing+=(chromium)
   has chromedriver || missing+=(chromium-driver)
   [[ -n ${FIREFOX:-} ]] || has firefox-esr || has firefox || missing+=(firefox-esr)
-  apt_install "${missing[@]}"
-  setup_vulkan
+  setup_vulkan "${missing[@]}"
 }
 
-# The loader, and a software adapter.
+# setup_vulkan [PACKAGE...]: the loader and a software adapter, in one call of apt with any other packages.
 setup_vulkan() {
+  local missing=("$@")
   if [[ $(uname) == Linux ]] && ! compgen -G '/usr/share/vulkan/icd.d/lvp_icd*' >/dev/null; then
-    apt_install mesa-vulkan-drivers libvulkan1
+    missing+=(mesa-vulkan-drivers libvulkan1)
   fi
+  apt_install "${missing[@]}"
 }
 
 apt_install() {

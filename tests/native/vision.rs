@@ -289,8 +289,10 @@ async fn old_turns_go_with_their_images_and_a_prompt_that_is_too_long_decodes_no
 async fn a_tower_that_cannot_load_costs_only_the_requests_with_images() {
     let eager = |options: &mut LoadOptions| options.inputs = vec!["image".to_owned()];
     let config = |change: fn(&mut Value)| copy_of("gemma4").edit_json("config.json", change);
+    let processor = |change: fn(&mut Value)| copy_of("smolvlm").edit_json("preprocessor_config.json", change);
     for (folder, cause) in [
         (copy_of("smolvlm").without("preprocessor_config.json"), "preprocessor_config.json"),
+        (processor(|json| json["max_image_size"]["longest_edge"] = (-1).into()), "the processor's max_image_size"),
         (copy_of("smolvlm-gguf").with_copy("../vision/gemma4-gguf/mmproj.gguf", "mmproj.gguf"), "another model"),
         (copy_of("smolvlm-gguf").with_copy("tiny-q4_0.gguf", "mmproj.gguf"), "no mmproj file"),
         (copy_of("lfm2-vl-gguf").edit("mmproj.gguf", |bytes| bytes.truncate(50_000)), "cut short"),

@@ -38,7 +38,8 @@ impl Tower for SmolVlm {
     fn read_config(&self, file: &Config, vision: &Config, settings: &mut TowerSettings) -> Result<()> {
         settings.merge = file.count("scale_factor")?.unwrap_or(settings.merge);
         // Transformers would give another size the nearest positions, where the other towers interpolate.
-        if settings.processor.section("max_image_size").count("longest_edge")? != vision.count("image_size")? {
+        let side = vision.count("image_size")?;
+        if settings.processor.section("max_image_size").count("longest_edge").ok() != Some(side) {
             bail!(UnsupportedArchitecture, "the processor's max_image_size is not the tower's image_size");
         }
         Ok(())
