@@ -36,7 +36,7 @@ export interface AgreeToken {
   top?: AgreeToken[];
 }
 
-/** A figure with nothing to be taken over is null. docs/determinism.md defines each. */
+/** A figure with nothing to be taken over is null. docs/agree.md defines each. */
 export interface AgreePair {
   first: string;
   second: string;
