@@ -147,6 +147,7 @@ test("a schema holds the answer, says when it holds nothing, and comes back afte
     [{ type: "json_schema", json_schema: { name: "a", schema: object } }, /wrapper.*holds nothing/],
     [{ type: "object", propertes: {} }, /holds nothing.*"propertes"/],
     [{ type: "array", items: { anyOf: [{ properties: { a: { maxlength: 3 } } }] } }, /holds nothing.*"maxlength"/],
+    [{ properties: object.properties }, /lets any string or number pass/],
     [object, /^Answers are held to this schema/],
   ]) {
     await box.fill(JSON.stringify(schema));

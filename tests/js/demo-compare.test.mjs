@@ -13,6 +13,7 @@ import {
   digests,
   field,
   fill,
+  goTo,
   handOver,
   nameModel,
   PHONE,
@@ -128,6 +129,10 @@ test("a link fetches nothing until Run is pressed, says same, and names the prom
   assert.equal(await page.evaluate(() => localStorage.length), 0);
   assert.equal(await run(page), "");
   assert.match(await verdict(page), SAME);
+  await goTo(page, "Chat");
+  await page.goBack();
+  await card(page).waitFor();
+  assert.match(await verdict(page), SAME);
 
   assert.equal(await paste(page, link.replace("raining", "snowing")), "");
   await run(page);
@@ -135,6 +140,13 @@ test("a link fetches nothing until Run is pressed, says same, and names the prom
   await nameModel(page, "/models/tiny-q4_0.gguf");
   await run(page);
   assert.match(await verdict(page), /The link is of another model/);
+
+  await button(page, "Stop comparing").click();
+  assert.deepEqual(await digests(page), []);
+  await paste(page, link);
+  assert.equal(await field(page, "Hub name or URL").inputValue(), "/models/tiny/");
+  await button(page, "Stop comparing").click();
+  assert.equal(await field(page, "Hub name or URL").inputValue(), "/models/tiny-q4_0.gguf");
 });
 
 test("a dropped report opens however it was saved, and each kind of difference is placed", async (t) => {
@@ -214,6 +226,8 @@ test("a bad report, link or digest is refused with its cause, and changes nothin
     dispatchEvent(new DragEvent("drop", { dataTransfer }));
   });
   await page.getByText("large.json cannot be opened: it has 33 MB, and the limit is 32 MB").waitFor();
+  await handOver(page, "drop", Array(2).fill({ name: "report.json", bytes: readFileSync(path) }));
+  assert.match(await page.getByRole("alert").innerText(), /^2 files cannot be opened at once/);
   assert.equal(await field(page, "Hub name or URL").inputValue(), "/models/tiny-q4_0.gguf");
   assert.equal(await page.getByRole("textbox", { name: "Prompts" }).inputValue(), "my own");
 });

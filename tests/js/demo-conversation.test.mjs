@@ -1,7 +1,7 @@
 // The demo's conversation: images, asking again, long chats, what survives a reload, and the advice for each mistake.
 
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import {
@@ -18,6 +18,7 @@ import {
   notices,
   run,
   SHORT,
+  sabotageWorkers,
   send,
   slowDoubleClick,
   unfold,
@@ -58,6 +59,11 @@ test("images are attached, pasted or dropped, reach the model, and survive a rel
   await page.getByText("huge.png has 21 MB, and an image may have 20 MB").waitFor();
 
   assert.match(await send(page, "the cat"), /^An image cannot be used.*cut short.*Remove it/s);
+  await handOver(page, "paste", [picture("circle.png")]);
+  await attached(4);
+  // The fourth image's button comes under the pointer, and the second click must not press it.
+  await slowDoubleClick(page, button(page, "Remove image 3"), () => attached(3));
+  assert.equal(await page.locator("#attachments img").count(), 3);
   await button(page, "Remove image 3").click();
   assert.equal(await page.getByRole("alert").count(), 0);
   await assertAccessible(page);
@@ -111,10 +117,30 @@ test("Regenerate and Edit replace turns, and keep them if no answer comes; New c
     [["three"], [{ role: "user", content: "three" }]],
   );
 
-  await button(page, "New chat").click();
+  await slowDoubleClick(page, button(page, "New chat"), () => button(page, "Undo").waitFor());
   await page.getByRole("heading", { name: "Ask a model" }).waitFor();
+  assert.ok(await button(page, "Undo").isVisible());
   await button(page, "Undo").click();
   assert.deepEqual(await questions(page), ["three"]);
+
+  await nameModel(page, "/stalls/");
+  await button(page, "Edit").click();
+  await editor.fill("four");
+  await editor.press("Enter");
+  await page.getByText(/^Loading: /).waitFor();
+  await button(page, "New chat").click();
+  await button(page, "Undo").click();
+  await editor.press("Escape");
+  assert.deepEqual(await questions(page), ["three"]);
+});
+
+test("a suggestion is sent, and leaves a typed draft alone", async (t) => {
+  const page = await chatWith(t, "/models/tiny/");
+  await fill(page, { Message: "my draft" });
+  await button(page, "Why is the sky blue?").click();
+  assert.equal(await ended(page), "");
+  assert.deepEqual(await questions(page), ["Why is the sky blue?"]);
+  assert.equal(await field(page, "Message").inputValue(), "my draft");
 });
 
 test("a long prompt shows its progress, old turns are dropped with a notice, and too long a message is told in words", async (t) => {
@@ -145,6 +171,20 @@ test("a long prompt shows its progress, old turns are dropped with a notice, and
   await page.getByRole("alert").waitFor({ state: "detached" });
   const [, words] = /Shorten it to about (\d+) words/.exec(error);
   assert.equal(await send(page, essay.split(" ").slice(0, words).join(" ")), "");
+
+  // The advice has to leave room for a system prompt, and to shorten that too if it is long.
+  const wordsOf = (number) => essay.split(" ").slice(0, number).join(" ");
+  await unfold(page, "System prompt");
+  for (const [systemWords, named] of [
+    [Math.floor(words * 0.4), 1],
+    [words, 2],
+  ]) {
+    await fill(page, { "System prompt": wordsOf(systemWords) });
+    const advised = [...(await send(page, wordsOf(words * 1.2))).matchAll(/about (\d+) words/g)].map(([, n]) => n);
+    assert.equal(advised.length, named);
+    await fill(page, { "System prompt": wordsOf(advised[1] ?? systemWords) });
+    assert.equal(await send(page, wordsOf(advised[0])), "");
+  }
 });
 
 test("the model, the chat and the system prompt survive a reload; damaged records are told and kept", async (t) => {
@@ -224,6 +264,9 @@ test("each mistake gets its own advice, beside its field, which goes when the fi
     assert.equal(await page.getByText("Answers are held").isVisible(), false);
   }
   await assertAccessible(page);
+  await button(page, "New chat").click();
+  await page.getByRole("alert").waitFor({ state: "detached" });
+  assert.equal(await page.locator("#schema-note").innerText(), "This schema cannot be used as it is.");
   await fill(page, { "JSON schema": "", Seed: 2 ** 53 });
   const wrongSeed = /^Seed cannot be 9007199254740992.*a whole number from 0 to 4,294,967,295/s;
   await assertAdvice(field(page, "Seed"), wrongSeed);
@@ -233,6 +276,7 @@ test("each mistake gets its own advice, beside its field, which goes when the fi
   await assertAdvice(modelBox(page), /^The hub refused to send LFM2.5 350M\.\s+Your network may block it/);
   await nameModel(page, "/models/bert/");
   await assertAdvice(field(page, "Hub name or URL"), /made for search, and writes no text/);
+  await field(page, "Thinking").waitFor({ state: "hidden", timeout: 60_000 });
   await page.locator("#files").setInputFiles(["q4_0", "q8_0"].map((name) => `tests/fixtures/models/tiny-${name}.gguf`));
   await assertAdvice(button(page, "Choose files"), /several GGUF files.*Choose the files of one model/s);
 
@@ -246,6 +290,13 @@ test("each mistake gets its own advice, beside its field, which goes when the fi
   await assertAdvice(prompts, /^Prompt 2 has 6\d\d tokens.*Shorten that line/s, await run(page));
 });
 
+test("a model that is too large for the device is called so before it is loaded", async (t) => {
+  sabotageWorkers(t, demo.host, () => Object.defineProperty(navigator, "deviceMemory", { value: 0.0625 }));
+  const page = await demo.open(t, "", "/models/tiny/");
+  const verdict = page.locator("#inspection", { hasText: /will (not )?run/ });
+  assert.match(await verdict.innerText(), /^It will not run here\. The model needs 128 MiB/);
+});
+
 test("Thinking is offered only with a model that has it", async (t) => {
   const page = await demo.open(t, "");
   const isOffered = () => field(page, "Thinking").isVisible();
@@ -257,6 +308,8 @@ test("Thinking is offered only with a model that has it", async (t) => {
     await nameModel(page, `/models/${model}/`);
     assert.equal(await send(page, "the cat"), "");
     assert.deepEqual([await isOffered(), /no switch for thinking/.test(await notices(page))], [thinks, !thinks]);
+    assert.equal(await send(page, "a hat"), "");
+    assert.equal(await notices(page), "");
   }
 });
 
@@ -284,7 +337,13 @@ test("the notice of a retry goes when the download goes on, and a page that is o
   const error = await send(page, "a hat");
   assert.match(error, /^This page is offline/);
   assert.doesNotMatch(error, /worker|Content-Security/i);
+  await goTo(page, "Benchmark");
+  assert.match(await run(page), /^This page is offline/);
+  assert.match(await field(page, "The results as Markdown").inputValue(), /Error:\*\* This page is offline/);
+  await handOver(page, "drop", [{ name: "report.json", bytes: readFileSync("tests/fixtures/agree/version-1.json") }]);
+  await page.locator("#other-device").getByText("This page is offline").waitFor({ timeout: 60_000 });
   await page.context().setOffline(false);
-  await page.getByRole("alert").waitFor({ state: "detached" });
+  await page.getByRole("alert").waitFor({ state: "detached", timeout: 60_000 });
+  await goTo(page, "Chat");
   assert.equal(await send(page, "a hat"), "");
 });

@@ -9,6 +9,7 @@ import { ROOT } from "../../scripts/site.mjs";
 import {
   assertAccessible,
   assertErrorBeside,
+  assertInView,
   button,
   CLIPBOARD,
   copied,
@@ -21,6 +22,7 @@ import {
   nameModel,
   notices,
   open,
+  PHONE,
   route,
   run,
   sabotageWorkers,
@@ -59,6 +61,17 @@ function offerOneDevice() {
   };
 }
 
+/** In a worker: once it has a GPU device, its logprobs are a little off. */
+function spoilGpuLogprobs() {
+  const { requestDevice } = GPUAdapter.prototype;
+  const spoil = (key, value) => (key === "logprob" ? Math.fround(value * 1.001) : value);
+  GPUAdapter.prototype.requestDevice = function (wanted) {
+    const post = postMessage;
+    globalThis.postMessage = (message) => post(JSON.parse(JSON.stringify(message, spoil)));
+    return requestDevice.call(this, wanted);
+  };
+}
+
 /** The verdict, the digest and the report all say that the CPU wrote a part of the GPU's side. */
 async function assertCpuIsCredited(page, losses) {
   assert.equal(await ended(page), "");
@@ -70,6 +83,7 @@ async function assertCpuIsCredited(page, losses) {
   const [moved] = JSON.parse(await readFile(await saveReport(page))).routes;
   assert.equal(moved.label, "gpu-then-cpu");
   assert.match(moved.device, new RegExp(`for ${onGpu} tokens?, then .*1 thread for \\d+$`));
+  assert.match(await copied(page, "Copy digest"), /^Digest \(gpu-then-cpu\).*\nLink: .*gpu-then-cpu/s);
 }
 
 test("Same bits: a killed GPU goes on and agrees, with this CPU, with a device without a GPU, and natively", async (t) => {
@@ -126,6 +140,23 @@ test("Same bits: when no new device comes, the CPU is credited with what it wrot
   await button(page, "Kill the GPU").click();
   await assertCpuIsCredited(page, 1);
   assert.match(await page.locator("#streams .card").last().innerText(), /CPU, for the lost GPU/);
+});
+
+test("Same bits: a GPU with other bits differs from this CPU, and from another device's report", async (t) => {
+  sabotageWorkers(t, demo.host, spoilGpuLogprobs);
+  const page = await openSameBits(t);
+  await fill(page, { "Tokens each": 2 });
+  await field(page, "Include the GPU").uncheck();
+  assert.equal(await run(page), "");
+  await page.locator("#report-file").setInputFiles(await saveReport(page));
+  await page.locator("#reference").waitFor();
+  await field(page, "Include the GPU").check();
+  assert.equal(await run(page), "");
+  assert.match(
+    await page.getByRole("status").innerText(),
+    /^This device differs from the report\. The GPU here .* prompt 1, token 1: .* The routes differ/,
+  );
+  assert.equal(await page.locator("#streams .card:first-child [data-route=gpu] .unequal").count(), 2);
 });
 
 for (const kills of inFull(3)) {
@@ -238,6 +269,14 @@ test("a GPU that the engine cannot use: the error goes when the CPU is chosen, a
   await route(page).selectOption("cpu");
   assert.equal(await page.getByRole("alert").count(), 0);
 
+  await goTo(page, "Same bits");
+  await field(page, "Include the GPU").check();
+  await fill(page, { "Tokens each": 1 });
+  assert.equal(await run(page), "");
+  assert.match(await notices(page), /^No GPU adapter.*The CPU runs alone/);
+  await field(page, "Include the GPU").uncheck();
+  assert.equal(await notices(page), "");
+
   await goTo(page, "This device");
   await field(page, "Include the GPU").check();
   assert.equal(await run(page), "");
@@ -273,10 +312,11 @@ for (const size of ["Tiny", ...inFull("135M")]) {
     assert.equal((await build(address)).status, 0);
     const host = await staticHost(folder);
     t.after(host.close);
-    const page = await open(t, demo.browser, `${host.url}#this-device`, { prepare: hideGpu });
+    const page = await open(t, demo.browser, `${host.url}#this-device`, { ...PHONE, prepare: hideGpu });
     await page.getByRole("combobox", { name: "Model size" }).selectOption({ label: size });
     assert.equal(await run(page), "");
     assert.equal(await page.getByRole("status").innerText(), "The CPU gives the expected bits. No GPU was tried.");
+    await assertInView(page.getByRole("status"));
     assert.equal(await page.getByText("Please send this text").getByRole("link").getAttribute("href"), address);
 
     await page.evaluate(async () => {

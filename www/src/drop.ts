@@ -17,14 +17,14 @@ async function filesIn(folder: FileSystemDirectoryEntry): Promise<File[]> {
   return files;
 }
 
-/** No model is a single text file, and a saved report or digest is. */
+/** No model consists of text files alone, and a saved report or digest is one. */
 const isReport = ({ name }: File): boolean => /\.(json|txt)$/i.test(name);
 const isImage = ({ type }: File): boolean => type.startsWith("image/");
 
 function handOver(files: File[]): void {
-  const [first] = files;
-  if (first && files.length === 1 && isReport(first)) announce("report-dropped", first);
-  else if (first && files.every(isImage)) announce("images-dropped", files);
+  if (files.length === 0) return;
+  if (files.every(isReport)) announce("reports-dropped", files);
+  else if (files.every(isImage)) announce("images-dropped", files);
   else announce("model-dropped", { files });
 }
 

@@ -12,7 +12,7 @@ const ADVICE: Partial<Record<ErrorCode, string>> = {
   invalid_request: "Correct what is named, and try again.",
   unsupported_parameter: "Leave out what is named, and try again.",
   invalid_option: "Correct what is named, and try again.",
-  template_failed: "Empty the system prompt or start a new chat. If that does not help, choose another model.",
+  template_failed: "Choose another model.",
   body_too_large: "Send less text, or smaller images. The earlier images of a chat count too.",
   gpu_failed: "Try again. If the GPU keeps failing, use the CPU.",
   out_of_memory: "Close other tabs, or choose a smaller model.",
@@ -78,6 +78,7 @@ export class ErrorBox {
       field.scrollIntoView({ block: "nearest" });
     } else {
       this.#home.append(box);
+      unfold(box);
     }
     box.scrollIntoView({ block: "nearest" });
   }

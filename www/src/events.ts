@@ -16,9 +16,9 @@ interface Events {
   "job-ended": undefined;
   "model-dropped": { files: File[]; folder?: string };
   "images-dropped": File[];
-  "report-dropped": File;
-  /** Another device's report, link or digest has been opened. */
-  "reference-opened": undefined;
+  "reports-dropped": File[];
+  /** Another device's report, link or digest has been opened or closed. */
+  "reference-changed": undefined;
 }
 
 const bus = new EventTarget();

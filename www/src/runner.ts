@@ -25,7 +25,7 @@ type Cause = "download" | "cache" | "gpu" | "other-view" | "thinking" | "images"
 
 const ONE_AT_A_TIME = "The page runs one model at a time, to spare memory.";
 
-let latest: { runner?: Runner; ended: Promise<void> } = { ended: Promise.resolve() };
+let latest: Runner | undefined;
 
 export class Runner {
   readonly errors: ErrorBox;
@@ -38,6 +38,7 @@ export class Runner {
   readonly #loading = make("div", { class: "loading", hidden: "" }, this.#phase, this.#bar, this.#cancel);
   readonly #notices = make("div", { "aria-live": "polite" });
   #controller: AbortController | undefined;
+  #ended = Promise.resolve();
 
   /** Submitting `form` starts the job. `view` is the view's name, as other views speak of it. */
   constructor(view: string, form: HTMLFormElement, prepare: Prepare) {
@@ -59,6 +60,11 @@ export class Runner {
 
   get running(): boolean {
     return this.#controller !== undefined;
+  }
+
+  /** Resolves when the last job has cleaned up after itself. */
+  get ended(): Promise<void> {
+    return this.#ended;
   }
 
   start(prepare: Prepare): void {
@@ -117,7 +123,7 @@ export class Runner {
   }
 
   #queue(job: Job): void {
-    const other = latest.runner;
+    const other = latest;
     this.clear();
     if (other?.running) {
       other.stop();
@@ -126,7 +132,8 @@ export class Runner {
     }
     const controller = new AbortController();
     this.#setController(controller);
-    latest = { runner: this, ended: latest.ended.then(() => this.#run(job, controller.signal)) };
+    this.#ended = (other?.ended ?? Promise.resolve()).then(() => this.#run(job, controller.signal));
+    latest = this;
   }
 
   async #run(job: Job, signal: AbortSignal): Promise<void> {

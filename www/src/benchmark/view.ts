@@ -9,6 +9,7 @@ import { numberIn } from "../fields.js";
 import { count, figure } from "../format.js";
 import { assertWrites, blameModel, type ChosenModel } from "../model/advice.js";
 import { chosenModel } from "../model/picker.js";
+import { blameOffline } from "../offline.js";
 import { type Job, Runner } from "../runner.js";
 import { type EngineEvent, type EngineInfo, SamebitError } from "../vendor/samebit/index.js";
 import { type Measurement, measure, type Workload } from "./measure.js";
@@ -84,7 +85,9 @@ async function benchmark(model: ChosenModel, workload: Workload, signal: AbortSi
   } catch (error) {
     const stop = `Stopped before the ${routes[measurements.length]?.toUpperCase()} was measured.`;
     status.textContent = signal.aborted ? stop : "";
-    await show(measurements, [...facts, signal.aborted ? ["Unfinished", stop] : ["Error", (error as Error).message]]);
+    if (signal.aborted) facts.push(["Unfinished", stop]);
+    else facts.push(["Error", ((await blameOffline(error)) as Error).message]);
+    await show(measurements, facts);
     if (!(error instanceof SamebitError && error.code === "gpu_unavailable")) throw blameModel(error, model);
     throw new PageError(error.message, "Leave the GPU out. The CPU's figures are below.", { field: gpu.box });
   }

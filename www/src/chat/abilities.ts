@@ -25,5 +25,7 @@ export async function findAbilities({ chat, info }: Engine): Promise<typeof abil
 }
 
 on("model-changed", showGuess);
-on("inspected", ({ kind, inputs }) => kind && showAbilities({ sees: inputs.includes("image") }));
+on("inspected", ({ kind, inputs }) => {
+  if (kind) showAbilities({ thinks: abilities.thinks && kind === "chat", sees: inputs.includes("image") });
+});
 showGuess();

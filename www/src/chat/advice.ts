@@ -5,7 +5,7 @@ import { PageError, withoutAdvice } from "../errors.js";
 import { count, figure } from "../format.js";
 import type { Question } from "../saved/chat.js";
 import { SamebitError } from "../vendor/samebit/index.js";
-import { schemaError } from "./schema.js";
+import { refuseSchema } from "./schema.js";
 import { NUMBERS, systemBox } from "./settings.js";
 
 /** The share of the context that a shortened prompt should fill, to leave room for the answer. */
@@ -13,21 +13,34 @@ const PROMPT_SHARE = 0.75;
 
 const wordsIn = (text: string): number => text.match(/\S+/g)?.length ?? 0;
 
+/** Some scripts have no spaces between their words, so the share is given too. */
+function shortening(text: string, share: number): string {
+  return `about ${count(Math.ceil(wordsIn(text) * share), "word")}, or ${Math.ceil(100 * share)}% of its length`;
+}
+
 /** Old turns have been dropped already, so only the message or the system prompt can be too long. */
 function tooLong({ promptTokens = 1, contextLength = 0 }: SamebitError, question: Question, box: HTMLElement): Error {
-  const system = systemBox.value;
+  const system = systemBox.value.trim();
+  const { text, images } = question;
   const counts = `The prompt has ${count(promptTokens, "token")}, and the context holds ${figure(contextLength)}.`;
-  if (question.images.length > 0) {
+  if (images.length > 0) {
+    const what = `The message is too long, at ${count(wordsIn(text), "word")} and ${count(images.length, "image")}.`;
     const advice = "Send fewer images or less text, or set Image detail to one tile.";
-    return new PageError(`The message and its images are too long. ${counts}`, advice, { field: box });
+    return new PageError(`${what} ${counts}`, advice, { field: box });
   }
-  const isSystem = system.length > question.text.length;
-  const words = wordsIn(isSystem ? system : question.text);
-  const share = (PROMPT_SHARE * contextLength) / promptTokens;
-  // Some scripts have no spaces between their words, so the share is given too.
-  const advice = `Shorten it to about ${count(Math.ceil(words * share), "word")}, or ${Math.ceil(100 * share)}% of its length.`;
-  const message = `The ${isSystem ? "system prompt" : "message"} is too long, at ${count(words, "word")}. ${counts}`;
-  return new PageError(message, advice, { field: isSystem ? systemBox : box });
+  const room = PROMPT_SHARE * contextLength;
+  const isSystem = system.length > text.length;
+  const longer = isSystem ? system : text;
+  const longerTokens = (promptTokens * longer.length) / (system.length + text.length);
+  const otherTokens = promptTokens - longerTokens;
+  if (otherTokens > room / 2) {
+    const share = room / promptTokens;
+    const advice = `Shorten the message to ${shortening(text, share)}, and the system prompt to ${shortening(system, share)}.`;
+    return new PageError(`The message and the system prompt are too long. ${counts}`, advice, { field: box });
+  }
+  const what = `The ${isSystem ? "system prompt" : "message"} is too long, at ${count(wordsIn(longer), "word")}.`;
+  const advice = `Shorten it to ${shortening(longer, (room - otherTokens) / longerTokens)}.`;
+  return new PageError(`${what} ${counts}`, advice, { field: isSystem ? systemBox : box });
 }
 
 /** Returns `error` itself, unless the chat is at fault. `box` is where the question was typed. */
@@ -39,7 +52,11 @@ export function blameChat(error: unknown, question: Question, box: HTMLElement):
     const field = find("#route", HTMLElement);
     return new PageError(error.message, "Use the CPU route, which gives the same answers.", { field });
   }
-  if (param === "json_schema") return schemaError(withoutAdvice(error).replace("json_schema", "The schema"));
+  if (code === "template_failed") {
+    const advice = "Empty the system prompt or start a new chat. If that does not help, choose another model.";
+    return new PageError(withoutAdvice(error), advice);
+  }
+  if (param === "json_schema") return refuseSchema(withoutAdvice(error).replace("json_schema", "The schema"));
   if (NUMBERS.some((name) => name === param)) {
     return new PageError(error.message, "Correct this setting.", { field: find(`#${param}`, HTMLElement) });
   }

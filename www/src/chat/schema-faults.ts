@@ -16,6 +16,8 @@ const OF_VALUES = words(`type enum const $ref required pattern format multipleOf
 /** Keywords that restrict nothing by themselves. */
 const LABELS = words(`title description default examples deprecated readOnly writeOnly contentEncoding contentMediaType
   discriminator $schema $id $anchor $comment $defs definitions`);
+/** `properties` says nothing of a value that is no object, so it needs one of these beside it. */
+const SET_A_TYPE = words("type enum const $ref anyOf allOf oneOf");
 const KEYWORDS = new Set([...OF_SCHEMAS, ...OF_NAMED_SCHEMAS, ...OF_VALUES, ...LABELS]);
 
 /** The engine refuses a schema that nests deeper. */
@@ -42,7 +44,11 @@ export function schemaWarning(schema: JsonSchema): string | undefined {
   const restricts = Object.keys(schema).some((keyword) => KEYWORDS.has(keyword) && !LABELS.includes(keyword));
   if (!restricts) {
     const cause = named ? `JSON Schema has no keyword ${named}` : "it has no keyword that restricts a value";
-    return `This schema holds nothing: ${cause}. Fields go under "properties", as in the example.`;
+    return `This schema holds nothing: ${cause}. Describe an object by "type" and "properties", as the example does.`;
   }
-  return named ? `A part of this schema holds nothing: JSON Schema has no keyword ${named}.` : undefined;
+  if (named) return `A part of this schema holds nothing: JSON Schema has no keyword ${named}.`;
+  if ("properties" in schema && !SET_A_TYPE.some((keyword) => keyword in schema)) {
+    return 'This schema lets any string or number pass. Add "type": "object".';
+  }
+  return undefined;
 }

@@ -25,7 +25,7 @@ const undo = find("#schema-undo", HTMLButtonElement);
 /** What the example took the place of. */
 let replaced = "";
 
-export function schemaError(why: string): PageError {
+function schemaError(why: string): PageError {
   return new PageError(why, "Correct the schema, or empty its box for a free answer.", { field: box });
 }
 
@@ -52,13 +52,22 @@ function findWarning(): string | undefined {
   }
 }
 
-function describe(): void {
+function showNote(warning: string | undefined): void {
   const isEmpty = !box.value.trim();
-  const warning = findWarning();
   note.textContent = warning ?? (isEmpty ? "Write a schema here to hold answers to it." : HOLDS);
   note.className = warning ? "notice" : "quiet";
   badge.textContent = warning ? "check it" : "on";
   badge.hidden = isEmpty;
+}
+
+/** The note outlasts the error, which goes when the model or the chat changes. */
+export function refuseSchema(why: string): PageError {
+  showNote("This schema cannot be used as it is.");
+  return schemaError(why);
+}
+
+function describe(): void {
+  showNote(findWarning());
   undo.hidden = true;
 }
 

@@ -5,6 +5,7 @@ import { numberIn } from "../fields.js";
 import type { Question, TurnRecord } from "../saved/chat.js";
 import { savedSettings, saveSettings } from "../saved/settings.js";
 import type { ChatMessage, ChatParams, ImagePart } from "../vendor/samebit/index.js";
+import { abilities } from "./abilities.js";
 import { readSchema } from "./schema.js";
 
 export const NUMBERS = ["temperature", "seed", "top_k", "top_p", "min_p", "repeat_penalty", "max_tokens"] as const;
@@ -17,7 +18,7 @@ export function readSettings(): ChatParams {
   const system = systemBox.value.trim();
   const request: ChatParams = {
     messages: system ? [{ role: "system", content: system }] : [],
-    chat_template_kwargs: { enable_thinking: thinking.checked },
+    chat_template_kwargs: { enable_thinking: abilities.thinks && thinking.checked },
     json_schema: readSchema(),
     context_overflow: "drop_oldest",
     // Always, so that an answer can be coloured afterwards.

@@ -126,10 +126,13 @@ async function attachImages(files: File[]): Promise<void> {
 async function startNewChat(): Promise<void> {
   await restored;
   runner.stop();
-  runner.clear();
+  // An edit that is stopped before its answer begins puts back the turns that it replaced, and Undo needs those.
+  await runner.ended;
   message.focus();
+  // The second half of a double click must leave Undo in place.
+  if (turns.length === 0) return runner.errors.clear();
+  runner.clear();
   const cleared = replaceTurns(0, []);
-  if (cleared.length === 0) return;
   const undo = plainButton("Undo", () => {
     runner.retract("new-chat");
     replaceTurns(0, cleared);
@@ -162,9 +165,8 @@ on("images-dropped", (files) => {
 });
 for (const suggestion of document.querySelectorAll("#suggestions button")) {
   suggestion.addEventListener("click", () => {
-    message.value = suggestion.textContent;
     message.focus();
-    form.requestSubmit();
+    runner.start(() => prepareTurn({ question: { text: suggestion.textContent, images: [] }, box: message }));
   });
 }
 find("#new-chat", HTMLButtonElement).addEventListener("click", startNewChat);

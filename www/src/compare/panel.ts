@@ -4,7 +4,7 @@ import { type Facts, factList, find, focusQuietly, make, onFilesChosen } from ".
 import { ErrorBox, PageError } from "../errors.js";
 import { announce, on } from "../events.js";
 import { routeName, size } from "../format.js";
-import { suggestModel } from "../model/picker.js";
+import { suggestModel, withdrawSuggestion } from "../model/picker.js";
 import { blameOffline } from "../offline.js";
 import { goTo } from "../views.js";
 import { readDigestText } from "./digest-text.js";
@@ -22,6 +22,8 @@ const card = find("#reference", HTMLElement);
 const errors = new ErrorBox(panel);
 
 let reference: Reference | undefined;
+/** The page's hash, if the reference was read from there. */
+let followedLink: string | undefined;
 
 export const openedReference = (): Reference | undefined => reference;
 
@@ -43,9 +45,11 @@ function contents({ kind, model, source, settings, routes }: Reference): HTMLEle
 /** The visitor's own prompts and settings are hidden meanwhile, and not changed. */
 function show(opened: Reference | undefined): void {
   reference = opened;
+  followedLink = undefined;
   card.hidden = !opened;
   find("#own-settings", HTMLElement).hidden = opened?.settings !== undefined;
   find("div", HTMLElement, card).replaceChildren(...(opened ? contents(opened) : []));
+  announce("reference-changed");
 }
 
 /** `what` and `field` are for the error. After one, what was open stays open. */
@@ -58,7 +62,6 @@ async function open(what: string, field: HTMLElement, read: () => Reference | Pr
     }
     if (opened.source) suggestModel(opened.source);
     show(opened);
-    announce("reference-opened");
     panel.open = false;
     focusQuietly(card);
     card.scrollIntoView({ block: "nearest" });
@@ -92,13 +95,23 @@ function textOf(file: File): Promise<string> {
   });
 }
 
-function openFile(file: File): void {
-  void open(`The file ${file.name}`, chooser, async () => readText(await textOf(file)));
+function openFiles([file, ...others]: File[]): void {
+  if (others.length > 0) {
+    const advice = "Drop one report. The page compares it with this device.";
+    errors.show(new PageError(`${others.length + 1} files cannot be opened at once.`, advice, { field: chooser }));
+  } else if (file) {
+    void open(`The file ${file.name}`, chooser, async () => readText(await textOf(file)));
+  }
 }
 
 /** Opens the link that the page's own address is, if it is one. */
 export async function openLink(): Promise<void> {
-  if (hasLink(location.hash)) await open("The link", box, () => readLink(location.hash));
+  const { hash } = location;
+  // The browser's Back button returns to the link, and must not end its run or wipe its verdict.
+  if (!hasLink(hash) || hash === followedLink) return;
+  const earlier = reference;
+  await open("The link", box, () => readLink(hash));
+  if (reference !== earlier) followedLink = hash;
 }
 
 find("#open-pasted", HTMLButtonElement).addEventListener("click", () => {
@@ -106,12 +119,14 @@ find("#open-pasted", HTMLButtonElement).addEventListener("click", () => {
 });
 find("#close-reference", HTMLButtonElement).addEventListener("click", () => {
   show(undefined);
+  withdrawSuggestion();
   history.replaceState(null, "", "#same-bits");
   focusQuietly(panel);
 });
-onFilesChosen(chooser, find("#report-file", HTMLInputElement), ([file]) => file && openFile(file));
-on("report-dropped", (file) => {
+onFilesChosen(chooser, find("#report-file", HTMLInputElement), openFiles);
+on("reports-dropped", (files) => {
   goTo("same-bits");
-  openFile(file);
+  openFiles(files);
 });
 addEventListener("hashchange", openLink);
+addEventListener("online", errors.clear);

@@ -18,6 +18,8 @@ const check = find("#check-model", HTMLButtonElement);
 let local: { name: string; files: File[] } | undefined;
 /** A link or a report has named the model. Nothing is fetched from there, or saved, before the visitor agrees. */
 let isSuggestion = false;
+/** What the fields held before the suggestion. */
+let ownChoice = { selected: "", typed: "" };
 /** This device promises to fetch no model, so an inspection waits for a view that shows the picker. */
 let isInspectionDue = false;
 
@@ -53,9 +55,18 @@ export function chooseModel(source: string): void {
 
 export function suggestModel(source: string): void {
   if (source === currentModel()?.source) return;
+  if (!isSuggestion) ownChoice = { selected: select.value, typed: other.value };
   fillIn(source);
   isSuggestion = true;
   update();
+}
+
+/** A model that the visitor has run or checked since stays chosen. */
+export function withdrawSuggestion(): void {
+  if (!isSuggestion) return;
+  select.value = ownChoice.selected;
+  other.value = ownChoice.typed;
+  onChoice();
 }
 
 export function inspectChosen(): void {

@@ -130,7 +130,7 @@ function prepare(): Job {
 // The page must not follow the results as they are added, or it would scroll past the verdict.
 followEnd(form, () => isStreaming);
 // A verdict must not stand below a report that it is not about.
-on("reference-opened", () => {
+on("reference-changed", () => {
   runner.stop();
   runner.clear();
   clearResults();
