@@ -1,7 +1,7 @@
 //! A matrix of weights in memory.
 //!
 //! A tile of 32 rows is four strips of 8, and each strip goes to a stream of its own. A core's prefetcher follows each
-//! stream by itself, so four are read about twice as fast as one. Wasm has no instruction that could do that.
+//! stream by itself, so four are read faster than one. That stands in for the prefetch instruction that wasm lacks.
 
 use super::simd::{Lanes, unrolled};
 use crate::error::Result;
@@ -15,6 +15,10 @@ pub const STRIPS: usize = BLOCK / STRIP_ROWS;
 
 /// Every strip is a whole number of these, and a vector of them is aligned for SIMD.
 type Unit = u128;
+
+const CACHE_LINE: usize = 64;
+/// How far ahead of decode its weights are asked for. Zen 3 does best at 1,024, and Zen 5 at 2,048.
+const PREFETCH_BYTES: usize = 1536;
 
 pub struct Matrix {
     streams: [Vec<Unit>; STRIPS],
@@ -95,6 +99,18 @@ impl<'a> Tile<'a> {
         let mut blocks: [&[u8]; STRIPS] = [&[]; STRIPS];
         unrolled!(strip < STRIPS => { blocks[strip] = self.block::<F>(strip, block) });
         Blocks(blocks)
+    }
+
+    /// Asks for the weights that lie [`PREFETCH_BYTES`] after a block, which may be the next tile's.
+    #[inline(always)]
+    pub fn prefetch<S: Lanes, const F: usize>(&self, simd: S, block: usize) {
+        let start = STRIP_ROWS * const { Format::ALL[F] }.offsets(block)[1] + PREFETCH_BYTES;
+        unrolled!(strip < STRIPS => {
+            let ahead = self.strips[strip].as_ptr().wrapping_add(start);
+            unrolled!(line < (STRIP_ROWS * Format::ALL[F].block_bytes()).div_ceil(CACHE_LINE) => {
+                simd.prefetch(ahead.wrapping_add(line * CACHE_LINE));
+            });
+        });
     }
 
     /// The scales of the group that a block is in.

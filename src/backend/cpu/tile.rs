@@ -107,6 +107,7 @@ fn token_sums<S: Simd, const F: usize>(simd: S, tile: Tile<'_>, operands: &[Oper
             *result = [0.0; BLOCK];
             for part in exact::parts(operands.len()).filter(|part| !part.is_empty()) {
                 for index in part {
+                    tile.prefetch::<S, F>(simd, index);
                     read_groups(simd, &tile, index, &mut groups);
                     let operand = &operands[index];
                     let strips = tile.blocks::<F>(index);

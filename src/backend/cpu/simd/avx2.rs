@@ -54,6 +54,12 @@ impl<const VNNI: bool> Lanes for Avx2<VNNI> {
     }
 
     #[inline(always)]
+    fn prefetch(self, address: *const u8) {
+        // A prefetch reads nothing and never faults, so the address need not be valid.
+        avx2!(self, _mm_prefetch::<_MM_HINT_T0>(address.cast()));
+    }
+
+    #[inline(always)]
     fn splat(self, value: f32) -> __m256 {
         avx2!(self, _mm256_set1_ps(value))
     }

@@ -40,6 +40,10 @@ pub trait Lanes: Copy + Send + Sync + 'static {
         count
     }
 
+    /// Starts to bring a cache line in, where an instruction does that. It is a hint, so any address will do.
+    #[inline(always)]
+    fn prefetch(self, _address: *const u8) {}
+
     fn splat(self, value: f32) -> Self::Floats;
     fn add(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     fn mul(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
