@@ -304,6 +304,10 @@ test("a folder can be chosen, a file or a folder dropped, and a file's name stay
   await chooser.setFiles(TINY);
   assert.deepEqual(await answer(), expected);
 
+  await handOver(page, "drop", [{ name: "notes.pdf", type: "application/pdf", bytes: "%PDF-1.7" }]);
+  await page.getByText("The page cannot use notes.pdf.").waitFor();
+  assert.deepEqual(await answer(), expected, "the model stays chosen");
+
   const name = "<img src=x>.gguf";
   await handOver(page, "drop", [{ name, bytes: "<!doctype html><html></html>" }]);
   assert.match(await send(page, "the cat"), /Give a GGUF file/);

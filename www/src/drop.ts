@@ -20,11 +20,14 @@ async function filesIn(folder: FileSystemDirectoryEntry): Promise<File[]> {
 /** No model consists of text files alone, and a saved report or digest is one. */
 const isReport = ({ name }: File): boolean => /\.(json|txt)$/i.test(name);
 const isImage = ({ type }: File): boolean => type.startsWith("image/");
+/** A browser knows the type of a PDF or a video, and knows none for a model's weights. */
+const isOfOtherType = ({ type }: File): boolean => type !== "" && type !== "application/octet-stream";
 
 function handOver(files: File[]): void {
   if (files.length === 0) return;
   if (files.every(isReport)) announce("reports-dropped", files);
   else if (files.every(isImage)) announce("images-dropped", files);
+  else if (files.every(isOfOtherType)) announce("others-dropped", files);
   else announce("model-dropped", { files });
 }
 

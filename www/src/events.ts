@@ -17,6 +17,8 @@ interface Events {
   "model-dropped": { files: File[]; folder?: string };
   "images-dropped": File[];
   "reports-dropped": File[];
+  /** Files that the page has no use for. */
+  "others-dropped": File[];
   /** Another device's report, link or digest has been opened or closed. */
   "reference-changed": undefined;
 }

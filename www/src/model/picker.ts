@@ -138,6 +138,10 @@ for (const kind of ["files", "folder"]) {
   onFilesChosen(find(`#choose-${kind}`, HTMLElement), find(`#${kind}`, HTMLInputElement), useFiles);
 }
 on("model-dropped", ({ files, folder }) => useFiles(files, folder));
+on("others-dropped", (files) => {
+  const names = files.map(({ name }) => name).join(", ");
+  note.textContent = `The page cannot use ${names}. Drop a model, images or one report. ${describe()}`;
+});
 on("deleted", inspectChosen);
 on("view-changed", () => isInspectionDue && inspectChosen());
 on("job-ended", () => isUnsettled() && inspectChosen());
