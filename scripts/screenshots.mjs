@@ -87,6 +87,11 @@ async function otherViews() {
   await press("Run");
   await ended();
   await everyWay("benchmark");
+  await openView("This device");
+  await page.getByRole("combobox", { name: "Model size" }).selectOption("tiny");
+  await press("Run");
+  await ended();
+  await everyWay("this-device");
 }
 
 try {
