@@ -87,10 +87,16 @@ impl Matrix {
 }
 
 impl<'a> Tile<'a> {
+    /// Where a block starts in each strip.
+    #[inline(always)]
+    fn block_start<const F: usize>(block: usize) -> usize {
+        STRIP_ROWS * const { Format::ALL[F] }.offsets(block)[1]
+    }
+
     /// One block of a strip, in the format with the index `F`.
     #[inline(always)]
     pub fn block<const F: usize>(&self, strip: usize, block: usize) -> &'a [u8] {
-        let start = STRIP_ROWS * const { Format::ALL[F] }.offsets(block)[1];
+        let start = Self::block_start::<F>(block);
         &self.strips[strip][start..][..const { STRIP_ROWS * Format::ALL[F].block_bytes() }]
     }
 
@@ -104,7 +110,7 @@ impl<'a> Tile<'a> {
     /// Asks for the weights that lie [`PREFETCH_BYTES`] after a block, which may be the next tile's.
     #[inline(always)]
     pub fn prefetch<S: Lanes, const F: usize>(&self, simd: S, block: usize) {
-        let start = STRIP_ROWS * const { Format::ALL[F] }.offsets(block)[1] + PREFETCH_BYTES;
+        let start = Self::block_start::<F>(block) + PREFETCH_BYTES;
         unrolled!(strip < STRIPS => {
             let ahead = self.strips[strip].as_ptr().wrapping_add(start);
             unrolled!(line < (STRIP_ROWS * Format::ALL[F].block_bytes()).div_ceil(CACHE_LINE) => {
