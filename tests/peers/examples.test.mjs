@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { appendFile, readdir, readFile, realpath, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { after, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { launchChromiumProfile } from "../../scripts/browsers.mjs";
 import { REAL_MODEL } from "../../scripts/programs.mjs";
 import { files, MODELS, ROOT, serve } from "../../scripts/site.mjs";
@@ -235,6 +236,8 @@ test("react", async (t) => {
       for (let reload = 0; reload < 10; reload++) {
         await writeFile(app, source.replace("Chat with your notes", `Reload ${reload}`));
         await page.getByRole("heading", { name: `Reload ${reload}` }).waitFor();
+        // Vite's watcher drops a change that comes within 50 ms of the last.
+        await sleep(100);
       }
       await answers(page, "When is the dentist?", /Tuesday/);
       assert.equal(workers.length, 2);
