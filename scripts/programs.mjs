@@ -123,9 +123,11 @@ export async function startLlamaServer(model, { vulkan = false, port, args = [],
 async function made(name, command, program = "python") {
   const path = join(MODELS, name);
   if (!existsSync(path)) {
-    const { status, stderr } = await run(resolve(ORACLES, program), await command(`${path}.partial`));
+    // Two test files may ask for the same model at once.
+    const partial = `${path}.${process.pid}.partial`;
+    const { status, stderr } = await run(resolve(ORACLES, program), await command(partial));
     if (status !== 0) throw new Error(stderr);
-    await rename(`${path}.partial`, path);
+    await rename(partial, path);
   }
   return path;
 }
