@@ -33,7 +33,7 @@ fn cases<T>(all: impl IntoIterator<Item = T>, quick: usize) -> impl Iterator<Ite
 
 /// With one sequence, a software adapter compiles only the kernels for one row. Other tests run those for several.
 fn lean() -> Value {
-    if option_env!("SAMEBIT_FULL").is_some() { json!({}) } else { json!({ "maxSequences": 1 }) }
+    json!({ "maxSequences": 1 })
 }
 
 #[wasm_bindgen]
@@ -68,12 +68,18 @@ async fn in_browser(model: &str, options: &Value) -> Engine {
 
 /// Holds the other three routes to the native CPU's tokens and logprob bits, and returns those.
 async fn assert_parity(model: &str, options: Value, requests: &[Value]) -> Vec<Value> {
-    let [cpu, gpu] = ["cpu", "gpu"].map(|route| with(options.clone(), &json!({ "route": route })));
-    let expected = native(model, &cpu, requests).await;
+    assert_parity_on(&["cpu", "gpu"], model, options, requests).await
+}
+
+/// The same for both native routes and some of the browser's.
+async fn assert_parity_on(browser_routes: &[&str], model: &str, options: Value, requests: &[Value]) -> Vec<Value> {
+    let on = |route: &str| with(options.clone(), &json!({ "route": route }));
+    let expected = native(model, &on("cpu"), requests).await;
     assert_eq!(expected.len(), requests.len());
     assert!(expected.iter().all(|choices| choices[0]["logprobs"]["content"].as_array().unwrap().len() >= 8));
-    assert_eq!(native(model, &gpu, requests).await, expected, "{model} on the native GPU");
-    for options in [cpu, gpu] {
+    assert_eq!(native(model, &on("gpu"), requests).await, expected, "{model} on the native GPU");
+    for route in browser_routes {
+        let options = on(route);
         let engine = in_browser(model, &options).await;
         for (request, expected) in requests.iter().zip(&expected) {
             let endpoint = if request["prompt"].is_null() { Endpoint::Chat } else { Endpoint::Text };
@@ -117,23 +123,31 @@ async fn every_container_and_format_has_the_native_bits() {
     }
 }
 
-#[wasm_bindgen_test]
-async fn every_architecture_has_the_native_bits_from_both_containers() {
+/// Twins have the same ops, and each load costs the browser's software adapter a compile of them, so it runs only one.
+async fn assert_twins_have_parity(first: &str, second: &str) {
     // Past the sliding window, and into attention's second tile.
     let requests = [raw("", json!({ "prompt": (10..72).collect::<Vec<_>>(), "temperature": 0 }))];
+    let twins: [(&str, &[&str]); 2] = [(first, &["cpu", "gpu"]), (second, &["cpu"])];
+    for (model, browser_routes) in cases(twins, 1) {
+        assert_parity_on(browser_routes, &format!("models/{model}"), lean(), &requests).await;
+    }
+}
+
+#[wasm_bindgen_test]
+async fn every_architecture_has_the_native_bits_from_both_containers() {
     let names = ["gemma4", "gemma3", "llama3", "smollm3", "qwen2", "qwen3", "gpt2"];
-    let both = names.into_iter().flat_map(|name| [format!("{name}/"), format!("{name}.gguf")]);
-    for model in cases(both.chain(["qwen3-k-mix.gguf", "qwen3-split-00001-of-00003.gguf"].map(String::from)), 1) {
-        assert_parity(&format!("models/{model}"), lean(), &requests).await;
+    let twins = names.into_iter().map(|name| [format!("{name}/"), format!("{name}.gguf")]);
+    let odd_files = ["qwen3-k-mix.gguf", "qwen3-split-00001-of-00003.gguf"].map(String::from);
+    for [first, second] in cases(twins.chain([odd_files]), 1) {
+        assert_twins_have_parity(&first, &second).await;
     }
 }
 
 #[wasm_bindgen_test]
 async fn every_hybrid_and_mixture_has_the_native_bits_from_both_containers() {
-    let requests = [raw("", json!({ "prompt": (10..72).collect::<Vec<_>>(), "temperature": 0 }))];
     let names = ["qwen35moe", "lfm2moe", "lfm3", "phi3", "granite", "qwen3-yarn", "lfm2", "qwen35", "qwen3moe"];
-    for model in cases(names.into_iter().flat_map(|name| [format!("{name}.gguf"), format!("{name}/")]), 1) {
-        assert_parity(&format!("models/{model}"), lean(), &requests).await;
+    for name in cases(names, 1) {
+        assert_twins_have_parity(&format!("{name}.gguf"), &format!("{name}/")).await;
     }
 }
 

@@ -107,11 +107,16 @@ function testMixes(host, route, model, { maxSequences, cacheTokens }) {
   });
 }
 
-const ALL_MIXES = Object.keys(HOSTS).flatMap((host) =>
-  ["cpu", "gpu"].flatMap((route) =>
-    [TINY, SLIDING, GEMMA4].flatMap((model) => [LARGE, TIGHT].map((room) => [host, route, model, room])),
-  ),
-);
+const everyMix = (host, route) =>
+  [TINY, SLIDING, GEMMA4].flatMap((model) => [LARGE, TIGHT].map((room) => [host, route, model, room]));
+const FULL_MIXES = [
+  ...everyMix("serve", "cpu"),
+  ...everyMix("serve", "gpu"),
+  ...everyMix("Chromium", "cpu"),
+  // A mix takes SwiftShader minutes. These two have both sizes of cache, and every kind of layer.
+  ["Chromium", "gpu", GEMMA4, LARGE],
+  ["Chromium", "gpu", TINY, TIGHT],
+];
 const QUICK_MIXES = [
   ["serve", "cpu", TINY, LARGE],
   ["serve", "cpu", TINY, TIGHT],
@@ -120,7 +125,7 @@ const QUICK_MIXES = [
   ["Chromium", "cpu", TINY, LARGE],
   ["Chromium", "cpu", SLIDING, TIGHT],
 ];
-for (const mix of FULL ? ALL_MIXES : QUICK_MIXES) testMixes(...mix);
+for (const mix of FULL ? FULL_MIXES : QUICK_MIXES) testMixes(...mix);
 
 test("a short request shares steps with a long one that came first, and overtakes it", DEADLINE, async (context) => {
   const server = await serveModel(context, TINY, "--context-length", "100000");

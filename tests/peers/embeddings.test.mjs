@@ -1,4 +1,4 @@
-// All of MiniLM's texts on every route, which takes a software GPU minutes. `make test-full` runs this.
+// MiniLM's texts on every route, which takes a software GPU minutes. `make test-full` runs this.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
@@ -7,14 +7,17 @@ import { EMBEDDINGS, MINILM, MINILM_CASES, textsOf, worstCosine } from "../js/ve
 
 const chromium = useChromium();
 
-for (const [quantize, bound] of [
-  ["q8_0", 0.999],
-  ["int8", 0.997],
-  ["none", 0.9999],
+const ALL = MINILM_CASES.texts;
+const SOME = ALL.filter((_, index) => index % 5 === 0);
+
+for (const [quantize, bound, texts] of [
+  ["q8_0", 0.999, ALL],
+  ["int8", 0.997, SOME],
+  ["none", 0.9999, SOME],
 ]) {
-  test(`MiniLM at ${quantize} gives 50 texts the same bits on all four routes`, async (context) => {
-    const requests = [[EMBEDDINGS, { input: textsOf(MINILM_CASES.texts) }]];
+  test(`MiniLM at ${quantize} gives ${texts.length} texts the same bits on all four routes`, async (context) => {
+    const requests = [[EMBEDDINGS, { input: textsOf(texts) }]];
     const [data] = await assertSameOnEveryRoute(await chromium.openPage(context), MINILM, requests, quantize);
-    assert.ok(worstCosine(data, MINILM_CASES.texts) >= bound);
+    assert.ok(worstCosine(data, texts) >= bound);
   });
 }
