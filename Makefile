@@ -3,16 +3,19 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
-.PHONY: build native package site demo setup-rust setup-tests
-.PHONY: test test-binaries test-quick test-native test-wasm test-js test-full test-full-size test-arm conformance
-.PHONY: gpu-counts gpu-kit agree bench bench-proxy fuzz lint check-format clippy format fixtures
+.PHONY: build native package site demo setup-rust setup-tests setup-peers
+.PHONY: test test-binaries test-quick test-native test-wasm test-js test-full test-peers test-full-size test-arm
+.PHONY: conformance gpu-counts gpu-kit agree bench bench-proxy fuzz lint check-format clippy format fixtures
 
 TOOLS := $(CURDIR)/.tools
 export PATH := $(TOOLS)/rust/bin:$(TOOLS)/bin:$(TOOLS)/node/bin:$(TOOLS)/lint/bin:$(CURDIR)/node_modules/.bin:$(PATH)
 RELEASE := SAMEBIT_BIN=$(CURDIR)/target/release/samebit
-NODE_TEST := node --test --test-reporter=spec --test-timeout=1800000
+# The timeout counts for a whole file.
+NODE_TEST = node --test --test-reporter=spec --test-timeout=$(if $(SAMEBIT_FULL),7200000,1800000)
 # Every command names both packages, so that all share one build of the dependencies.
 CARGO_TEST := cargo test --locked --package samebit --package samebit-tests
+# A make that takes the package as built. Building it again would take its files from under another lane's tests.
+BUILT = $(MAKE) --assume-old=site
 WASM := --target wasm32-unknown-unknown
 
 build: native site
@@ -38,6 +41,10 @@ setup-rust:
 
 setup-tests:
 	scripts/setup.sh package browsers test_models $(if $(SAMEBIT_FULL),gpt2 vision_model)
+
+setup-peers:
+	scripts/setup.sh oracles nginx vision_model tool_model embedders runtimes
+	bench/setup.sh llama.cpp
 
 # A browser's tests often wait or use one core, so two lanes run at once. Neither has anything left to install.
 test: setup-tests test-binaries
@@ -68,13 +75,17 @@ test-wasm:
 	node tests/js/run-wasm-tests.mjs
 
 # SAMEBIT_FULL makes the tests of `make test` take more rounds, seeds and real models.
-# The rest adds the examples, the installs from git, llama.cpp and nginx as peers, the SDKs' tool loops, and every
-# route on the real model. The costly requests run again, since only the release build is held to a second.
+# The costly requests run again, and alone, since only the release build is held to a second.
 test-full: export SAMEBIT_FULL := 1
-test-full: test agree gpu-counts
-	scripts/setup.sh nginx tool_model embedders runtimes
-	bench/setup.sh llama.cpp
-	$(RELEASE) $(NODE_TEST) --test-concurrency=1 --test-timeout=7200000 tests/js/costs.test.mjs tests/peers/*.test.mjs
+test-full: setup-tests setup-peers test-binaries build
+	scripts/stages.sh "$(BUILT) test-js" "$(BUILT) test-native" "$(BUILT) test-peers" \
+	  --beside "$(BUILT) test-wasm" "$(BUILT) agree" "$(BUILT) gpu-counts"
+	$(RELEASE) $(NODE_TEST) tests/js/costs.test.mjs
+
+# The examples, the installs from git, llama.cpp and nginx as peers, the SDKs' tool loops, and real models.
+test-peers: export SAMEBIT_FULL := 1
+test-peers: setup-tests setup-peers build
+	$(RELEASE) $(NODE_TEST) --test-concurrency=2 tests/peers/*.test.mjs
 
 # Needs 6 GB of disk, and takes a while on a software adapter.
 test-full-size: build

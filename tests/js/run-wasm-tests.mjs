@@ -61,7 +61,8 @@ if (!command.includes("--")) command.push("--");
 // A real model takes a software adapter minutes.
 if (!FULL) command.push("--skip", "real_");
 
-const env = { ...process.env, WASM_BINDGEN_TEST_WEBDRIVER_JSON: capabilities, WASM_BINDGEN_TEST_TIMEOUT: "2400" };
+const seconds = FULL ? "10800" : "2400";
+const env = { ...process.env, WASM_BINDGEN_TEST_WEBDRIVER_JSON: capabilities, WASM_BINDGEN_TEST_TIMEOUT: seconds };
 const [status] = await once(spawn("wasm-pack", command, { cwd: ROOT, env, stdio: "inherit" }), "exit");
 site.close();
 process.exit(status ?? 1);
