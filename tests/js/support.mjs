@@ -19,7 +19,7 @@ export const inFull = (...rows) => (FULL ? rows : []);
  * For a test that needs a GPU and not all of its kernels, which a software adapter takes 20 seconds to compile. Where
  * that passes for hardware, timing the kernels' variants would take a minute more.
  */
-export const FEW_KERNELS = FULL ? {} : { maxSequences: 1, sampler: "cpu", kernels: "dot=packed,tile=32,row=8" };
+export const FEW_KERNELS = { maxSequences: 1, sampler: "cpu", kernels: "dot=packed,tile=32,row=8" };
 export const LEAN_GPU = { route: "gpu", ...FEW_KERNELS };
 
 /** An empty folder that lasts until the process ends. */
