@@ -83,6 +83,8 @@ test("bench reports each row that was asked for, and each GPU op", async () => {
     decode.reduce((count, op) => count + op.dispatches, 0),
     2 * 7 + 3,
   );
+  const attention = decode.map(({ name }) => name).filter((name) => name.startsWith("Attention"));
+  assert.deepEqual(attention, ["Attention(Merge)", "Attention(Rotate)", "Attention(Split)"]);
   assert.ok(bandwidth > 0 && decode.some((op) => op.ms > 0));
 });
 

@@ -60,6 +60,8 @@ fn name(dispatch: &Dispatch) -> String {
         Shader::Normalize { .. } => "Normalize".to_owned(),
         Shader::Convolve { .. } => "Convolve".to_owned(),
         Shader::Mix { .. } => "Mix".to_owned(),
+        Shader::Attention(AttentionShader::Walk { .. }) => "Attention(Walk)".to_owned(),
+        Shader::Attention(AttentionShader::Split { .. }) => "Attention(Split)".to_owned(),
         Shader::Attention(AttentionShader::Merge { .. }) => "Attention(Merge)".to_owned(),
         other => format!("{other:?}"),
     }
