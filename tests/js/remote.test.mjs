@@ -37,7 +37,8 @@ async function startRelay(context, target = server) {
     }
     const sent = bytes.subarray(0, relay.holdAt);
     response.write(sent, () => relay.cutsAtOnce && response.end());
-    const chunks = sent.toString().split("\n\n").length - 1;
+    // The page takes a chunk at the end of its line, before the blank line after it.
+    const chunks = sent.toString().split("}\n").length - 1;
     const release = () => response.end(bytes.subarray(sent.length));
     relay.held = { chunks, release, cut: () => response.destroy() };
     return true;
