@@ -8,9 +8,8 @@ import { run, SAMEBIT, startSamebit } from "../../scripts/programs.mjs";
 import { assertSoloBits, CONTEXT, drawMix } from "./mixes.mjs";
 import { gather, readTogether } from "./readers.mjs";
 import { generated, loadIn, serveModel, useChromium } from "./routes.mjs";
-import { ask, assertRefused, post, RAW, until } from "./support.mjs";
+import { ask, assertRefused, FULL, post, RAW, until } from "./support.mjs";
 
-const FULL = process.env.SAMEBIT_FULL === "1";
 const DEADLINE = { timeout: FULL ? 1_500_000 : 300_000 };
 const TINY = generated("tiny");
 const BERT = generated("bert");
@@ -113,7 +112,7 @@ const FULL_MIXES = [
   ...everyMix("serve", "cpu"),
   ...everyMix("serve", "gpu"),
   ...everyMix("Chromium", "cpu"),
-  // A mix takes SwiftShader minutes. These two have both sizes of cache, and every kind of layer.
+  // A mix takes SwiftShader minutes. These two have both sizes of cache, and full and sliding layers.
   ["Chromium", "gpu", GEMMA4, LARGE],
   ["Chromium", "gpu", TINY, TIGHT],
 ];
