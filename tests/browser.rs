@@ -123,23 +123,26 @@ async fn every_container_and_format_has_the_native_bits() {
     }
 }
 
+/// A prompt that goes past the sliding window, and into attention's second tile.
+fn long_prompt() -> Value {
+    raw("", json!({ "prompt": (10..72).collect::<Vec<_>>(), "temperature": 0 }))
+}
+
 /// Twins have the same ops, and each load costs the browser's software adapter a compile of them, so it runs only one.
 async fn assert_twins_have_parity(first: &str, second: &str) {
-    // Past the sliding window, and into attention's second tile.
-    let requests = [raw("", json!({ "prompt": (10..72).collect::<Vec<_>>(), "temperature": 0 }))];
     let twins: [(&str, &[&str]); 2] = [(first, &["cpu", "gpu"]), (second, &["cpu"])];
     for (model, browser_routes) in cases(twins, 1) {
-        assert_parity_on(browser_routes, &format!("models/{model}"), lean(), &requests).await;
+        assert_parity_on(browser_routes, &format!("models/{model}"), lean(), &[long_prompt()]).await;
     }
 }
 
 #[wasm_bindgen_test]
 async fn every_architecture_has_the_native_bits_from_both_containers() {
-    let names = ["gemma4", "gemma3", "llama3", "smollm3", "qwen2", "qwen3", "gpt2"];
-    let twins = names.into_iter().map(|name| [format!("{name}/"), format!("{name}.gguf")]);
-    let odd_files = ["qwen3-k-mix.gguf", "qwen3-split-00001-of-00003.gguf"].map(String::from);
-    for [first, second] in cases(twins.chain([odd_files]), 1) {
-        assert_twins_have_parity(&first, &second).await;
+    for name in cases(["gemma4", "gemma3", "llama3", "smollm3", "qwen2", "qwen3", "gpt2"], 1) {
+        assert_twins_have_parity(&format!("{name}/"), &format!("{name}.gguf")).await;
+    }
+    for file in cases(["qwen3-k-mix.gguf", "qwen3-split-00001-of-00003.gguf"], 0) {
+        assert_parity(&format!("models/{file}"), lean(), &[long_prompt()]).await;
     }
 }
 
