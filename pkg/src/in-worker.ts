@@ -1,10 +1,12 @@
 /** Runs an engine in a worker of its own. Each build has its own script, since bundlers cannot split a worker's code. */
 
-import { assetUrls } from "./assets.js";
+import { type AssetUrls, assetUrls } from "./assets.js";
 import { type ChooseBuild, obstacleToThreads, singleBuild } from "./builds.js";
 import type { Start } from "./connection.js";
 import type { AssetFile, LoadOptions } from "./options.js";
-import { spawn } from "./spawn.js";
+import type { Answer, ThreadRequest } from "./protocol.js";
+import { type Peer, spawn } from "./spawn.js";
+import { withThreads } from "./threads.js";
 
 const WORKERS = {
   simd128: (): Worker => new Worker(new URL("./workers/simd128.js", import.meta.url), { type: "module" }),
@@ -12,10 +14,21 @@ const WORKERS = {
   threads: (): Worker => new Worker(new URL("./workers/threads.js", import.meta.url), { type: "module" }),
   "simd128-threads": (): Worker =>
     new Worker(new URL("./workers/simd128-threads.js", import.meta.url), { type: "module" }),
+  thread: (): Worker => new Worker(new URL("./workers/thread.js", import.meta.url), { type: "module" }),
+  "simd128-thread": (): Worker =>
+    new Worker(new URL("./workers/simd128-thread.js", import.meta.url), { type: "module" }),
 };
 
-function starter(build: keyof typeof WORKERS): Start {
-  return (moved) => spawn(`workers/${build}.js`, WORKERS[build], moved);
+type Script = keyof typeof WORKERS;
+
+function starter<Received>(script: Script): (moved: AssetUrls) => Promise<Peer<Received>> {
+  return (moved) => spawn(`workers/${script}.js`, WORKERS[script], moved);
+}
+
+function starterWithThreads(engine: Script, thread: Script): Start {
+  const startEngine = starter<Answer | ThreadRequest>(engine);
+  const startThread = starter<never>(thread);
+  return async (moved) => withThreads(await startEngine(moved), () => startThread(moved));
 }
 
 /** An `assets` function may list the files one by one, and leave out those of simd128-threads. */
@@ -34,5 +47,6 @@ export const inWorker: ChooseBuild = ({ route, threads, relaxedSimd, assets }) =
   const obstacle = route === "gpu" ? "it was loaded for the GPU" : obstacleToThreads();
   const singleBecause = obstacle ?? (single === "simd128" ? obstacleInAssets(assets) : undefined);
   if (singleBecause) return { start: starter(single), singleBecause };
-  return { start: starter(single === "relaxed" ? "threads" : "simd128-threads") };
+  if (single === "relaxed") return { start: starterWithThreads("threads", "thread") };
+  return { start: starterWithThreads("simd128-threads", "simd128-thread") };
 };

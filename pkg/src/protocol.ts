@@ -93,3 +93,11 @@ export type Answer =
   | { fatal: ErrorFields }
   | RequestProgress
   | Notice;
+
+/** An engine's worker asks its parent for a further thread, which is to get this port. */
+export interface ThreadRequest {
+  threadPort: MessagePort;
+}
+
+/** What a thread reports on that port. "left" also stands for a thread that could not start. */
+export type ThreadState = "listening" | "started" | "left";

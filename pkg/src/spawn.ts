@@ -1,12 +1,13 @@
 /** Starts one of the package's workers, in a browser or in Node. */
 
+import type { Transferable } from "node:worker_threads";
 import { type AssetUrls, cannotLoad, unbundledUrl } from "./assets.js";
 import { isNode, workerThreads } from "./node/builtins.js";
 import type { AssetFile } from "./options.js";
 
 /** The other end of some messages. */
 export interface Peer<Received> {
-  post(message: unknown): void;
+  post(message: unknown, ports?: MessagePort[]): void;
   terminate(): void;
   /** Whether it keeps a Node process from exiting. */
   keepAlive?(isBusy: boolean): void;
@@ -23,7 +24,8 @@ function inNode<Received>(url: string): Promise<Peer<Received>> {
     // A worker refuses some of its process's flags, such as --input-type.
     const worker = new (workerThreads().Worker)(new URL(url), { execArgv: [] });
     const peer: Peer<Received> = {
-      post: (message) => worker.postMessage(message),
+      // Node has a type of its own for the same ports.
+      post: (message, ports) => worker.postMessage(message, ports as Transferable[] | undefined),
       terminate: () => void worker.terminate(),
       keepAlive: (isBusy) => (isBusy ? worker.ref() : worker.unref()),
     };
@@ -36,7 +38,7 @@ function inBrowser<Received>(start: () => Worker): Promise<Peer<Received>> {
   return new Promise((resolve, reject) => {
     const worker = start();
     const peer: Peer<Received> = {
-      post: (message) => worker.postMessage(message),
+      post: (message, ports = []) => worker.postMessage(message, ports),
       terminate: () => worker.terminate(),
     };
     worker.addEventListener("message", ({ data }) => (data === READY ? resolve(peer) : peer.onMessage?.(data)));
@@ -75,10 +77,15 @@ export async function spawn<Received>(
   }
 }
 
-/** In a worker: listens to whoever has spawned it, and returns the way to answer. */
-export function listenToParent<Received>(onMessage: (message: Received) => void): (message: unknown) => void {
-  const parent = (isNode() ? workerThreads().parentPort : globalThis) as unknown as MessagePort;
-  parent.addEventListener("message", ({ data }) => onMessage(data));
-  parent.postMessage(READY);
-  return (message) => parent.postMessage(message);
+const parent = (): MessagePort => (isNode() ? workerThreads().parentPort : globalThis) as unknown as MessagePort;
+
+/** In a worker: posts to whoever has spawned it. */
+export function postToParent(message: unknown, ports: MessagePort[] = []): void {
+  parent().postMessage(message, ports);
+}
+
+/** In a worker: listens to whoever has spawned it, and tells them so. */
+export function listenToParent<Received>(onMessage: (message: Received) => void): void {
+  parent().addEventListener("message", ({ data }) => onMessage(data));
+  postToParent(READY);
 }

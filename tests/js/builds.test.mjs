@@ -27,15 +27,20 @@ async function isolate(_request, response) {
 const withoutThreadScript = async (_request, response, path) =>
   path.endsWith("/thread.js") && response.writeHead(404).end();
 
-/** Makes the software adapter pass for hardware, and lets it be found only once. */
-async function disguiseAdapter(_request, response, path) {
+const inEngineWorker = (prelude) => async (_request, response, path) => {
   if (path !== "/samebit/workers/serve.js") return false;
-  const prelude = `Object.defineProperty(GPUAdapterInfo.prototype, "isFallbackAdapter", { value: false });
-    const found = [navigator.gpu.requestAdapter()];
-    GPU.prototype.requestAdapter = async () => found.pop() ?? null;`;
   const script = await readFile("pkg/dist/workers/serve.js");
   return response.writeHead(200, { "content-type": "text/javascript" }).end(`${prelude}\n${script}`);
-}
+};
+
+/** Makes the software adapter pass for hardware, and lets it be found only once. */
+const disguiseAdapter = inEngineWorker(`
+  Object.defineProperty(GPUAdapterInfo.prototype, "isFallbackAdapter", { value: false });
+  const found = [navigator.gpu.requestAdapter()];
+  GPU.prototype.requestAdapter = async () => found.pop() ?? null;`);
+
+/** Firefox can block a worker for ever in `new Worker()`, but only by a race. */
+const withoutNestedWorkers = inEngineWorker("globalThis.Worker = undefined;");
 
 before(async () => {
   sites.disguised = await serve([isolate, disguiseAdapter, ...TEST_SITE]);
@@ -149,11 +154,36 @@ if (FULL)
     assert.deepEqual(await page.evaluate(() => [engine.info.route, engine.info.threads]), ["cpu", 1]);
   });
 
-test("Firefox has threads and the native bits", async (context) => {
+test("an abort while a thread is still starting leaves no worker", async (context) => {
+  let sendScript;
+  const holdThreadScript = async (_request, _response, path) => {
+    if (path.endsWith("/thread.js")) await new Promise((resolve) => (sendScript = resolve));
+  };
+  const site = await serve([isolate, holdThreadScript, ...TEST_SITE]);
+  const page = await browser.newPage();
+  context.after(() => page.close().finally(site.close));
+  await page.goto(site.url);
+  const outcome = page.evaluate(async () => {
+    const { load } = await import("/samebit/index.js");
+    globalThis.controller = new AbortController();
+    return load("/models/tiny/", { route: "cpu", threads: 2, signal: controller.signal }).catch(({ code }) => code);
+  });
+  await until(() => sendScript);
+  await page.evaluate(() => controller.abort());
+  assert.equal(await outcome, "aborted");
+  await until(() => !page.workers().some((worker) => worker.url().endsWith("/threads.js")));
+  const started = page.waitForResponse(/\/join\.js$/);
+  sendScript();
+  await started;
+  await until(async () => (await workerCount()) === 0);
+});
+
+test("Firefox has threads and the native bits, with no nested worker", async (context) => {
+  const site = await serve([isolate, withoutNestedWorkers, ...TEST_SITE]);
   const firefox = await launchFirefox();
-  context.after(() => firefox.close());
+  context.after(() => firefox.close().finally(site.close));
   const page = await firefox.newPage();
-  await page.goto(sites.isolated.url);
+  await page.goto(site.url);
   const { info, answers } = await page.evaluate(answerInPage, [MODELS, { threads: 2 }, REQUEST]);
   assert.deepEqual([info.threads, answers], [2, expected]);
 });

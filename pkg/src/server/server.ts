@@ -15,7 +15,7 @@ interface Instance {
   wasm: Pick<typeof Wasm, "load" | "WebModel" | "WebAgreement">;
   /** Resolves to whether the thread has started. */
   startThread?(): Promise<boolean>;
-  /** Threads end by themselves once the engine has. */
+  /** Threads leave the pool by themselves once the engine has ended. */
   threadsEnded?(): Promise<unknown>;
 }
 

@@ -1,5 +1,6 @@
-/** One of the CPU route's further threads. The engine's worker starts it, and ends it once it has left the pool. */
+/** One of the CPU route's further threads. Its parent gives it a port to the engine's worker, and ends it with that. */
 
+import type { ThreadRequest, ThreadState } from "../protocol.js";
 import { listenToParent } from "../spawn.js";
 import type glue from "../wasm/threads/samebit.js";
 
@@ -8,20 +9,23 @@ export interface Shared {
   memory: WebAssembly.Memory;
 }
 
-export type ThreadState = "started" | "left";
-
 export function joinPool(instance: typeof glue): void {
-  const answer = listenToParent(async ({ module, memory }: Shared) => {
-    const wasm = instance();
-    const started = await wasm({ module_or_path: module, memory }).then(Boolean, () => false);
-    if (started) {
-      answer("started" satisfies ThreadState);
-      try {
-        wasm.joinPool();
-      } catch {
-        wasm.reportTrap();
+  listenToParent(({ threadPort }: ThreadRequest) => {
+    const report = (state: ThreadState): void => threadPort.postMessage(state);
+    threadPort.onmessageerror = () => report("left");
+    threadPort.onmessage = async ({ data: { module, memory } }: MessageEvent<Shared>) => {
+      const wasm = instance();
+      const started = await wasm({ module_or_path: module, memory }).then(Boolean, () => false);
+      if (started) {
+        report("started");
+        try {
+          wasm.joinPool();
+        } catch {
+          wasm.reportTrap();
+        }
       }
-    }
-    answer("left" satisfies ThreadState);
+      report("left");
+    };
+    report("listening");
   });
 }

@@ -1,49 +1,41 @@
-/** The engine's worker in a build with threads, which starts the further ones. */
+/** The engine's worker in a build with threads, which asks its parent for the further ones. */
 
-import { type AssetUrls, compileWasm } from "../assets.js";
+import { compileWasm } from "../assets.js";
 import type { AssetFile } from "../options.js";
-import { spawn } from "../spawn.js";
+import type { ThreadRequest, ThreadState } from "../protocol.js";
+import { postToParent } from "../spawn.js";
 import type glue from "../wasm/threads/samebit.js";
-import type { Shared, ThreadState } from "./join.js";
+import type { Shared } from "./join.js";
 import { serve } from "./serve.js";
 
-/** One of the package's files, and the form of it that a bundler takes along. */
-interface Asset<Bundled> {
-  file: AssetFile;
-  bundled: Bundled;
-}
-
-/** If a worker is ended while one of its own is still ending, Chromium keeps both for ever, and their memory. */
-const TIME_TO_END_MS = 50;
-
-/** For each thread, resolves once it is gone. */
+/** For each thread, resolves once it has left the pool. */
 const endings: Promise<void>[] = [];
 
-async function startThread({ file, bundled }: Asset<() => Worker>, shared: Shared, moved: AssetUrls): Promise<boolean> {
-  const thread = await spawn<ThreadState>(file, bundled, moved);
+/** The memory goes to the thread by a channel of its own. The parent would hold on to it until its next garbage collection. */
+function startThread(shared: Shared): Promise<boolean> {
+  const { port1: thread, port2: threadPort } = new MessageChannel();
   return new Promise((onStart) => {
-    const ending = new Promise<void>((onGone) => {
-      const end = (): void => {
-        onStart(false);
-        thread.terminate();
-        setTimeout(onGone, TIME_TO_END_MS);
+    const ending = new Promise<void>((onLeft) => {
+      thread.onmessage = ({ data: state }: MessageEvent<ThreadState>) => {
+        if (state === "listening") return thread.postMessage(shared);
+        onStart(state === "started");
+        if (state === "left") onLeft();
       };
-      thread.onMessage = (state) => (state === "started" ? onStart(true) : end());
-      thread.onError = end;
     });
     endings.push(ending);
-    thread.post(shared);
+    postToParent({ threadPort } satisfies ThreadRequest, [threadPort]);
   });
 }
 
-export function serveWithThreads(instance: typeof glue, binary: Asset<URL>, thread: Asset<() => Worker>): void {
+/** `bundled` is the form of the wasm's `file` that a bundler takes along. */
+export function serveWithThreads(instance: typeof glue, file: AssetFile, bundled: URL): void {
   serve(async (moved) => {
     const wasm = instance();
-    const module = await compileWasm(binary.file, binary.bundled, moved);
+    const module = await compileWasm(file, bundled, moved);
     const { memory } = await wasm({ module_or_path: module });
     return {
       wasm,
-      startThread: () => startThread(thread, { module, memory }, moved).catch(() => false),
+      startThread: () => startThread({ module, memory }),
       threadsEnded: () => Promise.all(endings),
     };
   });
