@@ -4,7 +4,6 @@ import { type AssetUrls, assetUrls } from "./assets.js";
 import { type ChooseBuild, obstacleToThreads, singleBuild } from "./builds.js";
 import type { Start } from "./connection.js";
 import type { AssetFile, LoadOptions } from "./options.js";
-import type { Answer, ThreadRequest } from "./protocol.js";
 import { type Peer, spawn } from "./spawn.js";
 import { withThreads } from "./threads.js";
 
@@ -21,14 +20,16 @@ const WORKERS = {
 
 type Script = keyof typeof WORKERS;
 
-function starter<Received>(script: Script): (moved: AssetUrls) => Promise<Peer<Received>> {
-  return (moved) => spawn(`workers/${script}.js`, WORKERS[script], moved);
+function spawnScript<Received>(script: Script, moved: AssetUrls): Promise<Peer<Received>> {
+  return spawn(`workers/${script}.js`, WORKERS[script], moved);
+}
+
+function starter(engine: Script): Start {
+  return (moved) => spawnScript(engine, moved);
 }
 
 function starterWithThreads(engine: Script, thread: Script): Start {
-  const startEngine = starter<Answer | ThreadRequest>(engine);
-  const startThread = starter<never>(thread);
-  return async (moved) => withThreads(await startEngine(moved), () => startThread(moved));
+  return async (moved) => withThreads(await spawnScript(engine, moved), () => spawnScript(thread, moved));
 }
 
 /** An `assets` function may list the files one by one, and leave out those of simd128-threads. */

@@ -59,7 +59,7 @@ after(async () => {
   for (const site of Object.values(sites)) site.close();
 });
 
-/** Playwright's own list keeps a worker's threads if the worker's end is reported before theirs. */
+/** Asks the browser itself how many workers it has, in all of its pages. */
 async function workerCount() {
   const session = await browser.newBrowserCDPSession();
   const { targetInfos } = await session.send("Target.getTargets");

@@ -1,4 +1,4 @@
-/** One of the CPU route's further threads. Its parent gives it a port to the engine's worker, and ends it with that. */
+/** One of the CPU route's further threads. Its parent gives it a port to the engine's worker, and later ends both. */
 
 import type { ThreadRequest, ThreadState } from "../protocol.js";
 import { listenToParent } from "../spawn.js";
